@@ -1,0 +1,39 @@
+// Package enum gives small integer types their names.
+package enum
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Names holds the names of the values 0, 1, 2 and so on.
+type Names[T ~uint8] struct {
+	what  string
+	names []string
+}
+
+// New returns the names of a type, which errors call what.
+func New[T ~uint8](what string, names ...string) Names[T] {
+	return Names[T]{what, names}
+}
+
+// Name returns the name of value, or its number if it has none.
+func (n Names[T]) Name(value T) string {
+	if int(value) < len(n.names) {
+		return n.names[value]
+	}
+	return strconv.Itoa(int(value))
+}
+
+// Parse stores the value that has this name.
+func (n Names[T]) Parse(name []byte, value *T) error {
+	index := slices.Index(n.names, string(name))
+	if index < 0 {
+		named := slices.DeleteFunc(slices.Clone(n.names), func(name string) bool { return name == "" })
+		return fmt.Errorf("unknown %s %q; use one of %s", n.what, name, strings.Join(named, ", "))
+	}
+	*value = T(index)
+	return nil
+}
