@@ -1,0 +1,55 @@
+package analysis
+
+import (
+	"time"
+
+	"qtrace/trace"
+)
+
+// Comparison says what changed between two reports. No list in it is nil.
+type Comparison struct {
+	Schema      int          `json:"schema"`
+	Complete    bool         `json:"complete"` // both reports are
+	Warnings    []string     `json:"warnings"` // reasons to distrust the comparison
+	Datapath    Change       `json:"datapath"` // of [Report.DatapathFaults]
+	Total       KindChange   `json:"total"`    // over all buffers; its Kind is KindNone
+	Kinds       []KindChange `json:"kinds"`
+	Verbs       []VerbChange `json:"verbs"`       // on any memory
+	Regressions []string     `json:"regressions"` // each kind and verb with more data-path faults
+	Remaining   []Finding    `json:"remaining"`   // the findings of After
+
+	Before *Report `json:"-"`
+	After  *Report `json:"-"`
+}
+
+// Change is a count before and after.
+type Change struct {
+	Before uint64 `json:"before"`
+	After  uint64 `json:"after"`
+}
+
+// VerbChange is the faults inside one verb, before and after.
+type VerbChange struct {
+	Verb trace.Verb `json:"verb"`
+	Change
+}
+
+// KindChange is the buffers of one kind, before and after.
+type KindChange struct {
+	Kind   trace.Kind `json:"kind"`
+	Before Totals     `json:"before"`
+	After  Totals     `json:"after"`
+	// Moved is how many data-path faults went and came back as populate faults.
+	Moved uint64 `json:"moved"`
+}
+
+// Totals sums up some buffers.
+type Totals struct {
+	Buffers   uint64        `json:"buffers"`
+	Bytes     uint64        `json:"bytes"`
+	Faults    PhaseCounts   `json:"faults"`
+	Stall     time.Duration `json:"stall_ns"` // in data-path faults
+	SetupTime time.Duration `json:"setup_ns"` // in populate, pin and setup faults
+	// ResidentBytes is as last read, or else what the faults and pins imply.
+	ResidentBytes uint64 `json:"resident_bytes"`
+}

@@ -1,0 +1,119 @@
+package analysis
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const gateRegression = "regression"
+
+// Gate decides whether a report is good enough, as --fail-on does. The zero
+// value passes everything.
+type Gate struct {
+	rules      []string
+	severity   Severity // and those above it; 0 for none
+	regression bool
+}
+
+// Outcome is a gate's verdict and, unless it passed, one line that says why.
+type Outcome struct {
+	Verdict Verdict
+	Reason  string
+}
+
+// ParseGate reads a list of rules and severities with commas between them. A
+// severity includes those above it. An empty spec gives the zero Gate.
+func ParseGate(spec string) (Gate, error) { return parseGate(spec, false) }
+
+// ParseComparisonGate is [ParseGate] with one more name, "regression".
+func ParseComparisonGate(spec string) (Gate, error) { return parseGate(spec, true) }
+
+func parseGate(spec string, comparing bool) (Gate, error) {
+	var gate Gate
+	if spec == "" {
+		return gate, nil
+	}
+	for name := range strings.SplitSeq(spec, ",") {
+		name = strings.TrimSpace(name)
+		var severity Severity
+		switch {
+		case slices.Contains(ruleNames(), name):
+			gate.rules = append(gate.rules, name)
+		case name == gateRegression && comparing:
+			gate.regression = true
+		case name == gateRegression:
+			return Gate{}, errors.New(`"regression" needs two runs; use it with qtrace diff`)
+		case name != "" && severity.UnmarshalText([]byte(name)) == nil:
+			if gate.severity == 0 || severity < gate.severity {
+				gate.severity = severity
+			}
+		default:
+			valid := append(ruleNames(), "note", "warning", "error")
+			if comparing {
+				valid = slices.Insert(valid, 0, gateRegression)
+			}
+			return Gate{}, fmt.Errorf("unknown rule or severity %q; use one of %s", name, strings.Join(valid, ", "))
+		}
+	}
+	return gate, nil
+}
+
+func (g Gate) empty() bool { return len(g.rules) == 0 && g.severity == 0 && !g.regression }
+
+// Check fails a report that has one of the gate's findings. Without one it is
+// inconclusive if the trace is incomplete or saw no buffer in its scope.
+func (g Gate) Check(report *Report) Outcome {
+	if g.empty() {
+		return Outcome{}
+	}
+	var fired []string
+	for _, finding := range report.Findings {
+		covered := slices.Contains(g.rules, finding.Rule) || g.severity != 0 && finding.Severity >= g.severity
+		if covered && !slices.Contains(fired, finding.Rule) {
+			fired = append(fired, finding.Rule)
+		}
+	}
+	if len(fired) > 0 {
+		return Outcome{Failed, "found " + strings.Join(fired, ", ")}
+	}
+	if doubt := doubt(report); doubt != "" {
+		return Outcome{Inconclusive, "the trace " + doubt}
+	}
+	return Outcome{}
+}
+
+// CheckComparison fails on a regression, if the gate names that, and applies
+// the rest of the gate to the later report.
+func (g Gate) CheckComparison(comparison *Comparison) Outcome {
+	if g.regression && len(comparison.Regressions) > 0 {
+		return Outcome{Failed, "regression: " + strings.Join(comparison.Regressions, "; ")}
+	}
+	outcome := g.Check(comparison.After)
+	if doubt := doubt(comparison.Before); g.regression && outcome.Verdict == Passed && doubt != "" {
+		return Outcome{Inconclusive, "the earlier trace " + doubt}
+	}
+	return outcome
+}
+
+// doubt says why the lack of a finding proves nothing, or returns "".
+func doubt(report *Report) string {
+	switch {
+	case !report.Complete:
+		return "is incomplete: " + strings.Join(report.Incomplete, "; ")
+	case len(report.Buffers) > 0:
+		return ""
+	case len(report.Scope.Kinds) > 0:
+		return "saw no buffer of kind " + joinNames(report.Scope.Kinds, " or ")
+	}
+	return "saw no buffer"
+}
+
+func joinNames[T fmt.Stringer](values []T, separator string) string {
+	names := make([]string, len(values))
+	for i, value := range values {
+		names[i] = value.String()
+	}
+	return strings.Join(names, separator)
+}

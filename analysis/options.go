@@ -1,0 +1,46 @@
+package analysis
+
+import (
+	"time"
+
+	"qtrace/trace"
+)
+
+// Options narrow a report and its gates. The zero value narrows nothing.
+type Options struct {
+	// Kinds keeps only these buffers, and the findings on them or on no buffer
+	// at all. Faults on other memory count as other faults.
+	Kinds []trace.Kind
+	// Verbs keeps only the CPU faults inside these verbs. The rest count as
+	// other faults.
+	Verbs []trace.Verb
+	// PIDs keeps only these processes.
+	PIDs []int
+	// From and To keep only what happened between these times after the start,
+	// and the buffers that lived then. A To of 0 is the end.
+	From, To time.Duration
+
+	// ForgetEnded drops each process from the report when it exits, with its
+	// buffers, findings and crashes, for a tracer that runs without end.
+	ForgetEnded bool
+	// OnFinding, if not nil, is told each time that a rule fires, with the
+	// amount by which the finding's count grows. Rules that judge a state and
+	// not an event (cold-buffer, dontfork-leak) fire when a process ends, and
+	// before that show only in a report.
+	OnFinding func(rule string, severity Severity, count uint64)
+	// Observer, if not nil, is called for every event once it has been taken in.
+	// It must not keep a [*trace.Fault], nor call the Analyzer.
+	Observer func(trace.Event, Attribution)
+}
+
+// Attribution is what was known of an event when it came. A fault on memory
+// that gets its name later has no buffer here, but has one in the report.
+type Attribution struct {
+	// Buffer is set for a Fault on a buffer, for Buffer, Release and Residency,
+	// and for Advise, Populate and Pin on a buffer. It may be kept, and never changes.
+	Buffer *Identity
+	Phase  Phase  // of a Fault, Populate or Pin
+	Comm   string // of the event's process
+	// Omitted says that the Options leave the event out.
+	Omitted bool
+}
