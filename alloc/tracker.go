@@ -1,0 +1,125 @@
+package alloc
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// tracker is shared by the whole process, as the advice is.
+var tracker = forkTracker{counts: newCounts()}
+
+// forkTracker keeps a page MADV_DONTFORK exactly while some span that touches
+// it is held. It counts in base pages. That a span lies in huge pages shows
+// only when the kernel refuses to split one, so other memory pays nothing for
+// the look-up.
+type forkTracker struct {
+	mu     sync.Mutex
+	counts counts
+	pieces []span // reused by shift
+}
+
+// hold adds a reference to each page of s, or fails and changes nothing.
+func (t *forkTracker) hold(s span) error { return t.shift(s, +1, t.dontFork, t.doFork) }
+
+// release drops a reference to each page of s, or fails and changes nothing.
+func (t *forkTracker) release(s span) error { return t.shift(s, -1, t.doFork, t.dontFork) }
+
+// shift changes the counts of s by one, and advises the pieces that leave or
+// reach zero. The counts change first, because doFork consults them.
+func (t *forkTracker) shift(s span, delta int, advise, undo func(span) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pieces = t.pieces[:0]
+	t.counts.each(s, func(r run) {
+		if r.count == 0 || r.count+delta == 0 {
+			t.pieces = append(t.pieces, r.span)
+		}
+	})
+	t.counts.add(s, delta)
+	for i, piece := range t.pieces {
+		err := advise(piece)
+		if err == nil {
+			continue
+		}
+		err = explainAdvice(err)
+		t.counts.add(s, -delta)
+		// The failed piece is undone too: the kernel advises one mapping after
+		// another and keeps what it has done. Going backwards passes only
+		// through states that the map count has already allowed.
+		for _, done := range slices.Backward(t.pieces[:i+1]) {
+			if undoErr := undo(done); undoErr != nil && !errors.Is(undoErr, unix.ENOMEM) {
+				err = errors.Join(err, fmt.Errorf("roll back: %w", undoErr))
+			}
+		}
+		return err
+	}
+	return nil
+}
+
+func (t *forkTracker) dontFork(s span) error {
+	err := madvise(s, unix.MADV_DONTFORK)
+	if errors.Is(err, unix.EINVAL) {
+		if first, last := endPages(s); first.start < s.start || last.end > s.end {
+			return madvise(span{first.start, last.end}, unix.MADV_DONTFORK)
+		}
+	}
+	return err
+}
+
+func (t *forkTracker) doFork(s span) error {
+	err := madvise(s, unix.MADV_DOFORK)
+	if errors.Is(err, unix.EINVAL) {
+		// A huge page at either end is released only if nothing else holds it.
+		first, last := endPages(s)
+		whole := span{first.start, last.end}
+		if t.counts.highest(first) > 0 {
+			whole.start = first.end
+		}
+		if t.counts.highest(last) > 0 {
+			whole.end = last.start
+		}
+		if whole.empty() {
+			return nil
+		}
+		if whole != s {
+			err = madvise(whole, unix.MADV_DOFORK)
+		}
+	}
+	// ENOMEM means a hole, and that everything around it has been advised.
+	if errors.Is(err, unix.ENOMEM) {
+		return nil
+	}
+	return err
+}
+
+// unmap unmaps mem and drops the caller's reference to it, if held is not
+// empty. It refuses while there are others: they would outlive the mapping and
+// make the next one at that address seem protected.
+func (t *forkTracker) unmap(mem []byte, held span) error {
+	own := 1
+	if held.empty() {
+		own = 0
+	}
+	t.mu.Lock()
+	busy := t.counts.highest(spanOf(mem)) > own
+	if !busy {
+		t.counts.add(held, -1)
+	}
+	t.mu.Unlock()
+	if busy {
+		return fmt.Errorf("%w: release the guards and adopted buffers within it first", ErrBusy)
+	}
+
+	err := munmap(mem)
+	if err != nil {
+		t.mu.Lock()
+		t.counts.add(held, +1)
+		t.mu.Unlock()
+		return explainMapping(err)
+	}
+	return nil
+}
