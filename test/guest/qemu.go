@@ -1,0 +1,52 @@
+package guest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"qtrace/test/guest/internal/wire"
+)
+
+// Log level 5 sends warnings to the console, where Oops reads them. The lockup
+// detectors are off because a busy host starves the emulator.
+const kernelArgs = "loglevel=5 panic=-1 mitigations=off no_timer_check cryptomgr.notests nowatchdog " +
+	"rcupdate.rcu_cpu_stall_suppress=1 tsc=reliable transparent_hugepage=never"
+
+func (g *Guest) qemu(config Config, initrd string) (*exec.Cmd, error) {
+	program, err := lookPath("qemu-system-x86_64")
+	if err != nil {
+		return nil, err
+	}
+	// With an emulator thread per CPU the guest panics (Oops: int3) when tracing patches kernel text.
+	args := []string{"-accel", "tcg,thread=single", "-cpu", "max,la57=off"}
+	if hasKVM() {
+		args = []string{"-accel", "kvm", "-cpu", "host"}
+	}
+	share := func(tag, path, options string) string {
+		return "local,security_model=none,multidevs=remap,mount_tag=" + tag + ",path=" + strings.ReplaceAll(path, ",", ",,") + options
+	}
+	return exec.Command(program, append(args,
+		"-smp", strconv.Itoa(config.CPUs), "-m", strconv.Itoa(config.MemoryMiB),
+		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "file:"+g.consolePath(),
+		"-kernel", g.Kernel.image(), "-initrd", initrd, "-append", "console=ttyS0 "+kernelArgs+" "+config.KernelArgs,
+		"-chardev", "socket,id=agent,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1",
+		"-virtfs", share(wire.RootTag, "/", ",readonly=on"),
+		"-virtfs", share(wire.ModulesTag, filepath.Join(g.Kernel.dir, "lib/modules"), ",readonly=on"),
+		"-virtfs", share(wire.SharedTag, g.Dir, ""),
+	)...), nil
+}
+
+// hasKVM asks the CPU as well, because some virtual hosts have a /dev/kvm that
+// cannot run a stock kernel.
+func hasKVM() bool {
+	cpus, err := os.ReadFile("/proc/cpuinfo")
+	if err != nil || !regexp.MustCompile(`\b(vmx|svm)\b`).Match(cpus) {
+		return false
+	}
+	kvm, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
+	return err == nil && kvm.Close() == nil
+}

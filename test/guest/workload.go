@@ -1,0 +1,40 @@
+package guest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// BuildWorkload compiles test/workloads/NAME.c or NAME.cc into dir and returns
+// the program's path. A comment line " * build: FLAGS" in the source adds
+// compiler flags, such as a further library.
+func BuildWorkload(name, dir string) (string, error) {
+	root, err := checkout()
+	if err != nil {
+		return "", err
+	}
+	for extension, compiler := range map[string]string{".c": "gcc", ".cc": "g++"} {
+		source := filepath.Join(root, "test/workloads", name+extension)
+		text, err := os.ReadFile(source)
+		if os.IsNotExist(err) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		// Binding at load time keeps the dynamic linker's faults out of the first verb.
+		program := filepath.Join(dir, filepath.Base(name))
+		args := []string{"-O2", "-g", "-Wall", "-Wextra", "-pthread", "-Wl,-z,now", "-Wl,--as-needed", "-o", program, source}
+		for line := range strings.Lines(string(text)) {
+			if flags, ok := strings.CutPrefix(strings.TrimLeft(line, "/* "), "build: "); ok {
+				args = append(args, strings.Fields(flags)...)
+			}
+		}
+		if strings.Contains(string(text), "ibv_") {
+			args = append(args, "-libverbs")
+		}
+		return program, run(dir, compiler, args...)
+	}
+	return "", fmt.Errorf("workload %s: no such .c or .cc file in test/workloads", name)
+}
