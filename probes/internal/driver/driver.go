@@ -1,0 +1,171 @@
+// Package driver knows where each RDMA driver, and its provider in rdma-core,
+// keeps the memory of a queue.
+//
+// A driver is one file. For each type of object it lists fields by their BTF
+// names, and says how their values make rings. [Types] resolves the names for
+// one kernel into a [Table], a BPF walker reads the table's paths, and
+// [Table.Describe] interprets what it read.
+package driver
+
+import (
+	"fmt"
+	"os"
+
+	"qtrace/trace"
+)
+
+// ID is the kernel's enum rdma_driver_id.
+type ID uint32
+
+// The drivers that have tables.
+const (
+	// Any stands for all the others. It is RDMA_DRIVER_UNKNOWN.
+	Any    ID = 0
+	MLX5   ID = 1
+	MLX4   ID = 2
+	MTHCA  ID = 5
+	BnxtRE ID = 6
+	IRDMA  ID = 9
+	HNS    ID = 12
+	RXE    ID = 14
+	ERDMA  ID = 19
+)
+
+const efa ID = 17
+
+var idNames = [...]string{
+	"unknown", "mlx5", "mlx4", "cxgb3", "cxgb4", "mthca", "bnxt_re", "ocrdma", "nes", "irdma", "vmw_pvrdma",
+	"qedr", "hns", "usnic", "rxe", "hfi1", "qib", "efa", "siw", "erdma", "mana", "ionic",
+}
+
+func (id ID) String() string {
+	if int(id) < len(idNames) {
+		return idNames[id]
+	}
+	return fmt.Sprintf("driver %d", uint32(id))
+}
+
+// ObjectType is uverbs_api_object.id. From 0x1000 up its meaning depends on the driver.
+type ObjectType uint16
+
+// The types of object that own memory.
+const (
+	TypeCQ       ObjectType = 3
+	TypeQP       ObjectType = 4
+	TypeSRQ      ObjectType = 5
+	TypeMR       ObjectType = 7
+	TypeWQ       ObjectType = 12
+	TypeDCAChunk ObjectType = 0x1000 // hns
+	TypeDEVXUmem ObjectType = 0x1002 // mlx5
+)
+
+// Object is an RDMA object with its memory.
+type Object struct {
+	Object trace.Object
+	// Number is what `rdma res` shows: lqpn, cqn, srqn or mrn. A WQ has its
+	// wq_num, and a driver's own type of object has its handle.
+	Number uint32
+	Owner  uint64 // the mm_struct that the addresses belong to; 0 if unknown
+	Rings  []Ring
+	Slots  Slots
+	Key    uint32 // an MR's lkey
+	// QueueOnly marks an MR that the provider registered to hold a queue.
+	QueueOnly bool
+	// Alias marks a QP that is only a handle on another, as XRC targets are.
+	Alias bool
+}
+
+// Slots are the kernel's counts of entries. An SRQ or a WQ has only Receive.
+type Slots struct{ Send, Receive uint32 }
+
+// Ring is one range of an object's memory.
+type Ring struct {
+	Kind           trace.Kind
+	Address, Bytes uint64
+	Backing        Backing
+	Join           Join
+	Key            uint64
+}
+
+// Backing says what holds a ring's pages.
+type Backing = trace.Backing
+
+// The backings. An inferred array has the zero value: no device holds it.
+const (
+	Pinned       = trace.BackingPinned
+	OnDemand     = trace.BackingOnDemand
+	DeviceMemory = trace.BackingDevice
+	Mapped       = trace.BackingMapped
+)
+
+// Join says how to find the address of a ring whose object does not know it.
+type Join uint8
+
+const (
+	// None means that Address is the address.
+	None Join = iota
+	// ByOffset means the mapping of the uverbs file at the byte offset Key.
+	ByOffset
+	// ByKey means the MR of the same file whose lkey is Key. Address is an
+	// offset into that MR, and Bytes 0 stands for the rest of it.
+	ByKey
+	// ByLastMR means the latest QueueOnly MR that the creating thread
+	// registered, among those of at least Key bytes.
+	ByLastMR
+)
+
+// driver is all that is known of one driver and its provider.
+type driver struct {
+	id ID
+	// marker is a struct that only this driver defines.
+	marker  string
+	objects []objectLayout
+	// uar reports whether the uverbs file has device registers at a page offset.
+	uar func(pageOffset uint64) bool
+	// wrid finds the per-slot arrays in the provider's struct.
+	wrid func(Object, memory) []Ring
+	// extendedQP and extendedCQ say that the provider's struct has room for
+	// ibv_qp_ex or ibv_cq_ex.
+	extendedQP, extendedCQ bool
+}
+
+// objectLayout describes a driver's struct for one type of object.
+type objectLayout struct {
+	kind ObjectType
+	// container embeds the core's struct (ib_qp, ib_cq...) as member. With no
+	// member, the object is the container itself.
+	container, member string
+	// optional says that not every build of the driver has the container.
+	optional bool
+	layout   func(scope) describer
+}
+
+// describer adds an object's rings, given the values of the fields that its layout asked for.
+type describer func(values, *Object)
+
+var drivers = []*driver{&mlx5, &mlx4, &mthca, &bnxtRE, &irdma, &hns, &rxe, &erdma}
+
+// byID returns what is known of a driver, which may be nothing.
+func byID(id ID) *driver {
+	for _, d := range drivers {
+		if d.id == id {
+			return d
+		}
+	}
+	return &driver{id: id, extendedQP: id == efa, extendedCQ: id == efa}
+}
+
+// MappingKind says what a mapping of a uverbs file is when no ring joins it.
+// It is not ok for pages that are no buffer, such as a clock.
+func MappingKind(id ID, pageOffset uint64) (kind trace.Kind, ok bool) {
+	if uar := byID(id).uar; uar != nil && uar(pageOffset) {
+		return trace.KindUAR, true
+	}
+	return trace.KindNone, false
+}
+
+func always(uint64) bool { return true }
+
+var pageBytes = uint64(os.Getpagesize())
+
+func roundUp(n, powerOfTwo uint64) uint64 { return (n + powerOfTwo - 1) &^ (powerOfTwo - 1) }
