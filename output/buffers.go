@@ -1,0 +1,218 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"qtrace/analysis"
+	"qtrace/internal/layout"
+	"qtrace/trace"
+)
+
+// An owner tells a process from those of other traces in a merged report.
+type owner struct {
+	host      string
+	rank, pid int
+}
+
+func ownerOf(b *analysis.Buffer) owner { return owner{b.Host, b.Rank, b.PID} }
+
+func (o owner) label(merged bool) string {
+	switch {
+	case merged && o.rank >= 0:
+		return "rank " + strconv.Itoa(o.rank)
+	case merged:
+		return o.host + " " + strconv.Itoa(o.pid)
+	}
+	return when(o.pid != 0, "pid "+strconv.Itoa(o.pid))
+}
+
+// owners returns the buffers of each process that has some.
+func owners(r *analysis.Report) map[owner][]*analysis.Buffer {
+	buffers := map[owner][]*analysis.Buffer{}
+	for i := range r.Buffers {
+		b := &r.Buffers[i]
+		buffers[ownerOf(b)] = append(buffers[ownerOf(b)], b)
+	}
+	return buffers
+}
+
+func bufferName(b *analysis.Buffer) string {
+	if b.Folded > 0 {
+		return joinKnown(" ", layout.Count(b.Folded), "ended", b.Device, b.Kind.String())
+	}
+	return b.String()
+}
+
+// worseBuffer puts queues that faulted in the data path first. A registration
+// is the application's own data, whose faults matter less.
+func worseBuffer(a, b *analysis.Buffer) int {
+	onQueue := func(b *analysis.Buffer) uint64 {
+		if b.Kind.IsQueue() {
+			return b.Faults.Datapath
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(onQueue(b), onQueue(a)), cmp.Compare(b.Faults.Datapath, a.Faults.Datapath),
+		cmp.Compare(b.Stall, a.Stall), cmp.Compare(a.Kind, b.Kind))
+}
+
+// A kindGroup is the buffers of one kind, worst first, and their sum.
+type kindGroup struct {
+	sum     analysis.Buffer
+	members []*analysis.Buffer
+}
+
+func groupByKind(r *analysis.Report) []*kindGroup {
+	var groups []*kindGroup
+	for i := range r.Buffers {
+		b := &r.Buffers[i]
+		at := slices.IndexFunc(groups, func(g *kindGroup) bool { return g.sum.Kind == b.Kind })
+		if at < 0 {
+			at, groups = len(groups), append(groups, &kindGroup{sum: analysis.Buffer{
+				Identity: analysis.Identity{Kind: b.Kind}, Verbs: map[trace.Verb]uint64{}, Causes: map[trace.Cause]uint64{},
+			}})
+		}
+		g := groups[at]
+		g.members = append(g.members, b)
+		g.sum.Folded += max(1, b.Folded)
+		g.sum.Bytes += b.Bytes
+		g.sum.Faults.Add(b.Faults)
+		g.sum.Stall += b.Stall
+		addCounts(g.sum.Verbs, b.Verbs)
+		addCounts(g.sum.Causes, b.Causes)
+	}
+	for _, g := range groups {
+		slices.SortStableFunc(g.members, worseBuffer)
+	}
+	slices.SortFunc(groups, func(a, b *kindGroup) int { return worseBuffer(&a.sum, &b.sum) })
+	return groups
+}
+
+func bufferSection(r *analysis.Report, limit limits) section {
+	s := section{Title: "Buffers", Table: layout.Table{Columns: []layout.Column{
+		{Title: "buffer"}, {Title: "of"}, {Title: "size", Right: true}, {Title: "populate", Right: true}, {Title: "pin", Right: true},
+		{Title: "setup", Right: true}, {Title: "datapath", Right: true}, {Title: "stall", Right: true}, {Title: "mostly", Optional: true},
+	}}}
+	shared := len(owners(r)) > 1
+	add := func(name string, b *analysis.Buffer, nested bool) {
+		tone := layout.Plain
+		if b.Kind.IsQueue() {
+			tone = layout.Warning
+		}
+		s.Table.Rows = append(s.Table.Rows, layout.Row{Nested: nested, Cells: slices.Concat(
+			layout.Text(name, when(shared && b.PID != 0, ownerOf(b).label(len(r.Ranks) > 0)), layout.Bytes(b.Bytes)),
+			[]layout.Cell{
+				figure(b.Faults.Populate, layout.Plain), figure(b.Faults.Pin, layout.Plain),
+				figure(b.Faults.Setup, layout.Plain), figure(b.Faults.Datapath, tone),
+			},
+			layout.Text(elapsed(b.Stall), when(b.Faults.Datapath > 0, mostly(b))))})
+	}
+	groups := groupByKind(r)
+	causes := map[trace.Cause]uint64{}
+	var rest analysis.Buffer
+	var restKinds []trace.Kind
+	for i, g := range groups {
+		addCounts(causes, g.sum.Causes)
+		switch {
+		case i >= limit.kinds && len(groups) > limit.kinds+1 && (g.sum.Faults.Datapath == 0 || !g.sum.Kind.IsQueue()):
+			restKinds = append(restKinds, g.sum.Kind)
+			rest.Folded += g.sum.Folded
+			rest.Bytes += g.sum.Bytes
+			rest.Stall += g.sum.Stall
+			rest.Faults.Add(g.sum.Faults)
+		case len(g.members) == 1:
+			add(bufferName(g.members[0]), g.members[0], false)
+		default:
+			add(layout.Count(g.sum.Folded)+" × "+g.sum.Kind.String(), &g.sum, false)
+			members, _ := first(g.members, limit.members)
+			for _, b := range members {
+				if b.Faults.Datapath > 0 || limit == roomy {
+					add(bufferName(b), b, true)
+				}
+			}
+		}
+	}
+	if len(restKinds) > 0 {
+		add(layout.Count(rest.Folded)+" × "+joinNames(restKinds, ", "), &rest, false)
+	}
+	if text := breakdown(r.Verbs); text != "" {
+		s.Notes = append(s.Notes, note{"by verb", layout.Quiet, text + " (on any memory)"})
+	}
+	if text := breakdown(causes); text != "" {
+		s.Notes = append(s.Notes, note{"by cause", layout.Quiet, text + " (setup and datapath, on these buffers)"})
+	}
+	s.Notes = append(s.Notes, numaNotes(r, limit)...)
+	return s
+}
+
+// mostly names the commonest cause and verb of a buffer's faults.
+func mostly(b *analysis.Buffer) string {
+	causes, _ := first(ranked(b.Causes), 1)
+	verbs, _ := first(ranked(b.Verbs), 1)
+	return joinKnown(" in ", joinNames(causes, ""), joinNames(verbs, ""))
+}
+
+func numaNotes(r *analysis.Report, limit limits) []note {
+	var texts []string
+	for i := range r.Buffers {
+		if b := &r.Buffers[i]; b.Residency != nil && b.Residency.Note != "" {
+			texts = append(texts, bufferName(b)+": "+b.Residency.Note)
+		}
+	}
+	return labelled("numa", layout.Strong, texts, limit.items)
+}
+
+// listing is every buffer, process by process.
+func listing(r *analysis.Report) []section {
+	var sections []section
+	buffers := owners(r)
+	for _, p := range r.Processes {
+		key := owner{p.Host, p.Rank, p.PID}
+		if len(buffers[key]) == 0 {
+			continue
+		}
+		limit := "no memlock limit"
+		if p.MemlockLimit >= 0 {
+			limit = "memlock limit " + layout.Bytes(uint64(p.MemlockLimit))
+		}
+		sections = append(sections, section{
+			Title: fmt.Sprintf("%s %d%s: %s pinned, %s, %s DONTFORK, %s", p.Comm, p.PID, when(len(r.Ranks) > 0, " on "+p.Host),
+				layout.Bytes(p.PinnedBytes), limit, layout.Bytes(p.DontForkBytes), layout.Plural(p.MapCount, "mapping")),
+			Table:     residencyTable(buffers[key]),
+			ShowTitle: true,
+		})
+		delete(buffers, key)
+	}
+	return append(sections, section{Title: "NUMA", Notes: numaNotes(r, roomy)})
+}
+
+func residencyTable(buffers []*analysis.Buffer) layout.Table {
+	table := layout.Table{Columns: []layout.Column{
+		{Title: "buffer"}, {Title: "address", Right: true}, {Title: "size", Right: true}, {Title: "resident", Right: true},
+		{Title: "cold", Right: true}, {Title: "huge", Right: true}, {Title: "node", Right: true}, {Title: "memory"}, {Title: "source", Optional: true},
+	}}
+	buffers = slices.Clone(buffers)
+	slices.SortStableFunc(buffers, func(a, b *analysis.Buffer) int {
+		return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Object, b.Object), cmp.Compare(a.Number, b.Number), cmp.Compare(a.Kind, b.Kind))
+	})
+	for _, b := range buffers {
+		pages := layout.Text("?", "", "", "")
+		if state := b.Residency; state != nil {
+			pages = []layout.Cell{
+				{Text: layout.Count(state.Resident) + "/" + layout.Count(state.Pages)},
+				figure(coldPages(b), layout.Warning),
+				{Text: when(state.Huge > 0, layout.Count(state.Huge))},
+				{Text: when(state.Node >= 0, strconv.Itoa(state.Node)+when(state.DeviceNode >= 0, "/"+strconv.Itoa(state.DeviceNode)))},
+			}
+			if !b.Kind.IsQueue() {
+				pages[1] = layout.Cell{}
+			}
+		}
+		table.Add(slices.Concat(layout.Text(bufferName(b), b.Address.String(), layout.Bytes(b.Bytes)), pages,
+			layout.Text(b.Backing.String()+when(b.DontFork, ",dontfork"), b.Source.String()))...)
+	}
+	return table
+}

@@ -1,0 +1,97 @@
+package output
+
+import (
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/pprof/profile"
+
+	"qtrace/analysis"
+	"qtrace/internal/layout"
+	"qtrace/trace"
+)
+
+// framesOf returns a sample's frames, innermost first, and at least one.
+func framesOf(sample *analysis.Sample) []trace.Frame {
+	if sample.Stack == nil || len(sample.Stack.Frames) == 0 {
+		return []trace.Frame{{Function: "[no stack]"}}
+	}
+	return sample.Stack.Frames
+}
+
+func writePprof(w io.Writer, r *analysis.Report, _ Options) error {
+	// One mapping that claims its symbols keeps pprof from looking for binaries.
+	mapping := &profile.Mapping{ID: 1, HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true}
+	p := &profile.Profile{
+		SampleType:        []*profile.ValueType{{Type: "faults", Unit: "count"}, {Type: "stall", Unit: "nanoseconds"}},
+		DefaultSampleType: "faults",
+		PeriodType:        &profile.ValueType{Type: "faults", Unit: "count"},
+		Period:            1,
+		TimeNanos:         r.Start.UnixNano(),
+		DurationNanos:     r.Duration.Nanoseconds(),
+		Mapping:           []*profile.Mapping{mapping},
+	}
+	news, _ := verdict(r)
+	for _, n := range slices.Concat([]note{{Label: "qtrace", Text: news}}, alerts(r, roomy), setting(r, roomy)) {
+		p.Comments = append(p.Comments, n.Label+": "+layout.Printable(n.Text))
+	}
+	locations := map[[2]string]*profile.Location{}
+	locate := func(frame trace.Frame) *profile.Location {
+		key := [2]string{frame.String(), frame.File}
+		if locations[key] == nil {
+			id := uint64(len(locations) + 1)
+			function := &profile.Function{ID: id, Name: layout.Printable(key[0]), Filename: layout.Printable(key[1])}
+			locations[key] = &profile.Location{ID: id, Mapping: mapping, Line: []profile.Line{{Function: function}}}
+			p.Function, p.Location = append(p.Function, function), append(p.Location, locations[key])
+		}
+		return locations[key]
+	}
+	for i := range r.Samples {
+		s := &r.Samples[i]
+		sample := &profile.Sample{Value: []int64{int64(s.Faults), s.Stall.Nanoseconds()}, Label: map[string][]string{}}
+		for label, value := range map[string]string{"kind": s.Kind.String(), "verb": s.Verb.String(), "cause": s.Cause.String(), "phase": s.Phase.String()} {
+			if value != "" {
+				sample.Label[label] = []string{value}
+			}
+		}
+		for _, frame := range framesOf(s) {
+			sample.Location = append(sample.Location, locate(frame))
+		}
+		p.Sample = append(p.Sample, sample)
+	}
+	return p.Write(w)
+}
+
+// flamePath is a sample's place in a flame graph: its frames, outermost first,
+// and on top the kind and phase of the buffer that faulted.
+func flamePath(sample *analysis.Sample) []string {
+	var path []string
+	for _, frame := range slices.Backward(framesOf(sample)) {
+		path = append(path, layout.Printable(frame.String()))
+	}
+	if label := joinKnown(" ", sample.Kind.String(), sample.Phase.String()); label != "" {
+		path = append(path, "["+label+"]")
+	}
+	return path
+}
+
+func writeFolded(w io.Writer, r *analysis.Report, _ Options) error {
+	faults := map[string]uint64{}
+	for i := range r.Samples {
+		path := flamePath(&r.Samples[i])
+		for i := range path {
+			path[i] = strings.ReplaceAll(path[i], ";", `\x3b`)
+		}
+		// The format has no comments, so a root frame carries the warning into the picture.
+		faults[when(!r.Complete, "[incomplete trace];")+strings.Join(path, ";")] += r.Samples[i].Faults
+	}
+	var b strings.Builder
+	for _, stack := range slices.Sorted(maps.Keys(faults)) {
+		b.WriteString(stack + " " + strconv.FormatUint(faults[stack], 10) + "\n")
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}

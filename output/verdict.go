@@ -1,0 +1,159 @@
+package output
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"qtrace/analysis"
+	"qtrace/internal/layout"
+	"qtrace/trace"
+)
+
+var severityTones = map[analysis.Severity]layout.Tone{
+	analysis.SeverityNote:    layout.Strong,
+	analysis.SeverityWarning: layout.Warning,
+	analysis.SeverityError:   layout.Bad,
+}
+
+// verdict sums a report up in a line. Its tone is good only if there were
+// queues to watch, nothing was missed, and nothing was found.
+func verdict(r *analysis.Report) (string, layout.Tone) {
+	news, tone := faultNews(r)
+	if r.Mode == trace.ModeList {
+		news, tone = coldNews(r)
+	}
+	errors, warnings := rulesOf(r, analysis.SeverityError), rulesOf(r, analysis.SeverityWarning)
+	switch {
+	case errors != "":
+		tone = layout.Bad
+	case warnings != "" || !r.Complete || len(r.Crashes) > 0:
+		tone = layout.Warning
+	}
+	return joinKnown("; ",
+		when(!r.Complete, "INCOMPLETE trace"),
+		when(errors != "", "error: "+errors),
+		when(len(r.Crashes) > 0, layout.Plural(len(r.Crashes), "crash")),
+		when(warnings != "", "warning: "+warnings),
+		news,
+		outlierNews(r),
+	), tone
+}
+
+// rulesOf lists the rules that fired at a severity, but for the one that faultNews tells of.
+func rulesOf(r *analysis.Report, severity analysis.Severity) string {
+	var rules []string
+	for _, f := range r.Findings {
+		if f.Severity == severity && f.Rule != analysis.RuleDatapathFault && !slices.Contains(rules, f.Rule) {
+			rules = append(rules, f.Rule)
+		}
+	}
+	return strings.Join(rules, ", ")
+}
+
+func faultNews(r *analysis.Report) (string, layout.Tone) {
+	var queues, faulted, datapath, setup uint64
+	for i := range r.Buffers {
+		if b := &r.Buffers[i]; b.Kind.IsQueue() {
+			queues += max(1, b.Folded)
+			datapath += b.Faults.Datapath
+			setup += b.Faults.Setup
+			faulted += min(1, b.Faults.Datapath)
+		}
+	}
+	elsewhere := max(r.DatapathFaults(), datapath) - datapath
+	span := " in " + layout.Duration(r.Duration)
+	if r.WorstStall > 0 {
+		span = "; worst stall " + layout.Duration(r.WorstStall) + span
+	}
+	narrowed := when(scope(r) != "", " in scope")
+	switch {
+	case datapath > 0 && elsewhere > 0:
+		return fmt.Sprintf("%s in the data path, %s of them on %s%s", layout.Plural(datapath+elsewhere, "fault"),
+			layout.Count(datapath), layout.Plural(faulted, "queue buffer"), span), layout.Warning
+	case datapath > 0:
+		return fmt.Sprintf("%s in the data path, on %s%s", layout.Plural(datapath, "fault"),
+			layout.Plural(faulted, "queue buffer"), span), layout.Warning
+	case elsewhere > 0:
+		return layout.Plural(elsewhere, "fault") + " inside verbs, on memory other than queues" + span, layout.Warning
+	case len(r.Buffers) == 0:
+		return "no RDMA buffer" + narrowed + " was seen" + span, layout.Strong
+	case queues == 0:
+		return "no queue" + narrowed + " was seen" + span, layout.Strong
+	case !r.Complete:
+		return "no data-path fault was seen, but some may have been missed" + span, layout.Warning
+	}
+	return "no queue" + narrowed + " faulted" + when(setup > 0, " in the data path") + span, layout.Good
+}
+
+// coldPages predicts a buffer's faults on its next lap.
+func coldPages(b *analysis.Buffer) uint64 {
+	if b.Residency == nil || !b.Kind.IsQueue() || b.Backing == trace.BackingMapped || b.Backing == trace.BackingDevice {
+		return 0
+	}
+	return b.Residency.Cold
+}
+
+func coldNews(r *analysis.Report) (string, layout.Tone) {
+	if len(r.Buffers) == 0 {
+		return "no RDMA buffer" + when(scope(r) != "", " in scope") + " was found", layout.Strong
+	}
+	var cold, pages, unread uint64
+	for i := range r.Buffers {
+		b := &r.Buffers[i]
+		pages += coldPages(b)
+		cold += min(1, coldPages(b))
+		if b.Residency == nil && b.Kind.IsQueue() && b.Backing != trace.BackingMapped && b.Backing != trace.BackingDevice {
+			unread++
+		}
+	}
+	found := layout.Plural(len(r.Buffers), "buffer") + " in " + layout.Plural(len(owners(r)), "process") + "; "
+	switch {
+	case cold > 0:
+		return found + layout.Plural(pages, "page") + " of " + layout.Plural(cold, "queue buffer") + " will fault on first use", layout.Warning
+	case unread > 0:
+		return found + "the pages of " + layout.Plural(unread, "queue buffer") + " could not be read", layout.Strong
+	}
+	return found + "no queue " + when(!r.Complete, "that was seen ") + "has a cold page", layout.Good
+}
+
+func outlierNews(r *analysis.Report) string {
+	var names []string
+	for _, rank := range r.Ranks {
+		if rank.StandsOut != "" {
+			names = append(names, rankName(rank))
+		}
+	}
+	switch shown, left := first(names, 3); {
+	case len(names) == 0:
+		return ""
+	case len(names) == 1:
+		return names[0] + " stands out"
+	default:
+		return strings.Join(shown, ", ") + when(left > 0, " and "+layout.Count(left)+" more") + " stand out"
+	}
+}
+
+func rankName(rank analysis.Rank) string {
+	if rank.Rank < 0 {
+		return rank.Host
+	}
+	return "rank " + strconv.Itoa(rank.Rank)
+}
+
+// scope says how the report was narrowed, if it was.
+func scope(r *analysis.Report) string {
+	s := r.Scope
+	return joinKnown("; ",
+		when(len(s.Kinds) > 0, "kind "+joinNames(s.Kinds, ", ")),
+		when(len(s.Verbs) > 0, "verb "+joinNames(s.Verbs, ", ")),
+		when(len(s.PIDs) > 0, "pid "+strings.ReplaceAll(strings.Trim(fmt.Sprint(s.PIDs), "[]"), " ", ", ")),
+		joinKnown(" ", when(s.From > 0, "from "+s.From.String()), when(s.To > 0, "up to "+s.To.String())))
+}
+
+func alerts(r *analysis.Report, limit limits) []note {
+	return slices.Concat(
+		labelled("incomplete", layout.Bad, r.Incomplete, max(3, limit.items)),
+		labelled("caution", layout.Warning, r.Warnings, max(2, limit.items)))
+}
