@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Registers and system call numbers. */
+#pragma once
+
+#include "kernel.h"
+
+#ifdef __TARGET_ARCH_x86
+
+enum {
+	NR_MMAP = 9, NR_MUNMAP = 11, NR_BRK = 12, NR_MREMAP = 25, NR_MSYNC = 26, NR_MADVISE = 28,
+	NR_SHMAT = 30, NR_CLONE = 56, NR_FORK = 57, NR_SHMDT = 67, NR_MLOCK = 149, NR_MLOCKALL = 151,
+	NR_MLOCK2 = 325,
+};
+
+#define REG_IP ip
+#define REG_FP bp
+#define REG_SYSCALL orig_ax
+#define LINK_REGISTER(r) 0
+#define SYSCALL_ARGS(r) { (r)->di, (r)->si, (r)->dx, (r)->r10, (r)->r8, (r)->r9 }
+#define KPROBE_ARGS(r) (r)->di, (r)->si, (r)->dx, (r)->cx
+#define KPROBE_RESULT(r) ((r)->ax)
+#define PERF_CONTEXT_REGS 21
+
+#else
+
+enum {
+	NR_SHMAT = 196, NR_SHMDT = 197, NR_BRK = 214, NR_MUNMAP = 215, NR_MREMAP = 216, NR_CLONE = 220,
+	NR_MMAP = 222, NR_MSYNC = 227, NR_MLOCK = 228, NR_MLOCKALL = 230, NR_MADVISE = 233, NR_MLOCK2 = 284,
+};
+
+#define REG_IP pc
+#define REG_FP regs[29]
+#define REG_SYSCALL syscallno
+#define LINK_REGISTER(r) ((r)->regs[30])
+#define SYSCALL_ARGS(r) { KPROBE_ARGS(r), (r)->regs[4], (r)->regs[5] }
+#define KPROBE_ARGS(r) (r)->regs[0], (r)->regs[1], (r)->regs[2], (r)->regs[3]
+#define KPROBE_RESULT(r) ((r)->regs[0])
+#define PERF_CONTEXT_REGS 34
+
+#endif
+
+enum { NR_CLONE3 = 435, NR_PROCESS_MADVISE = 440 };
+
+/* struct bpf_perf_event_data of uapi/linux/bpf_perf_event.h. */
+struct perf_context {
+	u64 regs[PERF_CONTEXT_REGS];
+	u64 sample_period;
+	u64 address;
+};
+
+/* Where a leaf function, such as memmove or a system call's stub, will return to. */
+static __always_inline u64 leaf_caller(struct pt_regs *regs)
+{
+#ifdef __TARGET_ARCH_x86
+	return user_word(regs->sp);
+#else
+	return LINK_REGISTER(regs) & ((1ULL << 48) - 1);
+#endif
+}

@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Memory system calls. Whichever mechanism runs the two handlers, they take the call's number and
+ * arguments from the registers with which the thread entered the kernel.
+ */
+#pragma once
+
+#include "discovery.h"
+#include "files.h"
+#include "filter.h"
+
+#define ANNOUNCEMENT_MAGIC 0x7174726163653031ULL
+#define PROT_EXEC 0x4
+#define MAP_ANONYMOUS 0x20
+#define PIDFS_MAGIC 0x50494446
+#define ENOMEM 12
+#define IOVEC_BYTES 16
+#define MAX_IOVECS 1024
+
+static __always_inline enum call call_of(long number)
+{
+	switch (number) {
+	case NR_MMAP: return CALL_MMAP;
+	case NR_MUNMAP: return CALL_MUNMAP;
+	case NR_MREMAP: return CALL_MREMAP;
+	case NR_BRK: return CALL_BRK;
+	case NR_MADVISE: return CALL_MADVISE;
+	case NR_PROCESS_MADVISE: return CALL_PROCESS_MADVISE;
+	case NR_MLOCK: case NR_MLOCK2: return CALL_MLOCK;
+	case NR_MLOCKALL: return CALL_MLOCKALL;
+	case NR_SHMAT: return CALL_SHMAT;
+	case NR_SHMDT: return CALL_SHMDT;
+	case NR_MSYNC: return CALL_MSYNC;
+#ifdef __TARGET_ARCH_x86
+	case NR_FORK:
+#endif
+	case NR_CLONE: case NR_CLONE3: return CALL_CLONE;
+	}
+	return CALL_NONE;
+}
+
+static __always_inline bool is_reported_on_return(enum call call)
+{
+	return call != CALL_NONE && call != CALL_MUNMAP && call != CALL_MSYNC && call != CALL_CLONE;
+}
+
+static __always_inline void finish_call(struct call_record *record, struct thread *thread, enum call call, s64 result)
+{
+	struct entry *entry = &thread->syscall;
+
+	if (!record)
+		return;
+	record->call = call;
+	__builtin_memcpy(record->args, entry->args, sizeof(record->args));
+	record->result = result;
+	record->duration = record->head.time - entry->began;
+	record->faults = fault_counter(current()) - entry->faults;
+	record->before = entry->before;
+	record->map_count = BPF_CORE_READ(current(), mm, map_count);
+	send(record);
+}
+
+__noinline int send_call(struct thread *thread, enum call call, s64 result, bool with_stack)
+{
+	const u32 size = sizeof(struct call_record);
+
+	if (thread && with_stack)
+		finish_call(open_record(RECORD_CALL, size, DEEP, ROOM_CALLS, thread->pid, thread->tid), thread, call, result);
+	else if (thread)
+		finish_call(open_record(RECORD_CALL, size, 0, ROOM_CALLS, thread->pid, thread->tid), thread, call, result);
+	return 0;
+}
+
+static __always_inline void send_announcement(struct process *process, struct thread *thread, u64 first, u64 count)
+{
+	struct announcement_record *record;
+
+	if (count < 1 || count > MAX_SLOTS)
+		return;
+	record = open_record(RECORD_ANNOUNCEMENT, sizeof(*record), SHALLOW, ROOM_CALLS, thread->pid, thread->tid);
+	if (!record)
+		return;
+	record->first = first;
+	record->count = count;
+	for (u32 i = 0; i < MAX_SLOTS && i < count; i++) {
+		struct slot *slot = &record->slots[i];
+
+		if (bpf_probe_read_user(slot, sizeof(*slot), (struct slot *)first + i))
+			record->count = 0;
+		if (slot->state)
+			mark_data(process, slot->address, slot->bytes);
+	}
+	send(record);
+}
+
+__noinline int enter_call(enum call call)
+{
+	struct pt_regs *regs = user_regs();
+	u64 args[6] = SYSCALL_ARGS(regs);
+	struct process *process;
+	struct thread *thread;
+
+	if (call == CALL_MSYNC && args[3] != ANNOUNCEMENT_MAGIC)
+		return 0;
+	process = this_process();
+	if (!process)
+		return call == CALL_MSYNC ? send_candidate(true) : 0;
+	/* A 32-bit program numbers its calls in another way. */
+	if (process->is_32_bit || !(thread = this_thread(process)))
+		return 0;
+	if (thread->call)
+		count_unpaired();
+	thread->paired = true;
+	thread->call = is_reported_on_return(call) ? call : CALL_NONE;
+	thread->mapped_uverbs = thread->dont_copy = false;
+	__builtin_memcpy(thread->syscall.args, args, sizeof(args));
+	thread->syscall.began = bpf_ktime_get_ns();
+	thread->syscall.faults = fault_counter(current());
+	thread->syscall.before = call == CALL_BRK ? BPF_CORE_READ(current(), mm, brk) : BPF_CORE_READ(current(), mm, total_vm);
+
+	if (call == CALL_MSYNC)
+		send_announcement(process, thread, args[4], args[5]);
+	/* By the time that munmap returns, another thread may have mapped the range again. */
+	if (call == CALL_MUNMAP)
+		send_call(thread, call, 0, has_buffers(process));
+	return 0;
+}
+
+/* The thread, if it was seen to enter this call. */
+static __always_inline struct thread *returning_thread(enum call call)
+{
+	struct thread *thread = known_thread();
+	enum call entered;
+
+	if (!thread)
+		return NULL;
+	entered = thread->call;
+	thread->call = CALL_NONE;
+	if (entered != call && thread->paired)
+		count_unpaired();
+	return entered == call ? thread : NULL;
+}
+
+static __always_inline int leave_mmap(s64 result)
+{
+	struct thread *thread = returning_thread(CALL_MMAP);
+	u64 *args;
+
+	if (!thread)
+		return 0;
+	args = thread->syscall.args;
+	if (result >= 0 && !(args[3] & MAP_ANONYMOUS))
+		send_file(thread, (u64)open_file(current(), args[4]), args[2] & PROT_EXEC);
+	return send_call(thread, CALL_MMAP, result, result == -ENOMEM || thread->mapped_uverbs);
+}
+
+static __always_inline u32 pidfd_target(s32 fd)
+{
+	struct file *file = open_file(current(), fd);
+
+	/* Negative values name the caller. Since Linux 6.9 a pidfd keeps its pid in the inode. */
+	if (fd < 0)
+		return visible_pid(current());
+	if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) == PIDFS_MAGIC)
+		return visible_id(BPF_CORE_READ(file, f_inode, i_private));
+	return visible_id(BPF_CORE_READ(file, private_data));
+}
+
+static __always_inline void send_vector(struct thread *thread, u64 vector, u64 count, const u32 most)
+{
+	struct vector_record *record = reserve(RECORD_VECTOR, sizeof(*record), most * IOVEC_BYTES, ROOM_CALLS);
+	u64 bytes = count * IOVEC_BYTES;
+
+	if (!record) {
+		__sync_fetch_and_add(&shared.lost_records, 1);
+		return;
+	}
+	record->head.pid = thread->pid;
+	record->head.tid = thread->tid;
+	record->head.time = thread->syscall.began;
+	barrier_var(bytes);
+	if (bytes <= most * IOVEC_BYTES)
+		bpf_probe_read_user(record + 1, bytes, (void *)vector);
+	send(record);
+}
+
+__noinline int leave_call(enum call call, s64 result)
+{
+	struct thread *thread = returning_thread(call);
+	struct process *process = thread ? this_process() : NULL;
+	struct entry *entry;
+	bool with_stack;
+
+	if (!thread || !process)
+		return 0;
+	entry = &thread->syscall;
+	with_stack = has_buffers(process) || result < 0;
+	switch (call) {
+	case CALL_PROCESS_MADVISE:
+		entry->before = pidfd_target(entry->args[0]);
+		if (entry->args[2] <= 16)
+			send_vector(thread, entry->args[1], entry->args[2], 16);
+		else if (entry->args[2] <= MAX_IOVECS)
+			send_vector(thread, entry->args[1], entry->args[2], MAX_IOVECS);
+		break;
+	case CALL_MADVISE:
+		/* MADV_DONTFORK comes before the first buffer. */
+		with_stack |= entry->args[2] == 10;
+		break;
+	case CALL_BRK:
+		with_stack = (with_stack && result < entry->before) || result < entry->args[0];
+		break;
+	case CALL_SHMAT:
+		entry->before = BPF_CORE_READ(current(), mm, total_vm) - entry->before;
+		break;
+	default:
+		break;
+	}
+	return send_call(thread, call, result, with_stack);
+}
+
+static __always_inline enum call this_call(void)
+{
+	return call_of(user_regs()->REG_SYSCALL);
+}
+
+/* A function's return value comes after its arguments, and a system call's wrapper has one. */
+SEC("fentry") int call_fentry(u64 *context) { return enter_call(this_call()), 0; }
+SEC("fexit") int call_fexit(u64 *context) { return leave_call(this_call(), context[1]), 0; }
+SEC("fexit") int mmap_fexit(u64 *context) { return leave_mmap(context[1]), 0; }
+
+SEC("kprobe") int call_kprobe(struct pt_regs *regs) { return enter_call(this_call()), 0; }
+SEC("kretprobe") int call_kretprobe(struct pt_regs *regs) { return leave_call(this_call(), KPROBE_RESULT(regs)), 0; }
+SEC("kretprobe") int mmap_kretprobe(struct pt_regs *regs) { return leave_mmap(KPROBE_RESULT(regs)), 0; }
+
+/* These two run for every system call on the host. */
+SEC("raw_tp/sys_enter")
+int sys_enter(u64 *context)
+{
+	enum call call = call_of(context[1]);
+
+	return call ? enter_call(call) : 0;
+}
+
+SEC("raw_tp/sys_exit")
+int sys_exit(u64 *context)
+{
+	enum call call = this_call();
+
+	if (call == CALL_MMAP)
+		return leave_mmap(context[1]);
+	return is_reported_on_return(call) ? leave_call(call, context[1]) : 0;
+}

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * What user space asks of the kernel while tracing. The program is attached to nothing and runs
+ * through BPF_PROG_RUN, in the tracer's own thread. A task is named by a descriptor of its folder
+ * in /proc, which works across PID namespaces and cannot come to mean another task.
+ */
+#pragma once
+
+#include "life.h"
+#include "walker.h"
+
+static __always_inline struct task_struct *task_of(u32 folder)
+{
+	struct proc_inode *inode = container(BPF_CORE_READ(open_file(current(), folder), f_inode), struct proc_inode, vfs_inode);
+	struct hlist_node *link = BPF_CORE_READ(inode, pid, tasks[0].first);
+
+	return link ? container(link, struct task_struct, pid_links) : NULL;
+}
+
+static __always_inline enum outcome inspect(struct task_struct *task)
+{
+	shared.task.coverage = coverage((u64)task);
+	shared.task.mm = (u64)BPF_CORE_READ(task, mm);
+	shared.task.pgd = (u64)BPF_CORE_READ(task, mm, pgd);
+	shared.task.faults = fault_counter(task);
+	shared.task.is_32_bit = is_32_bit(task);
+	if (!shared.task.mm || BPF_CORE_READ(task, flags) & PF_EXITING)
+		return OUTCOME_GONE;
+	return shared.task.coverage & COVERAGE_UNSURE ? OUTCOME_AGAIN : OUTCOME_DONE;
+}
+
+static __always_inline enum outcome adopt(struct task_struct *task, u32 tgid)
+{
+	if (!add_process(task))
+		return OUTCOME_NO;
+	if (BPF_CORE_READ(task, signal, live.counter))
+		return OUTCOME_DONE;
+	/* It may have passed the exit hook a moment ago. */
+	bpf_map_delete_elem(&processes, &tgid);
+	return OUTCOME_GONE;
+}
+
+static __always_inline enum outcome has_heirs(u32 fd)
+{
+	u64 event = (u64)BPF_CORE_READ(open_file(current(), fd), private_data);
+	u64 heirs = event + bpf_core_field_offset(struct perf_event, child_list);
+
+	return kernel_word(heirs) == heirs ? OUTCOME_NO : OUTCOME_DONE;
+}
+
+/* Sends the process's tally and, once faults are no longer seen to end, the thread's pending one. */
+static __always_inline enum outcome flush(struct process *process, u64 task, bool pending_too)
+{
+	struct thread *thread = pending_too ? bpf_map_lookup_elem(&threads, &task) : NULL;
+	struct tally_record *record;
+
+	if (thread)
+		flush_fault(process, thread);
+	if (process->tally == process->tally_sent)
+		return OUTCOME_DONE;
+	record = reserve(RECORD_TALLY, sizeof(*record), 0, ROOM_ALL);
+	if (!record)
+		return OUTCOME_NO;
+	record->head.pid = process->pid;
+	record->head.tid = 0;
+	record->head.time = bpf_ktime_get_ns();
+	record->faults = process->tally_sent = process->tally;
+	send(record);
+	return OUTCOME_DONE;
+}
+
+SEC("raw_tp")
+int command(u64 *context)
+{
+	enum command command = context[0];
+	u64 first = context[1], second = context[2], third = context[3];
+	struct process *process;
+	struct task_struct *task;
+	u32 tgid;
+
+	switch (command) {
+	case COMMAND_PEEK:
+		if (second > sizeof(shared.page) || bpf_probe_read_kernel(shared.page, second, (void *)first))
+			return OUTCOME_NO;
+		return OUTCOME_DONE;
+	case COMMAND_SELF:
+		shared.pid_level = BPF_CORE_READ(current(), thread_pid, level);
+		shared.task.pgd = (u64)BPF_CORE_READ(current(), mm, pgd);
+		return OUTCOME_DONE;
+	case COMMAND_SPAWN:
+		spawner = first ? bpf_get_current_task() : 0;
+		return OUTCOME_DONE;
+	case COMMAND_HAS_HEIRS:
+		return has_heirs(first);
+	default:
+		break;
+	}
+
+	task = task_of(first);
+	if (!task)
+		return OUTCOME_GONE;
+	tgid = BPF_CORE_READ(task, tgid);
+	process = bpf_map_lookup_elem(&processes, &tgid);
+	switch (command) {
+	case COMMAND_INSPECT:
+		return inspect(task);
+	case COMMAND_ADOPT:
+		return adopt(task, tgid);
+	case COMMAND_FLUSH:
+		return process ? flush(process, (u64)task, second) : OUTCOME_GONE;
+	case COMMAND_MARK_DATA:
+		mark_data(process, second, third);
+		return OUTCOME_DONE;
+	case COMMAND_MARK_CODE:
+		if (process)
+			mark_code(process, second);
+		return OUTCOME_DONE;
+	case COMMAND_UVERBS_FILE:
+		shared.word = (u64)BPF_CORE_READ(open_file(task, second), private_data);
+		return OUTCOME_DONE;
+	case COMMAND_DESCRIBE:
+		describe(&shared.object, second, process);
+		/* destroy_hw_idr_uobject clears this, so what was read above was not yet freed. */
+		return follow(second, &shared.core.object, 0) ? OUTCOME_DONE : OUTCOME_NO;
+	default:
+		return OUTCOME_NO;
+	}
+}

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Page faults. The programs run on perf software events that only traced threads have: one as a
+ * fault begins and, for its duration, one as it ends. A fault that fails has no end.
+ */
+#pragma once
+
+#include "provider.h"
+
+/* The rate budget, for each CPU and second, of faults that are neither near a buffer nor in a provider. */
+#define BUDGET_STACKS 1024
+#define BUDGET_FAULTS 32768
+#define SECOND 1000000000ULL
+
+/* A fault this slow goes up whatever the budget, as does the slowest so far. */
+#define SLOW 1000000ULL
+
+static __always_inline struct cpu *this_cpu(void)
+{
+	return &shared.cpus[bpf_get_smp_processor_id() % MAX_CPUS];
+}
+
+/* The lowest entry that the current page table has for address. The walk takes no lock. */
+__noinline u64 page_entry(u64 address)
+{
+	struct paging *paging = &shared.paging;
+	u64 table = (u64)BPF_CORE_READ(current(), mm, pgd), entry = 0;
+	const u32 bits = page_shift - 3;
+
+	for (int level = 4; level >= 0; level--) {
+		if (level >= paging->levels)
+			continue;
+		entry = kernel_word(table + 8 * ((address >> (page_shift + level * bits)) & ((1 << bits) - 1)));
+		if ((entry & paging->table_mask) != paging->table_bits)
+			break;
+		table = paging->direct_map + (entry & paging->frame_mask);
+	}
+	return entry;
+}
+
+static __always_inline enum detail spend_budget(struct cpu *cpu)
+{
+	u32 spent = ++cpu->spent;
+
+	/* The clock is too dear to read for every fault of a storm. */
+	if (spent <= BUDGET_STACKS || spent % 256 == 0) {
+		u64 now = bpf_ktime_get_ns();
+
+		if (now - cpu->refilled > SECOND) {
+			cpu->refilled = now;
+			cpu->spent = spent = 1;
+		}
+	}
+	return spent <= BUDGET_STACKS ? DETAIL_STACK : spent <= BUDGET_FAULTS ? DETAIL_SHORT : DETAIL_COUNT;
+}
+
+static __always_inline struct fault_record *reserve_fault(struct pending *fault)
+{
+	const u32 size = sizeof(struct fault_record);
+	bool wanted = fault->flags & FAULT_WANTED;
+	struct fault_record *record = NULL;
+
+	if (fault->detail == DETAIL_STACK)
+		record = reserve_with_stack(RECORD_FAULT, size, SHALLOW, wanted ? ROOM_WANTED_STACKS : ROOM_OTHER_STACKS);
+	return record ?: reserve(RECORD_FAULT, size, 0, wanted ? ROOM_WANTED_FAULTS : ROOM_OTHER_FAULTS);
+}
+
+/* Accounts for a fault, once: as a record, in the tally, or as lost. ended is 0 if it was not seen to end. */
+__noinline int report_fault(struct process *process, struct pending *fault, u32 tid, u64 ended)
+{
+	struct fault_record *record = NULL;
+
+	if (!process || !fault)
+		return 0;
+	if (fault->detail > DETAIL_COUNT)
+		record = reserve_fault(fault);
+	if (!record) {
+		__sync_fetch_and_add(fault->flags & FAULT_WANTED ? &shared.lost_faults : &process->tally, 1);
+		return 0;
+	}
+	record->head.pid = process->pid;
+	record->head.tid = tid;
+	record->head.time = fault->began;
+	record->address = fault->address;
+	record->before = fault->entry;
+	record->flags = fault->flags;
+	if (ended) {
+		record->flags |= FAULT_ENDED;
+		record->duration = ended - fault->began;
+		/* Only a page that was there can have been either reused or copied. */
+		record->after = fault->entry ? page_entry(fault->address) : 0;
+	}
+	send(record);
+	return 0;
+}
+
+/* Reports a fault that never ended. The stack is no longer the one that it happened on. */
+static __always_inline void flush_fault(struct process *process, struct thread *thread)
+{
+	if (!thread->fault.detail)
+		return;
+	thread->fault.flags |= FAULT_FAILED;
+	if (thread->fault.detail > DETAIL_SHORT)
+		thread->fault.detail = DETAIL_SHORT;
+	report_fault(process, &thread->fault, thread->tid, 0);
+	thread->fault.detail = DETAIL_NONE;
+}
+
+/* A thread may fault on its way out, after the last of its siblings has reported the exit. */
+static __always_inline void report_stray(u64 address)
+{
+	struct fault_record *record = reserve(RECORD_FAULT, sizeof(*record), 0, ROOM_WANTED_FAULTS);
+
+	if (!record) {
+		__sync_fetch_and_add(&shared.lost_faults, 1);
+		return;
+	}
+	record->head.pid = visible_pid(current());
+	record->head.tid = visible_tid(current());
+	record->head.time = bpf_ktime_get_ns();
+	record->address = address;
+	record->flags = 0;
+	send(record);
+}
+
+/* Returning 0 keeps perf from writing a sample of its own. */
+SEC("perf_event")
+int fault_begin(struct perf_context *context)
+{
+	struct process *process = this_process();
+	struct pending fault = { .address = context->address };
+	struct cpu *cpu = this_cpu();
+	struct thread *thread;
+
+	cpu->runs++;
+	if (!process) {
+		report_stray(fault.address);
+		return 0;
+	}
+	if (near_buffer(process, fault.address) || in_provider(process)) {
+		fault.detail = DETAIL_STACK;
+		fault.flags = FAULT_WANTED;
+	} else {
+		fault.detail = spend_budget(cpu);
+	}
+	if (!latency && fault.detail == DETAIL_COUNT) {
+		__sync_fetch_and_add(&process->tally, 1);
+		return 0;
+	}
+	if (fault.detail == DETAIL_STACK) {
+		if (process->has_provider)
+			refresh_providers(process);
+		fault.entry = page_entry(fault.address);
+		fault.flags |= FAULT_WALKED;
+	}
+	thread = this_thread(process);
+	if (latency && thread) {
+		flush_fault(process, thread);
+		fault.began = bpf_ktime_get_ns();
+		thread->fault = fault;
+	} else {
+		fault.began = bpf_ktime_get_ns();
+		report_fault(process, &fault, thread ? thread->tid : visible_tid(current()), 0);
+	}
+	return 0;
+}
+
+SEC("perf_event")
+int fault_end(struct perf_context *context)
+{
+	u64 now = bpf_ktime_get_ns(), duration;
+	struct thread *thread = known_thread();
+	struct process *process = this_process();
+	struct cpu *cpu = this_cpu();
+
+	if (!thread || !thread->fault.detail)
+		return 0;
+	duration = now - thread->fault.began;
+	if (duration > cpu->slowest || duration > SLOW) {
+		if (duration > cpu->slowest)
+			cpu->slowest = duration;
+		thread->fault.detail = DETAIL_STACK;
+	}
+	report_fault(process, &thread->fault, thread->tid, now);
+	thread->fault.detail = DETAIL_NONE;
+	return 0;
+}

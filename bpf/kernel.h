@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * The parts of the kernel's own types that the programs read. CO-RE finds each field by name, so
+ * order and omissions do not matter. RDMA types are not here: see struct path in records.h.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+typedef unsigned char u8, __u8;
+typedef unsigned short u16, __u16, __be16;
+typedef unsigned int u32, __u32, __be32, __wsum;
+typedef unsigned long long u64, __u64;
+typedef int s32, __s32;
+typedef long long s64, __s64;
+
+enum { BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_PERCPU_ARRAY = 6, BPF_MAP_TYPE_RINGBUF = 27 };
+enum { BPF_NOEXIST = 1 };
+enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_FORCE_WAKEUP = 2 };
+enum { BPF_RB_AVAIL_DATA = 0 };
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+#ifdef __TARGET_ARCH_x86
+struct pt_regs { unsigned long bp, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, sp; };
+#else
+struct pt_regs { u64 regs[31], sp, pc; s32 syscallno; };
+#endif
+
+struct list_head { struct list_head *next; };
+struct hlist_node { struct hlist_node *next; };
+struct hlist_head { struct hlist_node *first; };
+typedef struct { int counter; } atomic_t;
+typedef struct { s64 counter; } atomic64_t;
+
+struct upid { int nr; };
+struct pid { unsigned int level; struct hlist_head tasks[4]; struct upid numbers[1]; };
+struct rlimit { unsigned long rlim_cur; };
+struct signal_struct { atomic_t live; int group_exit_code; struct pid *pids[4]; struct rlimit rlim[16]; };
+struct user_namespace { int level; };
+struct cred { struct {} cap_effective; struct user_namespace *user_ns; };
+
+struct qstr { const unsigned char *name; };
+struct dentry { struct dentry *d_parent; struct qstr d_name; };
+struct vfsmount { struct dentry *mnt_root; };
+struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
+struct super_block { unsigned long s_magic, s_blocksize; u32 s_dev; };
+struct inode { struct super_block *i_sb; unsigned long i_ino; u32 i_rdev; void *i_private; };
+struct proc_inode { struct pid *pid; struct inode vfs_inode; };
+struct file { struct { struct vfsmount *mnt; struct dentry *dentry; } f_path; struct inode *f_inode; void *private_data; };
+struct fdtable { unsigned int max_fds; struct file **fd; };
+struct files_struct { struct fdtable *fdt; };
+
+struct xarray { void *xa_head; };
+struct xa_node { unsigned char shift; void *slots[64]; };
+
+struct vm_area_struct { unsigned long vm_start, vm_end, vm_flags; };
+struct mm_struct {
+	void *pgd;
+	int map_count;
+	unsigned long task_size, total_vm, start_code, start_brk, brk, start_stack;
+	atomic64_t pinned_vm;
+	struct file *exe_file;
+};
+
+struct bpf_prog_aux { u32 id; };
+struct bpf_prog { struct bpf_prog_aux *aux; };
+enum perf_event_state { PERF_EVENT_STATE_INACTIVE };
+struct perf_event_attr { u64 config; };
+struct perf_event {
+	struct list_head event_entry, child_list;
+	enum perf_event_state state;
+	struct perf_event_attr attr;
+	struct bpf_prog *prog;
+};
+struct perf_event_context { struct list_head event_list; };
+
+struct task_struct {
+	unsigned int flags;
+	int tgid, exit_code;
+	unsigned long min_flt, maj_flt;
+	u64 start_time;
+	struct task_struct *group_leader;
+	char comm[16];
+	struct mm_struct *mm;
+	struct pid *thread_pid;
+	struct hlist_node pid_links[4];
+	const struct cred *cred;
+	struct files_struct *files;
+	struct signal_struct *signal;
+	struct perf_event_context *perf_event_ctxp;
+};
+
+/* Up to Linux 6.1 a task has two perf contexts, and software events are in the second. */
+struct task_struct___two_contexts { struct perf_event_context *perf_event_ctxp[2]; };
+
+#pragma clang attribute pop
+
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+
+#define PF_EXITING 0x4
+#define PIDTYPE_TGID 1
+
+#define container(pointer, type, member) ((type *)((void *)(pointer) - bpf_core_field_offset(type, member)))
+
+/* Reads a word of kernel memory, or 0 where there is none. */
+static __always_inline u64 kernel_word(u64 address)
+{
+	u64 word;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+/* The verifier knows some words as pointers, and a global function takes only numbers. */
+static __always_inline u64 scalar(u64 pointer)
+{
+	return kernel_word((u64)&pointer);
+}
+
+static __always_inline u64 user_word(u64 address)
+{
+	u64 word;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+static __always_inline struct task_struct *current(void)
+{
+	return bpf_get_current_task_btf();
+}
+
+/* The registers with which this thread entered the kernel. */
+static __always_inline struct pt_regs *user_regs(void)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(current());
+}
+
+static __always_inline struct file *open_file(struct task_struct *task, u32 fd)
+{
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+
+	if (fd >= BPF_CORE_READ(table, max_fds))
+		return NULL;
+	return (struct file *)kernel_word((u64)(BPF_CORE_READ(table, fd) + fd));
+}
+
+/* Unlike the perf events, these counters include what the kernel faults in by itself. */
+static __always_inline u64 fault_counter(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt);
+}

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* The life of a process: fork, exec, fatal signals and exit. */
+#pragma once
+
+#include "coverage.h"
+#include "discovery.h"
+#include "faults.h"
+#include "files.h"
+
+/* SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. */
+#define CRASH_SIGNALS (1U << 4 | 1U << 6 | 1U << 7 | 1U << 8 | 1U << 11 | 1U << 31)
+
+/* The tracer's thread whose next child process is the command. */
+u64 spawner SEC(".bss");
+
+static __always_inline void send_fork(struct process *parent, struct process *child, bool shares_memory)
+{
+	struct thread *thread = known_thread();
+	struct fork_record *record;
+
+	record = open_record(RECORD_FORK, sizeof(*record), DEEP, ROOM_ALL, parent ? parent->pid : 0, visible_tid(current()));
+	if (!record)
+		return;
+	record->child = child->pid;
+	record->shares_memory = shares_memory;
+	record->is_command = !parent;
+	record->duration = thread && thread->paired && !shares_memory ? record->head.time - thread->syscall.began : 0;
+	bpf_get_current_comm(record->comm, sizeof(record->comm));
+	send(record);
+}
+
+/* The child is whole and has not yet run. */
+SEC("raw_tp/sched_process_fork")
+int on_fork(u64 *context)
+{
+	struct task_struct *task = (void *)context[1];
+	struct process *parent = this_process(), *child;
+
+	if (!parent && bpf_get_current_task() != spawner)
+		return 0;
+	if (BPF_CORE_READ(task, tgid) != current()->tgid && (child = add_process(task))) {
+		if (parent) {
+			child->salt = parent->salt;
+			child->has_provider = parent->has_provider;
+			__builtin_memcpy(child->levels, parent->levels, sizeof(child->levels));
+		}
+		send_fork(parent, child, BPF_CORE_READ(task, mm) == BPF_CORE_READ(current(), mm));
+	}
+	/* The command's events come on when it execs. */
+	if (parent)
+		check_coverage(task, false);
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec(u64 *context)
+{
+	struct process *process = this_process();
+	struct mm_struct *mm = BPF_CORE_READ(current(), mm);
+	struct exec_record *record;
+	struct thread *thread;
+
+	if (!process)
+		return send_candidate(false);
+	process->salt = bpf_get_prandom_u32();
+	process->has_provider = false;
+	process->is_32_bit = is_32_bit(current());
+	__builtin_memset(process->levels, 0, sizeof(process->levels));
+	__builtin_memset(process->fresh, 0, sizeof(process->fresh));
+
+	/* Whichever thread called exec, it now has the process's id. */
+	thread = this_thread(process);
+	if (thread) {
+		thread->tid = process->pid;
+		thread->mapped_uverbs = thread->dont_copy = false;
+		send_file(thread, (u64)BPF_CORE_READ(mm, exe_file), false);
+	}
+	record = open_record(RECORD_EXEC, sizeof(*record), 0, ROOM_ALL, process->pid, process->pid);
+	if (record) {
+		record->ip = user_regs()->REG_IP;
+		record->start_code = BPF_CORE_READ(mm, start_code);
+		record->start_brk = BPF_CORE_READ(mm, start_brk);
+		record->start_stack = BPF_CORE_READ(mm, start_stack);
+		record->map_count = BPF_CORE_READ(mm, map_count);
+		record->is_32_bit = process->is_32_bit;
+		bpf_get_current_comm(record->comm, sizeof(record->comm));
+		send_now(record);
+	}
+	check_coverage((void *)bpf_get_current_task(), true);
+	return 0;
+}
+
+/* The arguments are the signal, its kernel_siginfo and its k_sigaction. */
+SEC("raw_tp/signal_deliver")
+int on_signal(u64 *context)
+{
+	struct { s32 number, error, code; u64 address; } info;
+	struct signal_record *record;
+	struct process *process;
+	struct thread *thread;
+	u32 signal = context[0];
+
+	if (signal > 31 || !(CRASH_SIGNALS >> signal & 1) || !(process = this_process()))
+		return 0;
+	thread = known_thread();
+	if (thread)
+		flush_fault(process, thread);
+	bpf_probe_read_kernel(&info, sizeof(info), (void *)context[1]);
+	record = open_record(RECORD_SIGNAL, sizeof(*record), DEEP, ROOM_CALLS, process->pid, visible_tid(current()));
+	if (!record)
+		return 0;
+	record->signal = signal;
+	record->address = info.code > 0 ? info.address : 0;
+	record->handled = kernel_word(context[2]) != 0;
+	send(record);
+	return 0;
+}
+
+static __always_inline void send_exit(struct process *process)
+{
+	struct exit_record *record;
+	u64 tally = process->tally, unsent = tally - process->tally_sent;
+	u32 tgid = current()->tgid, pid = process->pid;
+
+	/* Threads that exit together may all find that none is left. One of them wins here. */
+	if (bpf_map_delete_elem(&processes, &tgid))
+		return;
+	record = open_record(RECORD_EXIT, sizeof(*record), 0, ROOM_ALL, pid, 0);
+	if (!record) {
+		__sync_fetch_and_add(&shared.lost_faults, unsent);
+		return;
+	}
+	record->tally = tally;
+	record->status = BPF_CORE_READ(current(), signal, group_exit_code) ?: current()->exit_code;
+	send_now(record);
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_exit(u64 *context)
+{
+	struct process *process = this_process();
+	struct thread *thread = known_thread();
+	u64 task = bpf_get_current_task();
+
+	if (thread) {
+		if (process)
+			flush_fault(process, thread);
+		if (thread->call || thread->pin.began || thread->destroying)
+			count_unpaired();
+		bpf_map_delete_elem(&threads, &task);
+	}
+	if (!process)
+		return 0;
+	/* A thread that ends while /proc lists its siblings can hide them from the listing. */
+	if (shared.attaching && !is_covered((void *)task))
+		__sync_fetch_and_add(&shared.unsettled, 1);
+	if (!BPF_CORE_READ(current(), signal, live.counter))
+		send_exit(process);
+	return 0;
+}
+
+SEC("raw_tp/module_load")
+int on_module(u64 *context)
+{
+	struct head *record = open_record(RECORD_MODULE, sizeof(*record), 0, ROOM_ALL, 0, 0);
+
+	if (record)
+		send_now(record);
+	return 0;
+}

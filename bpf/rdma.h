@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Hooks in ib_uverbs: objects as they are committed, changed and destroyed, and the pins they take. */
+#pragma once
+
+#include "discovery.h"
+#include "provider.h"
+#include "walker.h"
+
+#define RDMA_REMOVE_DRIVER_REMOVE 2
+#define RLIMIT_MEMLOCK 8
+#define CAP_IPC_LOCK 14
+#define VM_DONTCOPY 0x20000
+#define MAX_ERRNO 4095
+
+enum { OBJECT_CQ = 3, OBJECT_QP = 4, OBJECT_SRQ = 5, OBJECT_WQ = 12 };
+
+/* Each handler is built twice: for fentry or fexit, and for a kprobe or kretprobe. */
+#define ON_ENTRY(name, count)                                                        \
+	static __always_inline void name(u64 first, u64 second, u64 third, u64 fourth); \
+	SEC("fentry") int name##_fentry(u64 *context)                                \
+	{                                                                            \
+		name(context[0], count > 1 ? context[1] : 0, count > 2 ? context[2] : 0, \
+		     count > 3 ? context[3] : 0);                                    \
+		return 0;                                                            \
+	}                                                                            \
+	SEC("kprobe") int name##_kprobe(struct pt_regs *regs)                        \
+	{                                                                            \
+		name(KPROBE_ARGS(regs));                                             \
+		return 0;                                                            \
+	}                                                                            \
+	static __always_inline void name(u64 first, u64 second, u64 third, u64 fourth)
+
+#define ON_RETURN(name, count)                                                       \
+	static __always_inline void name(s64 result);                                \
+	SEC("fexit") int name##_fexit(u64 *context)                                  \
+	{                                                                            \
+		name(scalar(context[count]));                                        \
+		return 0;                                                            \
+	}                                                                            \
+	SEC("kretprobe") int name##_kretprobe(struct pt_regs *regs)                  \
+	{                                                                            \
+		name(KPROBE_RESULT(regs));                                           \
+		return 0;                                                            \
+	}                                                                            \
+	static __always_inline void name(s64 result)
+
+static __always_inline struct thread *traced_thread(void)
+{
+	struct process *process = this_process();
+
+	return process ? this_thread(process) : NULL;
+}
+
+static __always_inline void send_end(enum record_type type, u64 pointer, const u32 depth, struct thread *thread)
+{
+	struct end_record *record;
+
+	record = open_record(type, sizeof(*record), depth, ROOM_CALLS, thread ? thread->pid : 0, thread ? thread->tid : 0);
+	if (record) {
+		record->pointer = pointer;
+		send(record);
+	}
+}
+
+__noinline int send_object(u64 uobject)
+{
+	struct process *process = this_process();
+	struct thread *thread = process ? this_thread(process) : NULL;
+	struct pt_regs *regs = user_regs();
+	u64 args[6] = SYSCALL_ARGS(regs), user_handle;
+	struct object_record *record;
+	u32 type;
+
+	if (!process)
+		return send_candidate(true);
+	if (!thread)
+		return 0;
+	/* Of PDs, address handles and the like, only a pin would be news. */
+	type = follow(uobject, &shared.core.type, 0);
+	if (type && !thread->has_pinned && !table_of(follow(uobject, &shared.core.driver, 0), type))
+		return 0;
+	thread->has_pinned = false;
+	record = open_record(RECORD_OBJECT, sizeof(*record), DEEP, ROOM_CALLS, thread->pid, thread->tid);
+	if (!record)
+		return 0;
+	describe(&record->object, uobject, process);
+	/* The command is an ioctl or a write, on the uverbs file. */
+	record->object.special = BPF_CORE_READ(open_file(current(), args[0]), f_inode, i_rdev);
+	user_handle = record->object.user_handle;
+	send_now(record);
+	if (user_handle && (!type || type == OBJECT_CQ || type == OBJECT_QP || type == OBJECT_SRQ || type == OBJECT_WQ))
+		watch_provider(process, thread->tid, uobject, user_handle);
+	return 0;
+}
+
+/* alloc_commit_idr_uobject(uobj) */
+ON_ENTRY(commit, 1)
+{
+	send_object(scalar(first));
+}
+
+/* destroy_hw_idr_uobject(uobj, why, attrs) */
+ON_ENTRY(destroy, 3)
+{
+	struct thread *thread = traced_thread();
+
+	if (thread && thread->destroying)
+		count_unpaired();
+	/* When a driver goes, its objects are destroyed by whoever removes it. */
+	if ((u32)second == RDMA_REMOVE_DRIVER_REMOVE)
+		send_end(RECORD_DESTROY, scalar(first), 0, NULL);
+	else if (thread)
+		thread->destroying = scalar(first);
+}
+
+ON_RETURN(destroyed, 3)
+{
+	struct process *process = this_process();
+	struct thread *thread = known_thread();
+
+	if (!process || !thread || !thread->destroying)
+		return;
+	if (!(int)result) {
+		forget_provider(process, thread->destroying);
+		send_end(RECORD_DESTROY, thread->destroying, SHALLOW * 2, thread);
+	}
+	thread->destroying = 0;
+}
+
+/* As xa_load. An internal entry, such as a node, has 2 in its low bits. */
+static __always_inline u64 xarray_entry(struct xarray *array, u32 index)
+{
+	u64 entry = (u64)BPF_CORE_READ(array, xa_head);
+
+	for (u32 depth = 0; depth < 6 && (entry & 3) == 2; depth++) {
+		struct xa_node *node = (void *)(entry - 2);
+		u32 slot = (index >> BPF_CORE_READ(node, shift)) & 63;
+
+		entry = kernel_word((u64)node + bpf_core_field_offset(struct xa_node, slots) + 8 * slot);
+	}
+	return entry & 3 ? 0 : entry;
+}
+
+/* The commands that change an object in place name it only by a handle in their request. */
+static __always_inline void begin_change(u64 attrs, u32 handle_offset)
+{
+	struct thread *thread = traced_thread();
+
+	if (!thread)
+		return;
+	thread->changing.file = follow(attrs, &shared.core.attrs_file, 0);
+	thread->changing.handle = user_word(follow(attrs, &shared.core.attrs_request, 0) + handle_offset);
+}
+
+/* ib_uverbs_resize_cq(attrs) and ib_uverbs_rereg_mr(attrs): the handle follows the response's address. */
+ON_ENTRY(resize, 1)
+{
+	begin_change(scalar(first), 8);
+}
+
+/* ib_uverbs_modify_srq(attrs) */
+ON_ENTRY(modify_srq, 1)
+{
+	begin_change(scalar(first), 0);
+}
+
+ON_RETURN(changed, 1)
+{
+	struct thread *thread = known_thread();
+	u64 file, uobject;
+
+	if (!thread)
+		return;
+	file = thread->changing.file;
+	thread->changing.file = 0;
+	if ((int)result || !file)
+		return;
+	uobject = xarray_entry((void *)file + shared.core.file_idr, thread->changing.handle);
+	if (uobject)
+		send_object(uobject);
+}
+
+/* ib_umem_get(device, addr, size, access) */
+ON_ENTRY(pin, 4)
+{
+	struct thread *thread = traced_thread();
+
+	if (thread && thread->pin.began)
+		count_unpaired();
+	if (thread)
+		thread->pin = (typeof(thread->pin)){ second, third, fourth, bpf_ktime_get_ns(), fault_counter(current()) };
+}
+
+static __always_inline u64 memlock_limit(struct task_struct *task)
+{
+	const struct cred *cred = BPF_CORE_READ(task, cred);
+	u64 capabilities = kernel_word((u64)cred + bpf_core_field_offset(struct cred, cap_effective));
+
+	if (capabilities >> CAP_IPC_LOCK & 1 && !BPF_CORE_READ(cred, user_ns, level))
+		return ~0ULL;
+	return BPF_CORE_READ(task, signal, rlim[RLIMIT_MEMLOCK].rlim_cur);
+}
+
+static __always_inline void finish_pin(struct pin_record *record, struct thread *thread, s64 result)
+{
+	if (!record)
+		return;
+	record->address = thread->pin.address;
+	record->bytes = thread->pin.bytes;
+	record->access = (u32)thread->pin.access;
+	record->result = result;
+	record->duration = record->head.time - thread->pin.began;
+	record->faults = fault_counter(current()) - thread->pin.faults;
+	record->limit = memlock_limit(current());
+	record->pinned_pages = BPF_CORE_READ(current(), mm, pinned_vm.counter);
+	send(record);
+}
+
+ON_RETURN(pinned, 4)
+{
+	const u32 size = sizeof(struct pin_record);
+	struct thread *thread = known_thread();
+
+	if (!thread || !thread->pin.began)
+		return;
+	if ((u64)result >= -MAX_ERRNO) {
+		finish_pin(open_record(RECORD_PIN, size, DEEP, ROOM_CALLS, thread->pid, thread->tid), thread, result);
+	} else {
+		thread->has_pinned = true;
+		mark_data(this_process(), thread->pin.address, thread->pin.bytes);
+		finish_pin(open_record(RECORD_PIN, size, 0, ROOM_CALLS, thread->pid, thread->tid), thread, result);
+	}
+	thread->pin.began = 0;
+}
+
+/* ib_umem_release(umem) */
+ON_ENTRY(unpin, 1)
+{
+	struct thread *thread = known_thread();
+
+	if (thread && first)
+		send_end(RECORD_UNPIN, scalar(first), 0, thread);
+}
+
+/* ib_uverbs_mmap(file, vma). A provider maps its registers before it allocates any ring. */
+ON_ENTRY(map, 2)
+{
+	struct process *process = this_process();
+	struct thread *thread = process ? this_thread(process) : NULL;
+
+	if (!process)
+		send_candidate(true);
+	if (!process || !thread)
+		return;
+	thread->vma = scalar(second);
+	thread->driver = follow((u64)BPF_CORE_READ((struct file *)scalar(first), private_data), &shared.core.file_driver, 0);
+	mark_code(process, leaf_caller(user_regs()));
+}
+
+ON_RETURN(mapped, 2)
+{
+	struct thread *thread = known_thread();
+	struct vm_area_struct *vma;
+	u64 start;
+
+	if (!thread || !thread->vma)
+		return;
+	vma = (void *)thread->vma;
+	thread->vma = 0;
+	thread->mapped_uverbs = !(int)result;
+	if (bpf_core_field_exists(vma->vm_flags))
+		thread->dont_copy = BPF_CORE_READ(vma, vm_flags) & VM_DONTCOPY;
+	start = BPF_CORE_READ(vma, vm_start);
+	mark_data(this_process(), start, BPF_CORE_READ(vma, vm_end) - start);
+}

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* What the programs and package probes share. bpf2go makes Go types of all this. */
+#pragma once
+
+#include "kernel.h"
+
+enum record_type {
+	RECORD_FAULT = 1,
+	RECORD_TALLY,
+	RECORD_CALL,
+	RECORD_VECTOR,
+	RECORD_FILE,
+	RECORD_ANNOUNCEMENT,
+	RECORD_FORK,
+	RECORD_EXEC,
+	RECORD_EXIT,
+	RECORD_SIGNAL,
+	RECORD_UNCOVERED,
+	RECORD_CANDIDATE,
+	RECORD_MODULE,
+	RECORD_OBJECT,
+	RECORD_PROVIDER,
+	RECORD_DESTROY,
+	RECORD_PIN,
+	RECORD_UNPIN,
+};
+
+/* Every record starts with this. Ids are those of the tracer's PID namespace. */
+struct head {
+	enum record_type type;
+	u32 pid, tid;
+	u32 size;	/* of the record's struct; a struct stack may follow */
+	u64 time;	/* CLOCK_MONOTONIC */
+};
+
+/* The bytes at sp follow, up to the end of the record. What could not be read is zero. */
+struct stack {
+	u64 ip, sp, fp, lr;
+	u8 comm[16];
+};
+
+enum fault_flag {
+	FAULT_WALKED = 1,	/* before is valid */
+	FAULT_ENDED = 2,	/* duration and after are valid */
+	FAULT_WANTED = 4,	/* near a buffer or in a provider, so due a stack */
+	FAULT_FAILED = 8,	/* it never ended, and comes late and with no stack */
+};
+
+struct fault_record {
+	struct head head;
+	u64 address, duration;
+	u64 before, after;	/* the page-table entry */
+	u32 flags;
+};
+
+/* All the faults of a process so far that were only counted. */
+struct tally_record {
+	struct head head;
+	u64 faults;
+};
+
+enum call {
+	CALL_NONE,
+	CALL_MMAP,
+	CALL_MUNMAP,
+	CALL_MREMAP,
+	CALL_BRK,
+	CALL_MADVISE,
+	CALL_PROCESS_MADVISE,
+	CALL_MLOCK,
+	CALL_MLOCKALL,
+	CALL_SHMAT,
+	CALL_SHMDT,
+	CALL_MSYNC,
+	CALL_CLONE,
+};
+
+struct call_record {
+	struct head head;
+	u64 args[6];
+	s64 result;
+	u64 duration, faults;
+	u64 before;	/* brk: the old break; shmat: the pages added; process_madvise: the target */
+	enum call call;
+	u32 map_count;
+};
+
+/* The struct iovecs of the process_madvise call that comes next follow this. */
+struct vector_record {
+	struct head head;
+};
+
+#define PATH_BYTES 512
+
+/* The file of the mmap call or exec that comes next on the same thread. */
+struct file_record {
+	struct head head;
+	u64 inode;
+	u64 huge_page;	/* bytes, on hugetlbfs */
+	u32 device;
+	u32 special;	/* the number of a device node */
+	u32 driver;	/* enum rdma_driver_id, for a uverbs file */
+	u32 used;	/* bytes of names */
+	bool is_uverbs, dont_copy;
+	u8 names[PATH_BYTES + 256];	/* from the file up to the root, each ending in NUL */
+};
+
+#define MAX_SLOTS 4
+
+/* struct qtrace_slot of include/qtrace.h. */
+struct slot {
+	u64 address, bytes;
+	u32 sequence, number;
+	u8 state, kind, object, flags;
+	u32 reserved;
+	u8 name[32];
+};
+
+struct announcement_record {
+	struct head head;
+	u64 first;	/* the address of slots[0] */
+	u64 count;
+	struct slot slots[MAX_SLOTS];
+};
+
+struct fork_record {
+	struct head head;
+	u64 duration;
+	u32 child;
+	bool shares_memory, is_command;
+	u8 comm[16];
+};
+
+struct exec_record {
+	struct head head;
+	u64 ip, start_code, start_brk, start_stack;
+	u32 map_count;
+	bool is_32_bit;
+	u8 comm[16];
+};
+
+struct exit_record {
+	struct head head;
+	u64 tally;
+	u32 status;	/* as wait gives it */
+};
+
+struct signal_record {
+	struct head head;
+	u64 address;
+	u32 signal;
+	bool handled;
+};
+
+/* A thread of a traced process that lacks a fault event. */
+struct uncovered_record {
+	struct head head;
+	u64 faults;	/* its fault counter */
+	bool after_exec;
+};
+
+/* A process that is not traced, and that a selection may want. */
+struct candidate_record {
+	struct head head;
+	bool uses_rdma;
+};
+
+#define MAX_STEPS 6
+#define MAX_FIELDS 24
+#define MAX_RANGES 6
+#define MAX_TABLES 128
+#define MAX_DRIVERS 32
+#define TYPE_SLOTS 32	/* 16 common object types, then the first 16 of the driver's own */
+
+/*
+ * The way to a field of an RDMA type. Those types live in modules that come and go, that vendors
+ * replace and that may lack BTF, so user space works out the offsets. See driver.Path.
+ */
+struct path {
+	s32 offsets[MAX_STEPS];
+	u8 steps, size, index_field, index_shift;
+	u16 index_stride;
+};
+
+/* Indexes into a table's paths. Without a length the range is a page. */
+struct range { u8 address, length; };
+
+struct table {
+	struct path paths[MAX_FIELDS];
+	struct range ranges[MAX_RANGES];
+	u8 path_count, range_count;
+};
+
+/* See driver.Core. */
+struct core {
+	struct path type, object, user_handle, file, device, driver;
+	struct path file_driver, attrs_file, attrs_request;
+	u32 device_name, file_idr;
+};
+
+struct object {
+	u64 uobject, file, user_handle;
+	u64 values[MAX_FIELDS];
+	u32 type, driver;
+	u32 table;	/* 0 for none */
+	u32 special;	/* the number of the uverbs node */
+	u8 device[64];
+};
+
+/* An RDMA object was created, resized or registered again. */
+struct object_record {
+	struct head head;
+	struct object object;
+};
+
+#define PROVIDER_BYTES 1024
+
+/* The provider's own struct for an object, and the memory around its ibv_context. */
+struct provider_record {
+	struct head head;
+	u64 uobject;
+	u8 object[PROVIDER_BYTES];
+	u8 context[PROVIDER_BYTES];
+};
+
+/* A uobject that was destroyed, or a umem that was released. */
+struct end_record {
+	struct head head;
+	u64 pointer;
+};
+
+struct pin_record {
+	struct head head;
+	u64 address, bytes, access;
+	s64 result;	/* the umem, or a negative errno */
+	u64 duration, faults;
+	u64 limit, pinned_pages;
+};
+
+/* How to walk this machine's page tables. levels is 0 until user space has worked it out. */
+struct paging {
+	u64 direct_map;	/* the kernel's address for physical address 0 */
+	u64 frame_mask;
+	u64 table_mask, table_bits;	/* an entry points to a table if entry & table_mask == table_bits */
+	u32 levels;
+};
+
+enum fault_event { EVENT_BEGIN, EVENT_MINOR, EVENT_MAJOR, FAULT_EVENTS };
+
+#define MAX_CPUS 1024
+
+struct cpu {
+	u64 runs;	/* of the program that sees a fault begin */
+	u64 refilled, slowest;
+	u32 spent;	/* faults of the rate budget since it was refilled */
+	u8 padding[36];
+};
+
+enum command {
+	COMMAND_PEEK,
+	COMMAND_SELF,
+	COMMAND_SPAWN,
+	COMMAND_INSPECT,
+	COMMAND_ADOPT,
+	COMMAND_HAS_HEIRS,
+	COMMAND_FLUSH,
+	COMMAND_MARK_DATA,
+	COMMAND_MARK_CODE,
+	COMMAND_UVERBS_FILE,
+	COMMAND_DESCRIBE,
+};
+
+enum outcome { OUTCOME_DONE, OUTCOME_GONE, OUTCOME_NO, OUTCOME_AGAIN };
+
+struct task_facts {
+	u64 mm, pgd, faults;
+	u32 coverage;	/* a bit for each enum fault_event that runs on it */
+	bool is_32_bit;
+};
+
+/* Memory that user space maps, because a map system call would suppress the fault programs. */
+struct shared {
+	/* Written by user space. */
+	struct paging paging;
+	struct core core;
+	u32 pid_level;
+	u32 begin_program, end_program;
+	u32 discovering, attaching, reader_waiting;
+	u8 table_of[MAX_DRIVERS][TYPE_SLOTS];
+	struct table tables[MAX_TABLES];
+
+	/* Answers to commands. */
+	struct task_facts task;
+	struct object object;
+	u64 word;
+	u8 page[4096];
+
+	/* Written by the hooks. */
+	u64 lost_faults, lost_records, no_room, unpaired;
+	u64 unsettled;	/* threads that began or ended without their fault events */
+	struct cpu cpus[MAX_CPUS] __attribute__((aligned(64)));
+};

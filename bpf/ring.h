@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* The ring that carries every record to user space, in one order. */
+#pragma once
+
+#include "state.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 24);
+} ring SEC(".maps");
+
+/*
+ * How full the ring may be, in sixteenths, for each thing to still go in. A flood of what matters
+ * less thus never pushes out what matters more.
+ */
+enum room {
+	ROOM_BEFORE_WAKING = 1,
+	ROOM_OTHER_STACKS = 3,
+	ROOM_OTHER_FAULTS = 6,
+	ROOM_CALL_STACKS = 8,
+	ROOM_WANTED_STACKS = 11,
+	ROOM_WANTED_FAULTS = 14,
+	ROOM_CALLS = 15,
+	ROOM_ALL = 16,
+};
+
+/* Bytes of user stack to copy. A verb's frames are small; those of a create call are not. */
+enum { SHALLOW = 1024, DEEP = 4096 };
+
+static __always_inline bool has_room(enum room room)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < ring_bytes / 16 * room;
+}
+
+/* Copies up to a page of user memory. The part on either side of a page boundary may be absent. */
+static __always_inline void copy_user(u8 *to, u64 from, const u32 size)
+{
+	u64 first;
+
+	if (!bpf_probe_read_user(to, size, (void *)from))
+		return;
+	first = -from & ((1ULL << page_shift) - 1);
+	barrier_var(first);
+	if (first < size)
+		bpf_probe_read_user(to, first, (void *)from);
+}
+
+static __always_inline void copy_stack(struct stack *stack, const u32 depth)
+{
+	struct pt_regs *regs = user_regs();
+
+	stack->ip = regs->REG_IP;
+	stack->sp = regs->sp;
+	stack->fp = regs->REG_FP;
+	stack->lr = LINK_REGISTER(regs);
+	bpf_get_current_comm(stack->comm, sizeof(stack->comm));
+	copy_user((u8 *)(stack + 1), regs->sp, depth);
+}
+
+/* Reserves size bytes and extra more, if the ring has that room. */
+static __always_inline void *reserve(enum record_type type, const u32 size, const u32 extra, enum room room)
+{
+	struct head *head = has_room(room) ? bpf_ringbuf_reserve(&ring, size + extra, 0) : NULL;
+
+	if (head) {
+		head->type = type;
+		head->size = size;
+	}
+	return head;
+}
+
+static __always_inline void *reserve_with_stack(enum record_type type, const u32 size, const u32 depth,
+						enum room room)
+{
+	void *record = reserve(type, size, sizeof(struct stack) + depth, room);
+
+	if (record)
+		copy_stack(record + size, depth);
+	return record;
+}
+
+/*
+ * Opens a record that is not a fault, with depth bytes of stack if there is room for them. The
+ * result is NULL, and the loss is counted, if there is none for the record either.
+ */
+static __always_inline void *open_record(enum record_type type, const u32 size, const u32 depth, enum room room,
+					 u32 pid, u32 tid)
+{
+	struct head *head = depth ? reserve_with_stack(type, size, depth, ROOM_CALL_STACKS) : NULL;
+
+	if (!head)
+		head = reserve(type, size, 0, room);
+	if (!head) {
+		__sync_fetch_and_add(&shared.lost_records, 1);
+		return NULL;
+	}
+	head->pid = pid;
+	head->tid = tid;
+	head->time = bpf_ktime_get_ns();
+	return head;
+}
+
+/*
+ * Submits a record and wakes the reader if it sleeps. This is for records on which user space must
+ * act while the process lives.
+ */
+static __always_inline void send_now(void *record)
+{
+	bool waiting = shared.reader_waiting;
+
+	if (waiting)
+		shared.reader_waiting = false;
+	bpf_ringbuf_submit(record, waiting ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* A wakeup costs as much as a fault, so most records wait for the reader's next look. */
+static __always_inline void send(void *record)
+{
+	if (shared.reader_waiting && !has_room(ROOM_BEFORE_WAKING))
+		send_now(record);
+	else
+		bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+}
