@@ -23,8 +23,8 @@ func TestGuest(t *testing.T) {
 	if text := string(l.read("file")); text != "shared\n" {
 		t.Errorf("the host reads %q from the shared folder", text)
 	}
-	if links := l.run("ls /sys/class/net").Stdout; links != "lab\nlo\n" {
-		t.Errorf("the guest has network links beyond its dummy and loopback:\n%s", links)
+	if links := l.run("realpath /sys/class/net/* | sed /virtual/d").Stdout; links != "" {
+		t.Errorf("the guest has a network card:\n%s", links)
 	}
 
 	job := l.start(`read -r word; echo "$word $$"; exec sleep 1000`)

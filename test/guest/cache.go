@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -105,12 +106,45 @@ var checkout = sync.OnceValues(func() (string, error) {
 // version, such as "64.0", for use as LD_LIBRARY_PATH in an amd64 guest.
 func RDMACore(version string) (string, error) {
 	dir, err := cached("rdma-core-"+version, "fetching rdma-core "+version+" from conda-forge", func(dir string) error {
-		return run("", "micromamba", "create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge", "rdma-core="+version)
+		for _, installer := range []string{"micromamba", "mamba", "conda"} {
+			if _, err := lookPath(installer); err == nil {
+				return run("", installer, "create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge", "rdma-core="+version)
+			}
+		}
+		return fmt.Errorf("micromamba, mamba or conda is needed for that, and is %w", ErrUnavailable)
 	})
 	if err != nil {
 		return "", err
 	}
 	return filepath.Join(dir, "lib"), nil
+}
+
+// FillCache fetches and builds what the amd64 guests need, and goes on past a
+// part that it cannot get.
+func FillCache() error {
+	parts := []func() error{
+		func() error {
+			_, before := RDMACore("63.1")
+			_, after := RDMACore("64.0")
+			return cmp.Or(before, after)
+		},
+	}
+	for _, series := range []Series{Linux61, Linux612} {
+		parts = append(parts, func() error {
+			kernel, err := FetchKernel(series, AMD64)
+			if err == nil {
+				_, err = kernel.Standin()
+			}
+			return err
+		})
+	}
+	errs := make([]error, len(parts))
+	var group sync.WaitGroup
+	for i, part := range parts {
+		group.Go(func() { errs[i] = part() })
+	}
+	group.Wait()
+	return errors.Join(errs...)
 }
 
 // Quote makes one shell word of s.

@@ -28,12 +28,20 @@ var (
 	workloads = pflag.StringSliceP("workload", "w", nil, "programs of test/workloads to build and put on the PATH")
 	rdmaCore  = pflag.StringP("rdma-core", "r", "", "conda-forge's rdma-core version to put in LD_LIBRARY_PATH")
 	out       = pflag.StringP("out", "o", "", "folder that receives what the script writes to $OUT")
+	fetch     = pflag.Bool("fetch", false, "only fill the cache with what the tests need")
 	timeout   = pflag.DurationP("timeout", "t", 10*time.Minute, "time that the script may take")
 )
 
 func main() {
 	pflag.SetInterspersed(false)
 	pflag.Parse()
+	if *fetch {
+		if err := guest.FillCache(); err != nil {
+			fmt.Fprintln(os.Stderr, "vm:", err)
+			os.Exit(1)
+		}
+		return
+	}
 	if pflag.NArg() == 0 {
 		fmt.Fprintf(os.Stderr, "usage: vm [flags] 'SHELL SCRIPT'\n%s", pflag.CommandLine.FlagUsages())
 		os.Exit(2)
