@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"qtrace/probes"
+)
+
+func attachCommand() command {
+	return command{
+		name:    "attach",
+		usage:   "(-p PID | --name NAME | --cgroup PATH | --all) [flags]",
+		summary: "Trace running processes and their descendants",
+		description: `Traces running processes and their descendants, present and future, until they
+end, the time is up, or Ctrl-C. Queues that exist already are found. The
+processes are never stopped or written to.
+
+--name, --cgroup and --all keep finding new processes. A line that starts with
+"tracing" goes to standard error once the probes are live.`,
+		example: `sudo qtrace attach -p 812 --duration 10s
+sudo qtrace attach --cgroup /system.slice/store.service --record store.qt`,
+		setUp: func(flags *pflag.FlagSet) action {
+			var target targetFlags
+			var live liveFlags
+			var probe probeFlags
+			target.declare(flags)
+			duration := flags.Duration("duration", 0, "stop after this `TIME`, such as 10s or 5m")
+			live.declare(flags)
+			probe.declare(flags)
+			return func(args []string) error {
+				switch {
+				case target.empty():
+					return usageErrorf("say what to trace with -p PID, --name, --cgroup or --all")
+				case flags.Changed("duration") && *duration <= 0:
+					return usageErrorf("--duration must be above 0, not %s", *duration)
+				case len(args) > 0:
+					return noArguments(args)
+				}
+				return attach(&live, probe.Options, target.Target, *duration)
+			}
+		},
+	}
+}
+
+func attach(flags *liveFlags, options probes.Options, target probes.Target, duration time.Duration) error {
+	r, err := newReporter(flags, os.Stdout)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	ctx, stop := interruptible()
+	defer stop()
+	r.closedPipe = stop
+
+	session, err := probes.Attach(r.connect(options), target)
+	if err != nil {
+		return err
+	}
+	what, until := fmt.Sprintf("%d processes", len(session.Processes())), "until Ctrl-C"
+	if pids := session.Processes(); len(pids) == 1 {
+		what = fmt.Sprintf("process %d", pids[0])
+	}
+	if duration > 0 {
+		until = "for " + duration.String()
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, duration)
+		defer cancel()
+	}
+	fmt.Fprintln(os.Stderr, "tracing", what, until)
+	if err := session.Stream(ctx, r.add); err != nil {
+		return err
+	}
+	return r.finish()
+}

@@ -1,0 +1,62 @@
+package probes
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"qtrace/trace"
+)
+
+// Options say how to trace. The zero value is the cheapest way.
+type Options struct {
+	// Latency times each fault, which doubles its cost. Without it a fault on a
+	// page that was already there has no known cause.
+	Latency bool
+	// Hooks forces one mechanism for the hooks other than those on faults.
+	Hooks trace.Mechanism
+	// BTF is a directory with the BTF of modules that were built without it.
+	BTF string
+	// RingBytes is the size of the kernel's buffer for events: a power of two,
+	// and at least a page. 0 means [DefaultRingBytes].
+	RingBytes int
+	// Delay is how long an event may wait in that buffer. 0 means a quarter of a second.
+	Delay time.Duration
+	// Tick, if not nil, is called by [Session.Stream] between events, about once
+	// in each Delay, whether or not there are any.
+	Tick func()
+	// Version goes into [trace.Start].
+	Version string
+}
+
+// DefaultRingBytes is the size of the ring unless [Options] give another.
+const DefaultRingBytes = 16 << 20
+
+// Command is a program for [Run] to start.
+type Command struct {
+	// Args holds the program, which is looked up in PATH, and its arguments.
+	Args []string
+	// Env is the environment; nil means the caller's.
+	Env []string
+	// Each of these that is nil is the caller's own.
+	Stdin, Stdout, Stderr *os.File
+	// Credential, if not nil, is the user to run as.
+	Credential *syscall.Credential
+}
+
+// Target selects processes for [Attach]. Descendants, present and future, are
+// traced with them.
+//
+// With PIDs alone the session ends when those processes have. Name, Cgroup and
+// All keep finding new processes, so the session ends only with its context.
+// Where several of the three are set, a process must fit them all.
+type Target struct {
+	PIDs []int
+	// Name is a command's name, as in /proc/PID/comm.
+	Name string
+	// Cgroup is a group of cgroup v2, with those below it: a path as in
+	// /proc/PID/cgroup, or the same under /sys/fs/cgroup.
+	Cgroup string
+	// All selects the processes that use RDMA or announce buffers.
+	All bool
+}
