@@ -96,7 +96,6 @@ func (a *Allocator) check() error {
 
 // fill finds memory for b and makes it ready.
 func (a *Allocator) fill(b *Buffer, parts []Spec) (err error) {
-	kind := parts[0].Kind
 	resource := resourceOf(parts)
 	declined := false
 	if a.Custom != nil && resource != 0 {
@@ -119,13 +118,15 @@ func (a *Allocator) fill(b *Buffer, parts []Spec) (err error) {
 	case a.Extern != nil:
 		b.block, err = externBlock(a.Extern, size, align)
 	default:
-		b.block, err = a.take(request{size, align, resource, a.Populate || kind == WRID})
+		b.block, err = a.take(request{size, align, resource, a.populates(b)})
 	}
 	if err != nil {
 		return err
 	}
 	return a.prepare(b, parts)
 }
+
+func (a *Allocator) populates(b *Buffer) bool { return a.Populate || b.plan.find(WRID) != nil }
 
 // fillingBytes is the size from which clearing by hand could exhaust the
 // tracer's budget for faults on memory that has no name yet.
@@ -159,7 +160,7 @@ func (a *Allocator) prepare(b *Buffer, parts []Spec) (err error) {
 		clear(b.block.mem)
 	}
 	// Clearing has written every page, and a device maps its own.
-	if (a.Populate || b.plan.find(WRID) != nil) && !traits.dirty && b.backing != Contig {
+	if a.populates(b) && !traits.dirty && b.backing != Contig {
 		if err := populate(b.block.mem, b.block.prefaulted); err != nil {
 			return err
 		}

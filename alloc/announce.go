@@ -139,6 +139,13 @@ func (b *Buffer) announce(parts []Spec, to state) {
 	mark(b.slots)
 }
 
+func stateOf(slots []slot) state {
+	if slots == nil {
+		return free
+	}
+	return slots[0].state
+}
+
 func setState(slots []slot, to state) {
 	for i := range slots {
 		s := &slots[i]

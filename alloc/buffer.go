@@ -74,7 +74,7 @@ func (b *Buffer) release(cache bool) error {
 			return err
 		}
 	}
-	if b.slots != nil && b.slots[0].state != free {
+	if stateOf(b.slots) != free {
 		setState(b.slots, free)
 		mark(b.slots)
 	}
@@ -88,9 +88,10 @@ func (b *Buffer) release(cache bool) error {
 // unmap releases a mapping of its own. The munmap ends both the advice and the
 // announcement, so neither needs a call.
 func (b *Buffer) unmap() error {
+	was := stateOf(b.slots)
 	setState(b.slots, free)
 	if err := tracker.unmap(b.mem, b.held); err != nil {
-		setState(b.slots, ready)
+		setState(b.slots, was)
 		return err
 	}
 	b.forget()
