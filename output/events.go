@@ -44,6 +44,18 @@ func (w *EventWriter) Observe(event trace.Event, about analysis.Attribution) {
 	}
 }
 
+// Observer returns an [analysis.Options.Observer] that feeds all the writers, or nil for none.
+func Observer(writers ...*EventWriter) func(trace.Event, analysis.Attribution) {
+	if len(writers) == 0 {
+		return nil
+	}
+	return func(event trace.Event, about analysis.Attribution) {
+		for _, w := range writers {
+			w.Observe(event, about)
+		}
+	}
+}
+
 // Flush writes out the events so far.
 func (w *EventWriter) Flush() error {
 	if w.err == nil && len(w.pending) > 0 {

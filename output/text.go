@@ -82,11 +82,7 @@ func noteLines(notes []note, color bool) []string {
 			}
 			continue
 		}
-		label := n.Tone.Paint(n.Label, color) + layout.Pad("", gutter-len(n.Label))
-		for _, line := range layout.Wrap(n.Text, screenWidth-gutter) {
-			lines = append(lines, label+line)
-			label = layout.Pad("", gutter)
-		}
+		lines = append(lines, layout.Hang(n.Label, n.Tone, n.Text, gutter, screenWidth, color)...)
 	}
 	return lines
 }

@@ -1,16 +1,140 @@
 package main
 
 import (
-	"errors"
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
+
+	"qtrace/analysis"
+	"qtrace/internal/layout"
+	"qtrace/internal/saved"
+	"qtrace/output"
 )
 
 func reportCommand() command {
 	return command{
-		name: "report",
-		setUp: func(*pflag.FlagSet) action {
-			return func([]string) error { return errors.New("not implemented yet") }
+		name:    "report",
+		usage:   "[flags] FILE...",
+		summary: "Report on recordings, merged",
+		description: `Reports on recordings exactly as the live trace did, in any format, on any
+machine and without root. Several files are merged, and the ranks that stand out
+are named. A folder stands for its *.qt files, and - for standard input.
+
+A saved JSON report opens too, for the formats text, json, markdown and html.`,
+		example: `qtrace report app.qt --format html -o app.html
+qtrace report app.qt -p 812 --from 14:03:07 --to 14:03:09 --events
+qtrace report job.*.qt --fail-on datapath-fault`,
+		setUp: func(flags *pflag.FlagSet) action {
+			var shared reportFlags
+			var options saved.Options
+			shared.declare(flags)
+			flags.VarP(pidsValue(&shared.scope.PIDs), "pid", "p", "only the process `PID`; may be repeated")
+			flags.Var(nameValue(&options.From), "from", "only from this `TIME` on: since the start (1.5s) or of day (14:03:07)")
+			flags.Var(nameValue(&options.To), "to", "only up to this `TIME`")
+			return func(paths []string) error {
+				if len(paths) == 0 {
+					return usageErrorf("give a recording, made with --record FILE")
+				}
+				return replay(&shared, options, paths)
+			}
 		},
 	}
+}
+
+func replay(flags *reportFlags, options saved.Options, paths []string) error {
+	out, err := openBeside(&flags.outputFlags, paths)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	streams := flags.eventWriters(out, os.Stdout)
+	if flags.events {
+		options.Needs = "--events"
+	}
+	if !flags.format.Compares() {
+		options.Needs = "--format " + flags.format.String()
+	}
+	options.Scope = flags.scope
+	options.Scope.Observer = output.Observer(streams...)
+
+	report, err := saved.Load(paths, options)
+	if err != nil {
+		return err
+	}
+	if err := checkScope(report); err != nil {
+		return err
+	}
+	for _, stream := range streams {
+		err = cmp.Or(err, unlessClosedPipe(stream.Close()))
+	}
+	if !flags.format.NeedsEvents() {
+		err = cmp.Or(err, unlessClosedPipe(output.WriteReport(out, flags.format, report, outputOptions(out))))
+	}
+	return cmp.Or(finishOutput(out, err), outcomeError(flags.gate.Check(report)))
+}
+
+// eventWriters returns a writer for each stream of events that the flags ask for.
+// The lines of --events go to standard, unless they would spoil a report there.
+func (f *reportFlags) eventWriters(out *outputFile, standard *os.File) []*output.EventWriter {
+	var writers []*output.EventWriter
+	if f.format.NeedsEvents() {
+		writers = append(writers, output.NewEventWriter(out, f.format))
+	}
+	if f.events {
+		if out.file == standard && f.format != output.Text {
+			standard = os.Stderr
+		}
+		writers = append(writers, output.NewEventWriter(standard, output.Text))
+	}
+	return writers
+}
+
+// openBeside opens the output of a command that reads files, which it must not replace.
+func openBeside(flags *outputFlags, inputs []string) (*outputFile, error) {
+	out, err := flags.open(os.Stdout)
+	if err != nil {
+		return nil, err
+	}
+	info, _ := out.file.Stat() // nil is the same as no file
+	isOutput := func(path string) bool {
+		input, err := os.Stat(path)
+		return err == nil && input.Mode().IsRegular() && os.SameFile(input, info)
+	}
+	inputs = saved.Files(inputs)
+	switch at := slices.IndexFunc(inputs, isOutput); {
+	case at >= 0:
+		err = usageErrorf("%s is both read and written; give -o another file", inputs[at])
+	case flags.format == output.Pprof && isTerminal(out):
+		err = usageErrorf("a profile is binary; give -o FILE")
+	default:
+		return out, nil
+	}
+	return nil, cmp.Or(err, out.Close())
+}
+
+// finishOutput closes out after a write that returned err.
+func finishOutput(out *outputFile, err error) error {
+	if err == nil {
+		_, err = out.Write(nil) // an empty result still replaces the file
+	}
+	if err = cmp.Or(unlessClosedPipe(err), out.Close()); err != nil {
+		return fmt.Errorf("write the report: %w", err)
+	}
+	return nil
+}
+
+// checkScope refuses a filter that leaves nothing, since that would read as "no faults".
+func checkScope(report *analysis.Report) error {
+	switch scope := report.Scope; {
+	case len(report.Ranks) == 0 && (scope.From > report.Duration || scope.To == time.Nanosecond):
+		return fmt.Errorf("the recording began at %s and lasted %s; --from and --to leave none of it",
+			report.Start.Format("2006-01-02 15:04:05.000 -0700"), layout.Duration(report.Duration))
+	case len(scope.PIDs) > 0 && len(report.Processes) == 0:
+		return fmt.Errorf("no recorded process has the id %d; --format json without -p lists them", scope.PIDs[0])
+	}
+	return nil
 }

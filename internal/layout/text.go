@@ -109,6 +109,18 @@ func Wrap(text string, width int) []string {
 	}
 }
 
+// Hang wraps text beside a label, which is given gutter columns if the width allows.
+func Hang(label string, tone Tone, text string, gutter, width int, color bool) []string {
+	gutter = min(gutter, width/2)
+	label = Clip(label, gutter-1)
+	margin := tone.Paint(label, color) + Pad("", gutter-Width(label))
+	lines := Wrap(text, width-gutter)
+	for i := range lines {
+		lines[i], margin = margin+lines[i], Pad("", gutter)
+	}
+	return lines
+}
+
 // Tone is what a piece of text means to its reader.
 type Tone uint8
 

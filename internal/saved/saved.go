@@ -1,0 +1,191 @@
+// Package saved reads what qtrace saved, recordings and JSON reports, into one report.
+package saved
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"qtrace/analysis"
+	"qtrace/internal/layout"
+)
+
+// Options say what to make of the files.
+type Options struct {
+	// Scope applies to each recording. With an Observer they are read one after
+	// another, the earliest first.
+	Scope    analysis.Options
+	From, To Moment
+	// Needs, unless empty, names what the caller wants that only a recording has.
+	Needs string
+}
+
+// Load merges the files. A folder stands for its *.qt files, and "-" for standard input.
+func Load(paths []string, options Options) (_ *analysis.Report, err error) {
+	paths = Files(paths)
+	workers := runtime.GOMAXPROCS(0)
+	if options.Scope.Observer != nil {
+		workers = 1
+		if paths, err = byStart(paths); err != nil {
+			return nil, err
+		}
+	}
+	var merger analysis.Merger
+	var repeats repeats
+	for path, result := range loadAll(paths, options, workers) {
+		if result.err != nil {
+			return nil, result.err
+		}
+		repeats.add(path, result.report)
+		merger.Add(result.report)
+	}
+	report := merger.Report()
+	report.Warnings = append(report.Warnings, repeats.warnings()...)
+	return report, nil
+}
+
+// Files replaces each folder among paths with the *.qt files in it, if it has any.
+func Files(paths []string) []string {
+	var files []string
+	for _, path := range paths {
+		before := len(files)
+		if info, err := os.Stat(path); err == nil && info.IsDir() && path != "-" {
+			entries, _ := os.ReadDir(path) // opening the folder as a file gives the same error
+			for _, entry := range entries {
+				// Archives made on macOS have a hidden ._ file beside each.
+				if name := entry.Name(); filepath.Ext(name) == ".qt" && !strings.HasPrefix(name, ".") {
+					files = append(files, filepath.Join(path, name))
+				}
+			}
+		}
+		if len(files) == before {
+			files = append(files, path)
+		}
+	}
+	return files
+}
+
+// byStart also finds a bad file before any event of another has been written.
+func byStart(paths []string) ([]string, error) {
+	starts := map[string]time.Time{}
+	for _, path := range paths {
+		if info, err := os.Stat(path); path == "-" || err == nil && !info.Mode().IsRegular() {
+			continue // a pipe can be read only once
+		}
+		f, err := open(path)
+		if err != nil {
+			return nil, err
+		}
+		if f.start != nil {
+			starts[path] = f.start.Wall
+		}
+		if err := f.Close(); err != nil {
+			return nil, named(path, err)
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(paths), func(a, b string) int { return starts[a].Compare(starts[b]) }), nil
+}
+
+type result struct {
+	report *analysis.Report
+	err    error
+}
+
+// loadAll yields in the order of paths, and reads no more than workers files ahead.
+func loadAll(paths []string, options Options, workers int) func(func(string, result) bool) {
+	return func(yield func(string, result) bool) {
+		var pending []chan result
+		for i, path := range paths {
+			for len(pending) < workers && i+len(pending) < len(paths) {
+				next, done := paths[i+len(pending)], make(chan result, 1)
+				pending = append(pending, done)
+				go func() {
+					report, err := load(next, options)
+					done <- result{report, err}
+				}()
+			}
+			if !yield(path, <-pending[0]) {
+				return
+			}
+			pending = pending[1:]
+		}
+	}
+}
+
+func load(path string, options Options) (*analysis.Report, error) {
+	f, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	report, err := f.narrowed(options)
+	if err != nil {
+		return nil, named(path, err)
+	}
+	return report, nil
+}
+
+func (f *file) narrowed(options Options) (_ *analysis.Report, err error) {
+	scope := options.Scope
+	if f.report == nil {
+		if scope.From, scope.To, err = window(options.From, options.To, f.start.Wall); err != nil {
+			return nil, err
+		}
+		return f.replay(scope)
+	}
+	for _, need := range []struct {
+		what   string
+		wanted bool
+	}{
+		{options.Needs, options.Needs != ""},
+		{"--kind", len(scope.Kinds) > 0},
+		{"--verb", len(scope.Verbs) > 0},
+		{"--pid", len(scope.PIDs) > 0},
+		{"--from", options.From.since != nil},
+		{"--to", options.To.since != nil},
+	} {
+		if need.wanted {
+			return nil, fmt.Errorf("%s needs the events, which a JSON report lacks; use a recording, made with --record FILE", need.what)
+		}
+	}
+	return f.report, nil
+}
+
+// repeats finds the files that hold one trace, as a glob over copies gives them.
+type repeats struct {
+	first   map[identity]string
+	example string
+	count   int
+}
+
+type identity struct {
+	host  string
+	rank  int
+	start int64
+}
+
+func (r *repeats) add(path string, report *analysis.Report) {
+	if r.first == nil {
+		r.first = map[identity]string{}
+	}
+	id := identity{report.Host.Name, report.Rank, report.Start.UnixNano()}
+	if first, seen := r.first[id]; !seen {
+		r.first[id] = path
+	} else if r.count++; r.count == 1 {
+		r.example = displayName(path) + " holds the same trace as " + displayName(first)
+	}
+}
+
+func (r *repeats) warnings() []string {
+	switch r.count {
+	case 0:
+		return nil
+	case 1:
+		return []string{r.example + ", and both are counted"}
+	}
+	return []string{r.example + "; " + layout.Count(r.count) + " files are such repeats, and all are counted"}
+}
