@@ -1,16 +1,78 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
 
 	"github.com/spf13/pflag"
+
+	"qtrace/internal/layout"
+	"qtrace/internal/metrics"
+	"qtrace/trace"
 )
+
+const loopback = "127.0.0.1"
 
 func serveCommand() command {
 	return command{
-		name: "serve",
-		setUp: func(*pflag.FlagSet) action {
-			return func([]string) error { return errors.New("not implemented yet") }
+		name:    "serve",
+		usage:   "[--listen ADDRESS] [-p PID | --name NAME | --cgroup PATH] [flags]",
+		summary: "Export Prometheus metrics",
+		description: `Traces without end and serves Prometheus metrics at /metrics: faults by device,
+kind, verb and cause, findings by rule, a histogram of stalls, and its own
+losses. With no selection it follows every process that uses RDMA, as they come
+and go.
+
+It listens on loopback unless --listen names another address. It has no TLS and
+asks for no password.`,
+		example: `sudo qtrace serve
+sudo qtrace serve --cgroup /system.slice/store.service --listen :9747`,
+		setUp: func(flags *pflag.FlagSet) action {
+			var watch watchFlags
+			address := flags.String("listen", loopback+":9747", "the `ADDRESS` to listen on; :9747 is every interface")
+			watch.declare(flags)
+			return func(args []string) error {
+				if err := watch.check(flags, args); err != nil {
+					return err
+				}
+				return serve(&watch, *address)
+			}
 		},
 	}
+}
+
+func serve(watch *watchFlags, address string) error {
+	if _, err := strconv.Atoi(address); err == nil {
+		address = net.JoinHostPort(loopback, address)
+	}
+	if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
+		return usageErrorf("--listen: %q is not HOST:PORT, :PORT or PORT", address)
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+	exporter := metrics.New(watch.scope)
+	add := func(event trace.Event) {
+		// The metrics count these, and only the log can say what they were.
+		if notice, ok := event.(*trace.Notice); ok && (notice.Incomplete || notice.Warning) {
+			fmt.Fprintln(os.Stderr, "qtrace:", layout.Printable(notice.Text))
+		}
+		exporter.Add(event)
+	}
+	return watch.run(add, func(ctx context.Context) error {
+		server := exporter.Server()
+		defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters
+		fmt.Fprintf(os.Stderr, "tracing, and serving http://%s/metrics\n", listener.Addr())
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
 }

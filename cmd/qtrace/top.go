@@ -1,16 +1,96 @@
 package main
 
 import (
-	"errors"
+	"cmp"
+	"context"
+	"os"
+	"time"
 
 	"github.com/spf13/pflag"
+
+	"qtrace/analysis"
+	"qtrace/internal/top"
+	"qtrace/probes"
+	"qtrace/trace"
 )
 
 func topCommand() command {
 	return command{
-		name: "top",
-		setUp: func(*pflag.FlagSet) action {
-			return func([]string) error { return errors.New("not implemented yet") }
+		name:    "top",
+		usage:   "[-p PID | --name NAME | --cgroup PATH] [flags]",
+		summary: "Watch processes and their queues, live",
+		description: `Shows processes and their queues with fault rates, stall time, pinned memory and
+findings. With no selection it follows every process that uses RDMA.
+
+The arrow keys select a process, Enter opens its buffers and findings, Esc goes
+back, s sorts by the next column, r reverses, and q quits. To a file or a pipe it
+writes a table for each interval.`,
+		example: `sudo qtrace top
+sudo qtrace top -p 812 --sort stall --interval 5s --duration 1m > top.log`,
+		setUp: func(flags *pflag.FlagSet) action {
+			var watch watchFlags
+			var options top.Options
+			watch.declare(flags)
+			flags.DurationVar(&options.Interval, "interval", time.Second, "the `TIME` between updates")
+			flags.Var(nameValue(&options.Order), "sort", "sort by this `COLUMN`: rate, datapath, stall, faults, pinned, findings or name")
+			return func(args []string) error {
+				if options.Interval < 10*time.Millisecond {
+					return usageErrorf("--interval must be at least 10ms, not %s", options.Interval)
+				}
+				if err := watch.check(flags, args); err != nil {
+					return err
+				}
+				options.Color = outputOptions(os.Stdout).Color
+				watch.probe.Delay = min(options.Interval, time.Second) / 4
+				view := top.New(watch.scope)
+				return watch.run(view.Add, func(ctx context.Context) error { return view.Show(ctx, os.Stdin, os.Stdout, options) })
+			}
 		},
 	}
+}
+
+// watchFlags are those of the commands that show a trace while it runs.
+type watchFlags struct {
+	target   targetFlags
+	scope    analysis.Options
+	probe    probeFlags
+	duration time.Duration
+}
+
+func (f *watchFlags) declare(flags *pflag.FlagSet) {
+	f.target.declare(flags)
+	flags.DurationVar(&f.duration, "duration", 0, "stop after this `TIME`, such as 10s or 5m")
+	declareScope(flags, &f.scope)
+	f.probe.declare(flags)
+}
+
+func (f *watchFlags) check(flags *pflag.FlagSet, args []string) error {
+	if flags.Changed("duration") && f.duration <= 0 {
+		return usageErrorf("--duration must be above 0, not %s", f.duration)
+	}
+	f.target.All = f.target.All || f.target.empty()
+	return noArguments(args)
+}
+
+// run traces while show runs. Whichever ends first ends the other.
+func (f *watchFlags) run(add func(trace.Event), show func(context.Context) error) error {
+	tracing, stop := interruptible()
+	defer stop()
+	session, err := probes.Attach(f.probe.Options, f.target.Target)
+	if err != nil {
+		return err
+	}
+	if f.duration > 0 {
+		defer time.AfterFunc(f.duration, stop).Stop()
+	}
+	// The display outlasts the trace, so that its last figures are whole.
+	showing, traced := context.WithCancel(context.Background())
+	failure := make(chan error, 1)
+	go func() {
+		defer traced()
+		failure <- session.Stream(tracing, add)
+	}()
+	err = show(showing)
+	stop()
+	return cmp.Or(<-failure, err)
 }

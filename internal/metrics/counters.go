@@ -1,0 +1,50 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"qtrace/analysis"
+)
+
+const lostFault = "fault"
+
+// stallBuckets reach from a first touch, through a huge page, to a read from swap.
+var stallBuckets = []float64{1e-6, 2.5e-6, 5e-6, 1e-5, 2.5e-5, 1e-4, 2.5e-4, 1e-3, 1e-2, 0.1}
+
+// counters are the metrics that outlive the processes that fed them.
+type counters struct {
+	faults, kernelFaults     *prometheus.CounterVec
+	stall                    *prometheus.HistogramVec
+	findings                 *prometheus.CounterVec
+	madvise, madviseFailures *prometheus.CounterVec
+	lost                     *prometheus.CounterVec
+	blindSpots               prometheus.Counter
+	registered               []prometheus.Collector
+}
+
+func newCounters() counters {
+	var c counters
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		vector := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+		c.registered = append(c.registered, vector)
+		return vector
+	}
+	c.faults = counter("qtrace_faults_total", "Page faults on the CPU in traced processes.", "device", "kind", "phase", "verb", "cause")
+	c.kernelFaults = counter("qtrace_kernel_faults_total", "Faults that the kernel took by itself to populate or pin memory.", "phase")
+	c.findings = counter("qtrace_findings_total", "Times that a rule fired; for datapath-fault, the faults.", "rule", "severity")
+	c.madvise = counter("qtrace_madvise_calls_total", "Calls of madvise and process_madvise.", "advice")
+	c.madviseFailures = counter("qtrace_madvise_failures_total", "Calls of madvise and process_madvise that failed.", "advice")
+	c.lost = counter("qtrace_lost_events_total", "Events that happened and that qtrace did not get.", "type")
+	c.blindSpots = counter("qtrace_blind_spots_total", "Devices and processes that qtrace could not see into; its log names each.").WithLabelValues()
+	c.stall = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "qtrace_stall_seconds", Help: "Time that a thread spent in a page fault.", Buckets: stallBuckets,
+	}, []string{"device", "kind", "phase"})
+	c.registered = append(c.registered, c.stall)
+
+	// increase() misses a series' first value, and one lap of faults may be all
+	// that there ever is. So what the alerts read starts at zero.
+	c.findings.WithLabelValues(analysis.RuleDatapathFault, analysis.SeverityWarning.String())
+	c.lost.WithLabelValues(lostFault)
+	c.lost.WithLabelValues(other)
+	return c
+}

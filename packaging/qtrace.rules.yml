@@ -1,0 +1,78 @@
+# Prometheus alert rules for `qtrace serve`. Name this file under rule_files.
+# They expect the scrape job to be called qtrace.
+groups:
+  - name: qtrace
+    rules:
+      - alert: QtraceDatapathFaults
+        expr: sum without (severity) (increase(qtrace_findings_total{rule="datapath-fault"}[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: RDMA queues on {{ $labels.instance }} take page faults in the data path
+          description: >-
+            About {{ $value | printf "%.0f" }} faults in 10 minutes. On the host, `qtrace top` names the
+            process and the queue, and `qtrace explain datapath-fault` gives the fix.
+
+      # The second half makes the series start at zero, so that increase() sees the first fault.
+      - record: instance:qtrace_slow_faults:total
+        expr: >-
+          sum by (job, instance) (
+            qtrace_stall_seconds_count{phase="datapath", kind!~"mr|devx|uar"}
+            - ignoring (le) qtrace_stall_seconds_bucket{le="0.001"}
+          )
+          or 0 * max by (job, instance) (qtrace_info)
+
+      - alert: QtraceSlowFaults
+        expr: increase(instance:qtrace_slow_faults:total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A page fault stalled the RDMA data path on {{ $labels.instance }} for over a millisecond
+          description: >-
+            About {{ $value | printf "%.0f" }} such faults in 10 minutes. Look for swap, memory pressure
+            and the compaction of huge pages; the cause label of qtrace_faults_total says which.
+
+      - alert: QtraceMemoryError
+        expr: increase(qtrace_findings_total{severity="error"}[10m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.rule }} on {{ $labels.instance }}"
+          description: >-
+            A process crashed, may send stale data, or could not pin memory.
+            `qtrace explain {{ $labels.rule }}` gives the mechanism and the fix.
+
+      - alert: QtraceMemoryWarning
+        expr: >-
+          increase(qtrace_findings_total{severity="warning", rule!="datapath-fault"}[10m]) > 0
+          or qtrace_live_findings{severity="warning", rule=~"dontfork-leak|vma-pressure"} > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.rule }} on {{ $labels.instance }}"
+          description: On the host, `qtrace top` names the process, and `qtrace explain {{ $labels.rule }}` gives the fix.
+
+      - alert: QtraceLosingEvents
+        expr: sum without (type) (increase(qtrace_lost_events_total[10m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: qtrace on {{ $labels.instance }} loses events, so its counts are too low
+          description: Give `qtrace serve` a larger --ring-size, or fewer processes to trace.
+
+      - alert: QtraceBlindSpot
+        expr: qtrace_blind_spots_total > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: qtrace on {{ $labels.instance }} could not see into a device or a process
+          description: No faults there proves nothing. `journalctl -u qtrace` says what was missed, and `qtrace doctor` why.
+
+      - alert: QtraceDown
+        expr: up{job="qtrace"} == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: qtrace on {{ $labels.instance }} does not answer
+          description: Nothing watches this host's RDMA queues. See `systemctl status qtrace`.
