@@ -86,6 +86,15 @@ func (img *Image) cfiRule(f fde, address uint64) rule {
 	case m.row.register == m.fp:
 		r.base = baseFP
 	}
+	if r.base == baseSP && r.fp.place == atFP {
+		// GCC leaves this rule standing after the epilogue has restored the register.
+		r.fp = slot{place: inRegister}
+	}
+	if r.ra.place == inFrame && r.ra.offset >= 0 && r.ra.offset < 64 && r.fp.place == inRegister {
+		// The frame must take in the return address. glibc's lazy resolver for
+		// arm64 leaves out the two words that the PLT pushed.
+		offset, r.ra.offset = offset+int64(r.ra.offset)+8, -8
+	}
 	r.offset = int32(offset)
 	if int64(r.offset) != offset || r.ra.place == inRegister && (!img.arm64 || f.cie.returnRegister != arm64LR) {
 		return rule{}

@@ -9,8 +9,9 @@ import (
 
 const (
 	maxRecordBytes = 256 << 10
-	// maxScannedRecords bounds the index built for a file that brings none.
+	// These bound the index that is built for a file that brings none, and the reading for it.
 	maxScannedRecords = 1 << 20
+	maxScanFetched    = 256 << 20
 )
 
 // Pointer encodings (DW_EH_PE_*): a format in the low four bits, a base above.
@@ -107,7 +108,8 @@ func (img *Image) loadFrames() *frameIndex {
 func (img *Image) scanFrames() *frameIndex {
 	var entries [][2]uint64
 	s, _ := img.section(".eh_frame")
-	for at, n := uint64(0), 0; at < s.Size && n < maxScannedRecords; n++ {
+	budget := img.file.fetched + maxScanFetched
+	for at, n := uint64(0), 0; at < s.Size && n < maxScannedRecords && img.file.fetched < budget; n++ {
 		length := img.file.uint(s.Off+at, 4)
 		if length == 0 {
 			break

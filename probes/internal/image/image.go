@@ -50,6 +50,8 @@ type Image struct {
 	symbols  func() []symbol
 	goTable  func() *goTable
 
+	// recent stands before rules, since a map look-up is most of the cost of a frame.
+	recent    [1 << recentLog2]recentRule
 	rules     map[uint64]rule
 	functions map[uint64]function
 }

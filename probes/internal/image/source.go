@@ -16,7 +16,9 @@ const (
 type source struct {
 	reader io.ReaderAt
 	size   uint64
-	blocks [cachedBlocks]struct {
+	// fetched counts the bytes asked of the reader, for work that has a budget.
+	fetched uint64
+	blocks  [cachedBlocks]struct {
 		index uint64
 		data  []byte
 	}
@@ -36,6 +38,7 @@ func (s *source) read(p []byte, offset uint64) bool {
 			}
 			n, _ := s.reader.ReadAt(block.data[:blockBytes], int64(index*blockBytes))
 			block.index, block.data = index, block.data[:n]
+			s.fetched += blockBytes
 		}
 		if skip >= uint64(len(block.data)) {
 			return false

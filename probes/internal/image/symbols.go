@@ -19,6 +19,8 @@ const (
 	maxFunctions = 1 << 20
 	// maxAliases bounds the search among symbols that share or overlap an address.
 	maxAliases = 16
+	// Names are cut to 1 KiB.
+	maxShownLog2 = 10
 )
 
 // symbol is a function symbol. Its name stays in the file until it is wanted.
@@ -59,7 +61,7 @@ func (img *Image) findFunction(offset uint64) function {
 		if address-start > offset {
 			return function{}
 		}
-		return function{printable(name), offset - (address - start), true}
+		return function{printable(name[:min(len(name), 1<<maxShownLog2)]), offset - (address - start), true}
 	}
 	frame, framed := img.findFDE(address)
 	if !framed {
@@ -140,8 +142,7 @@ func demangled(name string) (result string) {
 			result = name
 		}
 	}()
-	const maxLengthLog2 = 10
-	return demangle.Filter(name, demangle.NoParams, demangle.MaxLength(maxLengthLog2))
+	return demangle.Filter(name, demangle.NoParams, demangle.MaxLength(maxShownLog2))
 }
 
 // printable keeps a name from sending escape sequences to a terminal.

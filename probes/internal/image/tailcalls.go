@@ -66,22 +66,34 @@ func (img *Image) entersAt(f fde, target uint64) bool {
 // amd64Jumps yields the targets of what may be jumps, counted from the start of the code.
 func amd64Jumps(code []byte) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
-		for i, op := range code {
-			var target int64
-			switch {
-			case (op == 0xe9 || op&0xf0 == 0x80 && i > 0 && code[i-1] == 0x0f) && i+5 <= len(code):
-				target = int64(i+5) + int64(int32(binary.LittleEndian.Uint32(code[i+1:])))
-			case op == 0xeb && i+2 == len(code):
-				// Two bytes match by chance too often to trust them anywhere but at the end.
-				target = int64(i+2) + int64(int8(code[i+1]))
-			default:
-				continue
-			}
-			if !yield(target) {
+		local := func(i int) bool {
+			target, ok := amd64Jump(code, i)
+			return ok && uint64(target) < uint64(len(code))
+		}
+		for i := 0; i < len(code); i++ {
+			// Of two readings that overlap, the one that stays in the function is no accident.
+			switch target, ok := amd64Jump(code, i); {
+			case !ok:
+			case local(i):
+				i += 4
+			case local(i+1) || local(i+2):
+			case !yield(target):
 				return
 			}
 		}
 	}
+}
+
+// amd64Jump reads code[i] as the last opcode byte of a jump.
+func amd64Jump(code []byte, i int) (target int64, ok bool) {
+	switch {
+	case i+5 <= len(code) && (code[i] == 0xe9 || code[i]&0xf0 == 0x80 && i > 0 && code[i-1] == 0x0f):
+		return int64(i+5) + int64(int32(binary.LittleEndian.Uint32(code[i+1:]))), true
+	case i+2 == len(code) && code[i] == 0xeb:
+		// Two bytes match by chance too often to trust them anywhere but at the end.
+		return int64(i+2) + int64(int8(code[i+1])), true
+	}
+	return 0, false
 }
 
 // arm64Jumps yields the targets of the jumps, counted from the start of the code.

@@ -82,7 +82,7 @@ func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) []uint64
 	pcs = append(pcs, regs.IP)
 	img, offset := locate(regs.IP)
 	for depth := range maxFrames - 1 {
-		r := chainRule
+		r := &chainRule
 		if img != nil {
 			r, arm64 = img.rule(offset), img.arm64
 		}
@@ -174,7 +174,26 @@ func (img *Image) followsCall(offset uint64) bool {
 	return code[len(code)-5] == 0xe8
 }
 
-func (img *Image) rule(offset uint64) rule {
+// recentRule is an entry of a direct-mapped cache. The zero entry is right:
+// offset 0 is the ELF header, where any walk ends.
+type recentRule struct {
+	offset uint64
+	rule   rule
+}
+
+const recentLog2 = 9
+
+// rule returns the rule at an offset, valid until the next call.
+func (img *Image) rule(offset uint64) *rule {
+	const golden = 0x9e3779b97f4a7c15
+	entry := &img.recent[offset*golden>>(64-recentLog2)]
+	if entry.offset != offset {
+		*entry = recentRule{offset, img.knownRule(offset)}
+	}
+	return &entry.rule
+}
+
+func (img *Image) knownRule(offset uint64) rule {
 	r, ok := img.rules[offset]
 	if !ok {
 		if len(img.rules) == maxCached {
@@ -225,11 +244,12 @@ func (img *Image) plt(address uint64) (section, bool) {
 // is as the caller left it, except on the way to the lazy resolver, which
 // passes through the header of .plt.
 func (img *Image) pltRule(plt section, offset uint64) rule {
-	header := uint64(16)
+	// The header starts by pushing: push GOT+8, or stp x16, x30. A static program has none.
+	header, push := uint64(16), "\xff\x35"
 	if img.arm64 {
-		header = 32
+		header, push = 32, "\xf0\x7b\xbf\xa9"
 	}
-	if plt.name == ".plt" && offset-plt.Off < header {
+	if offset-plt.Off < header && bytes.Contains(img.file.bytes(plt.Off, 8), []byte(push)) {
 		return rule{}
 	}
 	if img.arm64 {
