@@ -1,0 +1,151 @@
+# For `promtool test rules`: each alert fires on its cause alone, and ends after it.
+rule_files: [../../packaging/qtrace.rules.yml]
+tests:
+  - name: one lap of faults
+    interval: 1m
+    input_series:
+      - series: qtrace_findings_total{job="qtrace", instance="a", rule="datapath-fault", severity="warning"}
+        values: 0 0 0 128x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="QtraceDatapathFaults"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+
+  - name: a slow fault in a series that is new
+    interval: 1m
+    input_series:
+      - series: qtrace_info{job="qtrace", instance="a"}
+        values: 1x20
+      - series: qtrace_stall_seconds_count{job="qtrace", instance="a", kind="sq", phase="datapath"}
+        values: _x3 128x17
+      - series: qtrace_stall_seconds_bucket{job="qtrace", instance="a", kind="sq", phase="datapath", le="0.001"}
+        values: _x3 127x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="QtraceSlowFaults"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+
+  - name: quick faults
+    interval: 1m
+    input_series:
+      - series: qtrace_info{job="qtrace", instance="a"}
+        values: 1x20
+      - series: qtrace_stall_seconds_count{job="qtrace", instance="a", kind="sq", phase="datapath"}
+        values: _x3 128x17
+      - series: qtrace_stall_seconds_bucket{job="qtrace", instance="a", kind="sq", phase="datapath", le="0.001"}
+        values: _x3 128x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+
+  - name: a slow fault on the application's own data
+    interval: 1m
+    input_series:
+      - series: qtrace_info{job="qtrace", instance="a"}
+        values: 1x20
+      - series: qtrace_stall_seconds_count{job="qtrace", instance="a", kind="mr", phase="datapath"}
+        values: _x3 128x17
+      - series: qtrace_stall_seconds_bucket{job="qtrace", instance="a", kind="mr", phase="datapath", le="0.001"}
+        values: _x3 127x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+
+  - name: a crashed child
+    interval: 1m
+    input_series:
+      - series: qtrace_findings_total{job="qtrace", instance="a", rule="child-crash", severity="error"}
+        values: 0 0 0 1x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="QtraceMemoryError"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+
+  - name: a spill
+    interval: 1m
+    input_series:
+      - series: qtrace_findings_total{job="qtrace", instance="a", rule="dontfork-spill", severity="warning"}
+        values: 0 0 0 1x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="QtraceMemoryWarning"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+
+  - name: a leak in a process that runs on
+    interval: 1m
+    input_series:
+      - series: qtrace_live_findings{job="qtrace", instance="a", rule="dontfork-leak", severity="warning"}
+        values: 1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: [{labels: '{alertname="QtraceMemoryWarning"}', value: 1}]
+
+  - name: a note
+    interval: 1m
+    input_series:
+      - series: qtrace_findings_total{job="qtrace", instance="a", rule="cold-buffer", severity="note"}
+        values: 0 0 0 1x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+
+  - name: lost events
+    interval: 1m
+    input_series:
+      - series: qtrace_lost_events_total{job="qtrace", instance="a", type="fault"}
+        values: 0 0 0 9x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="QtraceLosingEvents"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+
+  - name: an unknown driver
+    interval: 1m
+    input_series:
+      - series: qtrace_blind_spots_total{job="qtrace", instance="a"}
+        values: 0 0 0 1x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: [{labels: '{alertname="QtraceBlindSpot"}', value: 1}]
+
+  - name: no answer
+    interval: 1m
+    input_series:
+      - series: up{job="qtrace", instance="a"}
+        values: 1 1 0x18
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: [{labels: '{alertname="QtraceDown"}', value: 1}]
