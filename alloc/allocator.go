@@ -126,11 +126,13 @@ func (a *Allocator) fill(b *Buffer, parts []Spec) (err error) {
 	return a.prepare(b, parts)
 }
 
-func (a *Allocator) populates(b *Buffer) bool { return a.Populate || b.plan.find(WRID) != nil }
+func (a *Allocator) populates(b *Buffer) bool {
+	return a.Populate || b.backing != Adopted && b.plan.find(WRID) != nil
+}
 
-// fillingBytes is the size from which clearing by hand could exhaust the
+// fillingBytes is the size from which clearing by hand would eat into the
 // tracer's budget for faults on memory that has no name yet.
-const fillingBytes = 16 << 20
+const fillingBytes = 1 << 20
 
 // prepare protects, clears, populates and announces b's block, or undoes it all.
 func (a *Allocator) prepare(b *Buffer, parts []Spec) (err error) {
@@ -140,7 +142,7 @@ func (a *Allocator) prepare(b *Buffer, parts []Spec) (err error) {
 		}
 	}()
 	if b.backing != Custom && a.Fork.applies() {
-		pages := spanOf(b.block.mem).round(b.block.pageSize())
+		pages := spanOf(b.mem).round(b.pageSize())
 		if err := tracker.hold(pages); err != nil {
 			return err
 		}
@@ -154,14 +156,14 @@ func (a *Allocator) prepare(b *Buffer, parts []Spec) (err error) {
 
 	traits := &backings[b.backing]
 	if traits.dirty {
-		if len(b.block.mem) >= fillingBytes {
+		if len(b.mem) >= fillingBytes {
 			b.announce(parts, filling)
 		}
-		clear(b.block.mem)
+		clear(b.mem)
 	}
 	// Clearing has written every page, and a device maps its own.
 	if a.populates(b) && !traits.dirty && b.backing != Contig {
-		if err := populate(b.block.mem, b.block.prefaulted); err != nil {
+		if err := populate(b.mem, b.prefaulted); err != nil {
 			return err
 		}
 	}

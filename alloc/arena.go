@@ -138,7 +138,7 @@ func (a *arena) remove(s *segment, offset, size int) {
 	}
 }
 
-func (s *segment) giveBack(mem []byte, cache bool) {
+func (s *segment) giveBack(mem []byte, cache bool) error {
 	a := s.arena
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -149,7 +149,7 @@ func (s *segment) giveBack(mem []byte, cache bool) {
 	size := before + len(mem) + after
 	a.insert(s, offset-before, size)
 	if size < len(s.mem) {
-		return
+		return nil
 	}
 	if cache && size <= a.idleLimit {
 		s, a.idle = a.idle, s
@@ -158,4 +158,5 @@ func (s *segment) giveBack(mem []byte, cache bool) {
 	if s != nil && tracker.unmap(s.mem, span{}) == nil {
 		a.remove(s, 0, len(s.mem))
 	}
+	return nil
 }

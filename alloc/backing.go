@@ -72,9 +72,9 @@ type block struct {
 }
 
 // An origin takes back the blocks that it gave out. With cache false it keeps
-// no mapping for later.
+// no mapping for later. Only a doorbell page can fail, and then changes nothing.
 type origin interface {
-	giveBack(mem []byte, cache bool)
+	giveBack(mem []byte, cache bool) error
 }
 
 // pageSize is the unit in which the block can be advised.

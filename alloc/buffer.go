@@ -79,7 +79,9 @@ func (b *Buffer) release(cache bool) error {
 		mark(b.slots)
 	}
 	if b.origin != nil {
-		b.origin.giveBack(b.mem, cache)
+		if err := b.origin.giveBack(b.mem, cache); err != nil {
+			return err
+		}
 	}
 	b.forget()
 	return nil

@@ -72,16 +72,21 @@ func newDoorbellPage(a *Allocator) (_ *Buffer, err error) {
 	return b, a.prepare(b, parts)
 }
 
-func (p *doorbellPage) giveBack(record []byte, _ bool) {
+func (p *doorbellPage) giveBack(record []byte, _ bool) error {
 	d := p.pages
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if p.count == 1 {
+		if err := p.buffer.Free(); err != nil {
+			return err
+		}
+		d.open = slices.DeleteFunc(d.open, func(other *doorbellPage) bool { return other == p })
+		return nil
+	}
 	if p.count == len(p.used) {
 		d.open = append(d.open, p)
 	}
 	p.used[(address(record)-address(p.buffer.mem))/recordStride] = false
-	// A page that cannot be freed now stays open for the next record.
-	if p.count--; p.count == 0 && p.buffer.Free() == nil {
-		d.open = slices.DeleteFunc(d.open, func(other *doorbellPage) bool { return other == p })
-	}
+	p.count--
+	return nil
 }

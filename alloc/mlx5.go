@@ -79,7 +79,10 @@ type ExternAllocator interface {
 // A loan hands a block back to the caller's allocator.
 type loan func()
 
-func (l loan) giveBack([]byte, bool) { l() }
+func (l loan) giveBack([]byte, bool) error {
+	l()
+	return nil
+}
 
 func customBlock(c CustomAllocator, resource Resource, p *plan, parts []Spec) (block, error) {
 	align := p.align

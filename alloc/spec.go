@@ -18,7 +18,7 @@ const (
 	SGE                       // extended scatter-gather area
 	Index                     // an SRQ's index queue
 	Doorbell                  // doorbell records; small ones share pages
-	WRID                      // work request IDs; always populated, since no pin does it
+	WRID                      // work request IDs; Alloc always populates them, since no pin does
 	UAR                       // device registers
 	MR                        // memory region
 	DevX                      // DEVX memory

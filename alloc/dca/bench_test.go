@@ -14,7 +14,7 @@ func BenchmarkPost(b *testing.B) {
 		qps  int
 	}{{"attached", 0}, {"no-table", NoTable}} {
 		b.Run(path.name, func(b *testing.B) {
-			q := newQP(b, newPool(b, Config{QPs: path.qps}), PageBytes)
+			q := newQP(b, newPool(b, Config{Capacity: path.qps}), PageBytes)
 			b.ReportAllocs()
 			for b.Loop() {
 				if err := q.Post(func(*Ring) {}); err != nil {

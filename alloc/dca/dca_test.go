@@ -261,7 +261,7 @@ func TestBadInput(t *testing.T) {
 	}{
 		{Config{Unit: -1}, alloc.ErrSize},
 		{Config{Max: 1 << 62}, alloc.ErrSize},
-		{Config{QPs: -2}, alloc.ErrSize},
+		{Config{Capacity: -2}, alloc.ErrSize},
 		{Config{Min: 1 << 24, Max: 1 << 20}, alloc.ErrConfig},
 		{Config{Min: 1 << 48}, alloc.ErrNoMemory},
 	} {
@@ -300,7 +300,7 @@ func TestBadInput(t *testing.T) {
 func TestNoPageHasTwoOwners(t *testing.T) {
 	const pages = 3
 	for _, qps := range []int{0, NoTable} {
-		p := newPool(t, Config{QPs: qps, Unit: 1})
+		p := newPool(t, Config{Capacity: qps, Unit: 1})
 		var wg sync.WaitGroup
 		for id := range byte(8) {
 			q := newQP(t, p, pages*PageBytes)
@@ -333,7 +333,7 @@ func TestNoPageHasTwoOwners(t *testing.T) {
 }
 
 const (
-	sharedQPs   = 4
+	posters     = 4
 	revocations = 300
 )
 
@@ -375,7 +375,7 @@ func worker() error {
 		os.Exit(1)
 	}()
 	for done := 0; done < revocations; {
-		for i := range sharedQPs {
+		for i := range posters {
 			if table.Revoke(i, func() bool {
 				if !tallies[i].enter(2) {
 					err = errors.New("revoked during a post")
@@ -409,7 +409,7 @@ func TestTableSharedBetweenProcesses(t *testing.T) {
 
 	stop := make(chan struct{})
 	var wg sync.WaitGroup
-	for range sharedQPs {
+	for range posters {
 		q := newQP(t, p, PageBytes)
 		c := &tallies[q.Index()]
 		var fresh uint64
@@ -441,7 +441,7 @@ func TestTableSharedBetweenProcesses(t *testing.T) {
 	close(stop)
 	wg.Wait()
 	must(t, err)
-	for i, c := range tallies[:sharedQPs] {
+	for i, c := range tallies[:posters] {
 		if c.entries != c.posts+c.revocations {
 			t.Errorf("QP %d lost an update: %+v", i, c)
 		}

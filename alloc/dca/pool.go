@@ -30,13 +30,13 @@ var (
 	ErrLocked = errors.New("QP stayed locked")
 )
 
-// NoTable as Config.QPs does without a status table.
+// NoTable as Config.Capacity does without a status table.
 const NoTable = -1
 
 // The bounds on a Config keep sizes from overflowing. QP numbers have 24 bits.
 const (
-	maxBytes = 1 << 48
-	maxQPs   = 1 << 24
+	maxBytes    = 1 << 48
+	maxCapacity = 1 << 24
 )
 
 // Config sets up a pool. The zero value is usable.
@@ -51,9 +51,9 @@ type Config struct {
 	Min int
 	// Max is the most bytes to hold, rounded up to Unit. Zero means no limit.
 	Max int
-	// QPs is how many QPs the status table must hold; zero means a page's worth.
+	// Capacity is how many QPs the status table must hold; zero means a page's worth.
 	// Any beyond its end work too, but take the slow path at every post.
-	QPs int
+	Capacity int
 }
 
 // Stats is a pool's state at one moment.
@@ -99,8 +99,8 @@ func (c *Config) settle() error {
 	if min(c.Unit, c.Min, c.Max) < 0 || max(c.Unit, c.Min, c.Max) > maxBytes {
 		return fmt.Errorf("%w: Unit, Min and Max must be between 0 and 2^48", alloc.ErrSize)
 	}
-	if c.QPs < NoTable || c.QPs > maxQPs {
-		return fmt.Errorf("%w: QPs is %d, want NoTable or 0 to %d", alloc.ErrSize, c.QPs, maxQPs)
+	if c.Capacity < NoTable || c.Capacity > maxCapacity {
+		return fmt.Errorf("%w: Capacity is %d, want NoTable or 0 to %d", alloc.ErrSize, c.Capacity, maxCapacity)
 	}
 	page := os.Getpagesize()
 	c.Allocator = cmp.Or(c.Allocator, &alloc.Allocator{Populate: true})
@@ -113,8 +113,8 @@ func (c *Config) settle() error {
 }
 
 func (p *Pool) open() (err error) {
-	if p.config.QPs != NoTable {
-		if p.file, err = createTable(max(p.config.QPs, 1)); err != nil {
+	if p.config.Capacity != NoTable {
+		if p.file, err = createTable(max(p.config.Capacity, 1)); err != nil {
 			return fmt.Errorf("create status table: %w", err)
 		}
 		if p.table, err = mapTable(p.file, p.config.Allocator.Quiet); err != nil {
