@@ -10,9 +10,12 @@ import (
 // ContextOffset is where the ibv_context lies in the bytes given to [ContextFunctions].
 const ContextOffset = 512
 
-// mutexBytes is the size of glibc's pthread_mutex_t, which the structs of
-// verbs.h embed. Nothing else in them differs between the architectures.
-var mutexBytes = map[string]int{"amd64": 40, "arm64": 48}[runtime.GOARCH]
+// These are the sizes of glibc's pthread_mutex_t, which the structs of verbs.h
+// embed. Nothing else in them differs between the architectures.
+var (
+	mutexSizes = map[string]int{"amd64": 40, "arm64": 48}
+	mutexBytes = mutexSizes[runtime.GOARCH]
+)
 
 // The layouts of verbs.h are ABI: they only ever grow at the end.
 var (

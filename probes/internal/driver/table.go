@@ -42,6 +42,8 @@ type Table struct {
 	Ranges [][2]uint8
 
 	identify, describe describer
+	// absent are the optional fields that this kernel lacks. A misspelt one shows only here.
+	absent []string
 }
 
 // Describe interprets the values of the table's paths. Missing ones count as 0.
@@ -234,6 +236,8 @@ func (s scope) find(alternatives ...string) (resolved, bool) {
 	}
 	if !s.lenient {
 		s.fail(first)
+	} else if len(alternatives) > 0 {
+		s.table.absent = append(s.table.absent, alternatives[0])
 	}
 	return resolved{}, false
 }

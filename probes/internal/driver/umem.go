@@ -93,7 +93,7 @@ func (r record) add(v values, o *Object) {
 func (o *Object) addDoorbell(page, offset, bytes uint64) {
 	ring := Ring{Kind: trace.KindDoorbell, Address: page + offset, Bytes: bytes, Backing: Pinned}
 	// An object's records are added one after the other, and may come to the same page.
-	if page != 0 && (len(o.Rings) == 0 || o.Rings[len(o.Rings)-1] != ring) {
+	if isAddress(page) && (len(o.Rings) == 0 || o.Rings[len(o.Rings)-1] != ring) {
 		o.Rings = append(o.Rings, ring)
 	}
 }
