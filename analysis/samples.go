@@ -1,0 +1,53 @@
+package analysis
+
+import "qtrace/trace"
+
+type sampleKey struct {
+	stack *trace.Stack
+	kind  trace.Kind
+	verb  trace.Verb
+	cause trace.Cause
+	phase Phase
+}
+
+// samples counts faults by stack and labels, in order of appearance.
+type samples struct {
+	list    []Sample
+	at      map[sampleKey]int
+	lastKey sampleKey // a run of faults mostly has one key
+	last    int
+}
+
+// sample returns the entry for key, which is valid until the next call.
+func (a *Analyzer) sample(key sampleKey) *Sample {
+	s := &a.samples
+	if key == s.lastKey && s.at != nil {
+		return &s.list[s.last]
+	}
+	s.lastKey = key
+	at, ok := s.at[key]
+	if !ok && len(s.list) >= maxSamples && key.stack != nil {
+		a.session.warnings.add(sampleLimit)
+		key.stack = nil
+		at, ok = s.at[key]
+	}
+	if !ok {
+		if s.at == nil {
+			s.at = map[sampleKey]int{}
+		}
+		at, s.at[key] = len(s.list), len(s.list)
+		s.list = append(s.list, Sample{Stack: key.stack, Kind: key.kind, Verb: key.verb, Cause: key.cause, Phase: key.phase})
+	}
+	s.last = at
+	return &s.list[at]
+}
+
+func (s *samples) describe() []Sample {
+	described := make([]Sample, 0, len(s.list))
+	for _, sample := range s.list {
+		if sample.Faults > 0 {
+			described = append(described, sample)
+		}
+	}
+	return described
+}
