@@ -1,0 +1,138 @@
+package verify
+
+import (
+	"slices"
+
+	"qtrace/alloc"
+	"qtrace/alloc/dca"
+	"qtrace/analysis"
+	"qtrace/trace"
+)
+
+type scenario struct {
+	name, summary string
+	variants      []variant // a fault comes before its fix
+}
+
+type variant struct {
+	name    string
+	run     func(*stage) error
+	meaning string // of its claims, if they hold
+	claims  []claim
+}
+
+// What becomes of each page of the rings.
+var (
+	faultsWhenPosted  = []claim{populateFaults(none), setupFaults(none), datapathFaults(onePerPage), found(analysis.RuleDatapathFault)}
+	faultsWhenCleared = []claim{populateFaults(none), setupFaults(onePerPage), datapathFaults(none), noFindings}
+	faultsWhenMapped  = []claim{populateFaults(onePerPage), setupFaults(none), datapathFaults(none), noFindings}
+)
+
+func and(claims []claim, more ...claim) []claim { return slices.Concat(claims, more) }
+
+var scenarios = []scenario{
+	{"lazy", "rings from a plain mmap, as hns had them before rdma-core 64", []variant{{
+		"lazy", postTo(&alloc.Allocator{}),
+		"one fault per page, each in the middle of a post", faultsWhenPosted,
+	}}},
+	{"populate", "the same rings with MAP_POPULATE, as hns has them now", []variant{{
+		"populate", postTo(&alloc.Allocator{Populate: true}),
+		"no fault in any post: mmap took them all in advance", faultsWhenMapped,
+	}}},
+	{"heap", "heap blocks, cleared by hand and DONTFORK, as in mlx5 and early mthca", []variant{{
+		"heap", postTo(&alloc.Allocator{Backing: alloc.Heap, Fork: alloc.DontFork}),
+		"clearing takes the faults, and each DONTFORK is undone by a DOFORK",
+		and(faultsWhenCleared, keptBytes(wholePages), dontForkCalls(onePerQueue), doForkCalls(onePerQueue)),
+	}}},
+	{"mmap", "a DONTFORK mapping for each queue, never cleared, as for erdma's CQ", []variant{{
+		"mmap", postTo(&alloc.Allocator{Fork: alloc.DontFork}),
+		"nothing to clear or undo; with no device to pin them, pages fault when first used",
+		and(faultsWhenPosted, keptBytes(wholePages), dontForkCalls(onePerQueue), doForkCalls(none)),
+	}}},
+	{"fork", "a child reads a populated ring, and then its parent posts", []variant{{
+		"inherit", forkThenPost(alloc.Inherit),
+		"the child sees the ring, and the fork makes each page fault again in the parent",
+		[]claim{childSeesData, populateFaults(onePerPage), datapathFaults(onePerPage), found(analysis.RuleDatapathFault)},
+	}, {
+		"dontfork", forkThenPost(alloc.DontFork),
+		"the parent never faults, and a child that touches the ring dies",
+		[]claim{childDies, populateFaults(onePerPage), datapathFaults(none), found(analysis.RuleChildCrash)},
+	}}},
+	{"spill", "a child reads the heap data next to a DONTFORK CQ, before and after erdma's fix", []variant{{
+		"heap block", spill(true), spillMeaning(),
+		[]claim{childDies, keptBytes(wholePages), found(analysis.RuleDontForkSpill), found(analysis.RuleChildCrash)},
+	}, {
+		"own mapping", spill(false),
+		"the advice covers the CQ's own pages and no others",
+		[]claim{childSeesData, keptBytes(wholePages), noFindings},
+	}}},
+	{"wrid", "the arrays of work request IDs that go with hns's populated rings", []variant{{
+		"calloc", wrid(true),
+		"no ring faults, but each page of the arrays does",
+		[]claim{faultsOn(trace.KindWRID, onePerPage), datapathFaults(onePerPage), found(analysis.RuleDatapathFault)},
+	}, {
+		"touched", wrid(false),
+		"no fault in any post: alloc always populates a wrid array",
+		[]claim{named(trace.KindWRID), datapathFaults(none), noFindings},
+	}}},
+	{"custom", "rings from the application's own allocator, as through an mlx5 parent domain", []variant{{
+		"cold", custom(false, false),
+		"custom memory is neither cleared nor advised, so fresh pages fault in a post",
+		and(faultsWhenPosted, dontForkCalls(none), returnedBlocks(onePerQueue)),
+	}, {
+		"populated", custom(true, false),
+		"Populate faults it in without writing to it",
+		and(faultsWhenMapped, dontForkCalls(none), returnedBlocks(onePerQueue)),
+	}, {
+		"declined", custom(false, true),
+		"the heap steps in, and its blocks never reach the custom free",
+		and(faultsWhenCleared, dontForkCalls(onePerQueue), returnedBlocks(none)),
+	}}},
+	{"huge", "rings in reserved huge pages, as with MLX_QP_ALLOC_TYPE=HUGE", []variant{{
+		"base pages", postTo(&alloc.Allocator{Backing: alloc.Heap}),
+		"clearing takes one fault per page", faultsWhenCleared,
+	}, {
+		"huge pages", postTo(&alloc.Allocator{Backing: alloc.Huge, Fork: alloc.DontFork}),
+		"clearing takes one fault per huge page, and the advice covers whole ones",
+		and(faultsWhenCleared, onHugePages, keptBytes(wholePages)),
+	}}},
+	{"dca", "a QP that borrows pages from a pool while it has work, as with hns's DCA", []variant{{
+		"lazy pool", pooled(false, 0),
+		"the pool grows inside a post and faults there, and empties when the QP is idle",
+		[]claim{faultsOn(trace.KindDCAPool, onePerPage), named(trace.KindDCAStatus), slowPosts(exactly(1)), idlePoolBytes(none)},
+	}, {
+		"no table", pooled(true, dca.NoTable),
+		"every post asks the pool, which with a driver is a system call",
+		and(faultsWhenMapped, slowPosts(onePerPost)),
+	}, {
+		"warm pool", pooled(true, 0),
+		"no fault, and only the first post asks the pool",
+		[]claim{datapathFaults(none), named(trace.KindDCAPool), named(trace.KindDCAStatus), slowPosts(exactly(1)), idlePoolBytes(wholePages), noFindings},
+	}}},
+}
+
+func spillMeaning() string {
+	if spillAlign() == 4096 {
+		return "erdma's 4 KiB alignment is less than a page here, so the advice takes the neighbour too"
+	}
+	return "the advice takes the neighbour too (1 KiB alignment stands in for 4 KiB on larger pages)"
+}
+
+// Names returns the names of the scenarios, in the order in which they run.
+func Names() (names []string) {
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+func findVariant(j job) *variant {
+	for _, s := range scenarios {
+		for i, v := range s.variants {
+			if (job{s.name, v.name}) == j {
+				return &s.variants[i]
+			}
+		}
+	}
+	return nil
+}
