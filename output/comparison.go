@@ -117,11 +117,12 @@ func costs(c *analysis.Comparison) []note {
 }
 
 func difference[T uint64 | time.Duration](before, after T, format func(T) string) string {
+	level := func(value T) string { return cmp.Or(when(value == 0, "0"), format(value)) }
 	change := "no change"
 	if after > before {
 		change = format(after-before) + " more"
 	} else if after < before {
 		change = format(before-after) + " less"
 	}
-	return change + " (" + arrow(format(before), format(after)).Text + ")"
+	return change + " (" + arrow(level(before), level(after)).Text + ")"
 }

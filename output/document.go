@@ -56,6 +56,8 @@ type limits struct {
 	messages int // findings that share a rule and a fix
 	fixes    int // of one rule
 	items    int // of any other list
+	// foldFaulted lets queues that faulted share the row of the kinds past the limit.
+	foldFaulted bool
 }
 
 // roomy is for a page that scrolls.

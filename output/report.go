@@ -24,6 +24,9 @@ func reportDocument(r *analysis.Report, limit limits) document {
 		d.Footer = append(d.Footer, note{"faults", layout.Quiet, faultTotals(r)})
 	}
 	d.add(findingSection(r.Findings, limit))
+	if r.Mode != trace.ModeList {
+		d.add(residencySection(r, limit))
+	}
 	if text := forkProtection(r); text != "" {
 		d.Footer = append(d.Footer, note{"fork", layout.Quiet, text})
 	}

@@ -24,6 +24,7 @@ var screenLimits = []limits{
 	{members: 1, kinds: 4, stalls: 3, advice: 3, messages: 1, fixes: 2, items: 2},
 	{members: 1, kinds: 3, stalls: 2, advice: 2, messages: 1, fixes: 1, items: 1},
 	{members: 0, kinds: 2, stalls: 1, advice: 2, messages: 1, fixes: 1, items: 1},
+	{members: 0, kinds: 3, stalls: 1, advice: 2, messages: 1, fixes: 1, items: 1, foldFaulted: true},
 }
 
 func writeTextReport(w io.Writer, r *analysis.Report, options Options) error {
@@ -53,8 +54,7 @@ func writeLines(w io.Writer, lines []string) error {
 }
 
 func (d document) lines(color bool) []string {
-	lines := noteLines([]note{{Tone: d.Tone, Text: d.Verdict}}, color)
-	lines = append(lines, noteLines(d.Alerts, color)...)
+	lines := noteLines(append(headline(d.Verdict, d.Tone), d.Alerts...), color)
 	for _, s := range d.Sections {
 		lines = append(lines, "")
 		if s.ShowTitle {
@@ -68,6 +68,21 @@ func (d document) lines(color bool) []string {
 	return append(append(lines, ""), noteLines(d.Footer, color)...)
 }
 
+// headline breaks a long verdict between its clauses.
+func headline(verdict string, tone layout.Tone) []note {
+	lines := []note{{Tone: tone}}
+	for _, clause := range strings.SplitAfter(verdict, "; ") {
+		if last := lines[len(lines)-1].Text; last != "" && layout.Width(strings.TrimSpace(last+clause)) > screenWidth {
+			lines = append(lines, note{Tone: tone})
+		}
+		lines[len(lines)-1].Text += clause
+	}
+	for i := range lines {
+		lines[i].Text = strings.TrimSpace(lines[i].Text)
+	}
+	return lines
+}
+
 // noteLines hangs each note's text beside its label.
 func noteLines(notes []note, color bool) []string {
 	gutter := 0
@@ -75,14 +90,15 @@ func noteLines(notes []note, color bool) []string {
 		gutter = max(gutter, len(n.Label)+2)
 	}
 	var lines []string
-	for _, n := range notes {
+	for i, n := range notes {
 		if n.Label == "" {
 			for _, line := range layout.Wrap(n.Text, screenWidth) {
 				lines = append(lines, n.Tone.Paint(line, color))
 			}
 			continue
 		}
-		lines = append(lines, layout.Hang(n.Label, n.Tone, n.Text, gutter, screenWidth, color)...)
+		repeated := i > 0 && n.Tone == layout.Quiet && n.Label == notes[i-1].Label
+		lines = append(lines, layout.Hang(when(!repeated, n.Label), n.Tone, n.Text, gutter, screenWidth, color)...)
 	}
 	return lines
 }

@@ -34,10 +34,10 @@ func verdict(r *analysis.Report) (string, layout.Tone) {
 	return joinKnown("; ",
 		when(!r.Complete, "INCOMPLETE trace"),
 		when(errors != "", "error: "+errors),
-		when(len(r.Crashes) > 0, layout.Plural(len(r.Crashes), "crash")),
+		when(len(r.Crashes) > 0 && !strings.Contains(errors, analysis.RuleChildCrash), layout.Plural(len(r.Crashes), "crash")),
 		when(warnings != "", "warning: "+warnings),
-		news,
 		outlierNews(r),
+		news,
 	), tone
 }
 
@@ -54,13 +54,19 @@ func rulesOf(r *analysis.Report, severity analysis.Severity) string {
 
 func faultNews(r *analysis.Report) (string, layout.Tone) {
 	var queues, faulted, datapath, setup uint64
+	var where string
 	for i := range r.Buffers {
 		if b := &r.Buffers[i]; b.Kind.IsQueue() {
 			queues += max(1, b.Folded)
 			datapath += b.Faults.Datapath
 			setup += b.Faults.Setup
-			faulted += min(1, b.Faults.Datapath)
+			if b.Faults.Datapath > 0 {
+				faulted, where = faulted+1, bufferName(b)
+			}
 		}
+	}
+	if faulted > 1 {
+		where = layout.Plural(faulted, "queue buffer")
 	}
 	elsewhere := max(r.DatapathFaults(), datapath) - datapath
 	span := " in " + layout.Duration(r.Duration)
@@ -71,10 +77,9 @@ func faultNews(r *analysis.Report) (string, layout.Tone) {
 	switch {
 	case datapath > 0 && elsewhere > 0:
 		return fmt.Sprintf("%s in the data path, %s of them on %s%s", layout.Plural(datapath+elsewhere, "fault"),
-			layout.Count(datapath), layout.Plural(faulted, "queue buffer"), span), layout.Warning
+			layout.Count(datapath), where, span), layout.Warning
 	case datapath > 0:
-		return fmt.Sprintf("%s in the data path, on %s%s", layout.Plural(datapath, "fault"),
-			layout.Plural(faulted, "queue buffer"), span), layout.Warning
+		return fmt.Sprintf("%s in the data path, on %s%s", layout.Plural(datapath, "fault"), where, span), layout.Warning
 	case elsewhere > 0:
 		return layout.Plural(elsewhere, "fault") + " inside verbs, on memory other than queues" + span, layout.Warning
 	case len(r.Buffers) == 0:
