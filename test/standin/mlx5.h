@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+#ifndef STANDIN_MLX5_H
+#define STANDIN_MLX5_H
+
+#include "standin.h"
+
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)
+typedef struct uverbs_attr_bundle standin_dmabuf_arg;
+#define standin_dmabuf_udata(arg) (&(arg)->driver_udata)
+#else
+typedef struct ib_udata standin_dmabuf_arg;
+#define standin_dmabuf_udata(arg) (arg)
+#endif
+
+struct ib_mr *mlx5_ib_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova, int access, struct ib_udata *udata);
+struct ib_mr *mlx5_ib_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 len, u64 iova, int fd, int access,
+					 standin_dmabuf_arg *arg);
+struct ib_mr *mlx5_ib_rereg_user_mr(struct ib_mr *mr, int flags, u64 addr, u64 len, u64 iova, int access,
+				    struct ib_pd *pd, struct ib_udata *udata);
+struct ib_dm *mlx5_ib_alloc_dm(struct ib_device *device, struct ib_ucontext *context, struct ib_dm_alloc_attr *attr,
+			       struct uverbs_attr_bundle *attrs);
+int mlx5_ib_dealloc_dm(struct ib_dm *dm, struct uverbs_attr_bundle *attrs);
+struct ib_mr *mlx5_ib_reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm, struct ib_dm_mr_attr *attr,
+				struct uverbs_attr_bundle *attrs);
+
+extern const struct uapi_definition mlx5_ib_memory_methods[];
+
+#endif

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* The registrations of mlx5: pinned, on demand, of a dma-buf, of the adapter's memory, and DEVX umems. */
+#include "mlx5.h"
+
+#include <rdma/ib_umem_odp.h>
+#include <rdma/mlx5_user_ioctl_cmds.h>
+#include <rdma/uverbs_std_types.h>
+
+#define UVERBS_MODULE_NAME standin
+#include <rdma/uverbs_named_ioctl.h>
+
+struct mlx5_ib_mr {
+	struct ib_mr ibmr;
+	struct ib_umem *umem;
+	struct ib_umem standin_dmabuf;
+};
+
+struct devx_umem {
+	struct standin_devx standin;
+	struct ib_umem *umem;
+};
+
+/* No page is ever handed to a device, so there is none to take back. */
+static bool invalidate(struct mmu_interval_notifier *notifier, const struct mmu_notifier_range *range, unsigned long sequence)
+{
+	mmu_interval_set_seq(notifier, sequence);
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops on_demand_ops = { .invalidate = invalidate };
+
+struct ib_mr *mlx5_ib_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova, int access, struct ib_udata *udata)
+{
+	struct mlx5_ib_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
+	struct standin_job job;
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	if (!(access & IB_ACCESS_ON_DEMAND))
+		return standin_register(&mr->ibmr, &mr->umem, addr, len, access, udata);
+
+	job = standin_begin(STANDIN_MR, mr, udata, NULL, 0);
+	BUILD_BUG_ON(offsetof(struct ib_umem_odp, umem));
+	mr->umem = standin_keep(&job, "mr", (struct ib_umem *)ib_umem_odp_get(pd->device, addr, len, access, &on_demand_ops));
+	return standin_end_mr(&job);
+}
+
+/*
+ * Attaching to a dma-buf takes a DMA device, so the descriptor is ignored and the umem is filled
+ * in as ib_umem_dmabuf_get() would: its address is an offset, and it belongs to no process.
+ */
+struct ib_mr *mlx5_ib_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 len, u64 iova, int fd, int access,
+					 standin_dmabuf_arg *arg)
+{
+	struct mlx5_ib_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
+	struct standin_job job;
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	job = standin_begin(STANDIN_MR, mr, standin_dmabuf_udata(arg), NULL, 0);
+	mr->standin_dmabuf = (struct ib_umem){
+		.ibdev = pd->device, .address = offset, .length = len, .writable = ib_access_writable(access), .is_dmabuf = 1,
+	};
+	mr->umem = &mr->standin_dmabuf;
+	standin_label(&job, "mr", offset, len);
+	return standin_end_mr(&job);
+}
+
+/* Unlike hns it makes a new MR, which the core then puts in the old one's place. */
+struct ib_mr *mlx5_ib_rereg_user_mr(struct ib_mr *mr, int flags, u64 addr, u64 len, u64 iova, int access,
+				    struct ib_pd *pd, struct ib_udata *udata)
+{
+	return flags & IB_MR_REREG_TRANS ? mlx5_ib_reg_user_mr(pd, addr, len, iova, access, udata) : NULL;
+}
+
+struct ib_dm *mlx5_ib_alloc_dm(struct ib_device *device, struct ib_ucontext *context, struct ib_dm_alloc_attr *attr,
+			       struct uverbs_attr_bundle *attrs)
+{
+	u64 offset = 0;
+	u16 page = 0;
+
+	if (uverbs_copy_to(attrs, MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, &offset, sizeof(offset)) ||
+	    uverbs_copy_to(attrs, MLX5_IB_ATTR_ALLOC_DM_RESP_PAGE_INDEX, &page, sizeof(page)))
+		return ERR_PTR(-EFAULT);
+	return kzalloc(sizeof(struct ib_dm), GFP_KERNEL) ?: ERR_PTR(-ENOMEM);
+}
+
+int mlx5_ib_dealloc_dm(struct ib_dm *dm, struct uverbs_attr_bundle *attrs)
+{
+	kfree(dm);
+	return 0;
+}
+
+/* Such an MR has no umem. */
+struct ib_mr *mlx5_ib_reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm, struct ib_dm_mr_attr *attr,
+				struct uverbs_attr_bundle *attrs)
+{
+	struct mlx5_ib_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
+	struct standin_job job;
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	job = standin_begin(STANDIN_MR, mr, &attrs->driver_udata, NULL, 0);
+	return standin_end_mr(&job);
+}
+
+static int UVERBS_HANDLER(MLX5_IB_METHOD_DEVX_UMEM_REG)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_uobject *uobject = uverbs_attr_get_uobject(attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE);
+	struct standin_job job;
+	struct devx_umem *devx;
+	u64 addr, len;
+	u32 access;
+
+	if (uverbs_copy_from(&addr, attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_ADDR) ||
+	    uverbs_copy_from(&len, attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_LEN) ||
+	    uverbs_get_flags32(&access, attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, IB_ACCESS_SUPPORTED))
+		return -EINVAL;
+	devx = kzalloc(sizeof(*devx), GFP_KERNEL);
+	if (!devx)
+		return -ENOMEM;
+	job = standin_begin(STANDIN_DEVX, devx, &attrs->driver_udata, NULL, 0);
+	devx->standin.handle = uobject->id;
+	devx->umem = standin_pin(&job, "devx", addr, len, access);
+	if (standin_end(&job, NULL, 0)) {
+		kfree(devx);
+		return job.err;
+	}
+	uobject->object = devx;
+	uverbs_finalize_uobj_create(attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE);
+	return uverbs_copy_to(attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, &job.id, sizeof(job.id));
+}
+
+static int devx_umem_cleanup(struct ib_uobject *uobject, enum rdma_remove_reason why, struct uverbs_attr_bundle *attrs)
+{
+	standin_release(uobject->object);
+	kfree(uobject->object);
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(MLX5_IB_METHOD_DEVX_UMEM_REG,
+	UVERBS_ATTR_IDR(MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE, MLX5_IB_OBJECT_DEVX_UMEM, UVERBS_ACCESS_NEW, UA_MANDATORY),
+	UVERBS_ATTR_PTR_IN(MLX5_IB_ATTR_DEVX_UMEM_REG_ADDR, UVERBS_ATTR_TYPE(u64), UA_MANDATORY),
+	UVERBS_ATTR_PTR_IN(MLX5_IB_ATTR_DEVX_UMEM_REG_LEN, UVERBS_ATTR_TYPE(u64), UA_MANDATORY),
+	UVERBS_ATTR_FLAGS_IN(MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, enum ib_access_flags),
+	UVERBS_ATTR_PTR_IN(MLX5_IB_ATTR_DEVX_UMEM_REG_PGSZ_BITMAP, UVERBS_ATTR_TYPE(u64), UA_OPTIONAL),
+	UVERBS_ATTR_PTR_OUT(MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, UVERBS_ATTR_TYPE(u32), UA_MANDATORY));
+
+DECLARE_UVERBS_NAMED_METHOD_DESTROY(MLX5_IB_METHOD_DEVX_UMEM_DEREG,
+	UVERBS_ATTR_IDR(MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE, MLX5_IB_OBJECT_DEVX_UMEM, UVERBS_ACCESS_DESTROY, UA_MANDATORY));
+
+DECLARE_UVERBS_NAMED_OBJECT(MLX5_IB_OBJECT_DEVX_UMEM, UVERBS_TYPE_ALLOC_IDR(devx_umem_cleanup),
+	&UVERBS_METHOD(MLX5_IB_METHOD_DEVX_UMEM_REG), &UVERBS_METHOD(MLX5_IB_METHOD_DEVX_UMEM_DEREG));
+
+ADD_UVERBS_ATTRIBUTES_SIMPLE(device_memory, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC,
+	UVERBS_ATTR_PTR_OUT(MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, UVERBS_ATTR_TYPE(u64), UA_MANDATORY),
+	UVERBS_ATTR_PTR_OUT(MLX5_IB_ATTR_ALLOC_DM_RESP_PAGE_INDEX, UVERBS_ATTR_TYPE(u16), UA_OPTIONAL),
+	UVERBS_ATTR_PTR_IN(MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, UVERBS_ATTR_TYPE(u64), UA_OPTIONAL));
+
+const struct uapi_definition mlx5_ib_memory_methods[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(MLX5_IB_OBJECT_DEVX_UMEM),
+	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DM, &device_memory),
+	{}
+};
