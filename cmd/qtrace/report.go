@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
-	"qtrace/internal/layout"
 	"qtrace/internal/saved"
 	"qtrace/output"
 )
@@ -130,9 +130,10 @@ func finishOutput(out *outputFile, err error) error {
 // checkScope refuses a filter that leaves nothing, since that would read as "no faults".
 func checkScope(report *analysis.Report) error {
 	switch scope := report.Scope; {
-	case len(report.Ranks) == 0 && (scope.From > report.Duration || scope.To == time.Nanosecond):
-		return fmt.Errorf("the recording began at %s and lasted %s; --from and --to leave none of it",
-			report.Start.Format("2006-01-02 15:04:05.000 -0700"), layout.Duration(report.Duration))
+	case scope.From > 0 && report.Duration == 0:
+		return errors.New("--from is past the end of the recording")
+	case scope.To == time.Nanosecond && len(report.Ranks) == 0:
+		return fmt.Errorf("--to is not after the start of the recording, %s", report.Start.Format("2006-01-02 15:04:05.000 -0700"))
 	case len(scope.PIDs) > 0 && len(report.Processes) == 0:
 		return fmt.Errorf("no recorded process has the id %d; --format json without -p lists them", scope.PIDs[0])
 	}

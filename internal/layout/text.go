@@ -116,7 +116,7 @@ func Hang(label string, tone Tone, text string, gutter, width int, color bool) [
 	margin := tone.Paint(label, color) + Pad("", gutter-Width(label))
 	lines := Wrap(text, width-gutter)
 	for i := range lines {
-		lines[i], margin = margin+lines[i], Pad("", gutter)
+		lines[i], margin = margin+Clip(lines[i], width-gutter), Pad("", gutter)
 	}
 	return lines
 }

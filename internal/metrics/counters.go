@@ -43,7 +43,12 @@ func newCounters() counters {
 
 	// increase() misses a series' first value, and one lap of faults may be all
 	// that there ever is. So what the alerts read starts at zero.
-	c.findings.WithLabelValues(analysis.RuleDatapathFault, analysis.SeverityWarning.String())
+	for _, rule := range analysis.Rules() {
+		// A finding may be graver or milder than most of its rule's.
+		for severity := analysis.SeverityNote; severity <= analysis.SeverityError; severity++ {
+			c.findings.WithLabelValues(rule.Name, severity.String())
+		}
+	}
 	c.lost.WithLabelValues(lostFault)
 	c.lost.WithLabelValues(other)
 	return c

@@ -54,7 +54,7 @@ func (v *View) observe(event trace.Event, about analysis.Attribution) {
 	switch e := event.(type) {
 	case *trace.Fault:
 		onQueue := about.Buffer != nil && about.Buffer.Kind.IsQueue()
-		if !about.Omitted && about.Phase == analysis.PhaseDatapath && (onQueue || e.Verb != trace.VerbNone) {
+		if !about.Omitted && about.Phase == analysis.PhaseDatapath && !e.Code && (onQueue || e.Verb != trace.VerbNone) {
 			own, total := v.counts.byPID[e.PID], v.counts.total
 			v.counts.byPID[e.PID] = datapathCount{own.faults + 1, own.stall + e.Duration}
 			v.counts.total = datapathCount{total.faults + 1, total.stall + e.Duration}
