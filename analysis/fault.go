@@ -112,7 +112,7 @@ func (a *Analyzer) count(p *process, f *fault, b *buffer, phase Phase, s sign) {
 		return
 	}
 	a.timeline.count(f.time-a.options.From, phase, 1, f.duration, s)
-	sample := a.sample(sampleKey{f.stack, b.kind(), f.verb, f.cause, phase})
+	sample := a.samples.entry(sampleKey{f.stack, b.kind(), f.verb, f.cause, phase})
 	s.count(&sample.Faults)
 	s.time(&sample.Stall, f.duration)
 	s.count(&a.verbs[f.verb])
@@ -150,7 +150,7 @@ func (a *Analyzer) addTally(p *process, e *trace.Tally) {
 	p.faults += e.Faults
 	a.timeline.count(e.Time-a.options.From, PhaseNone, e.Faults, 0, plus)
 	if a.keeps(&fault{}, nil) {
-		a.sample(sampleKey{}).Faults += e.Faults
+		a.samples.entry(sampleKey{}).Faults += e.Faults
 	}
 }
 

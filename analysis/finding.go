@@ -85,7 +85,7 @@ func (a *Analyzer) record(table *findings, f firing) *finding {
 		found.weight = f.weight
 		found.Finding = Finding{
 			Rule: f.rule, Severity: key.severity, Message: f.message(), Fix: f.fix, Count: found.Count,
-			PID: p.pid, TID: f.head.TID, Buffer: f.buffer.name(), CallSite: site,
+			PID: p.pid, TID: f.head.TID, Buffer: f.buffer.name(), CallSite: site, Kind: key.kind,
 		}
 	}
 	return found

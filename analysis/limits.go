@@ -14,6 +14,7 @@ const (
 	maxSamples        = 1 << 15
 	maxFindings       = 1 << 10
 	maxCrashes        = 1 << 10
+	maxMerged         = 1 << 16 // processes, and buffers, of a merged report
 	maxDropped        = 1 << 12 // separate dropped ranges of one pinned buffer
 )
 
@@ -25,6 +26,7 @@ var (
 	sampleLimit  = limitText("past %s different stacks, profiles count faults without their stack", maxSamples)
 	findingLimit = limitText("past %s findings, repeats are folded whatever their call site", maxFindings)
 	crashLimit   = limitText("only the first %s crashes are listed", maxCrashes)
+	mergeLimit   = limitText("past %s processes or buffers a merged report sums up the rest; the totals are exact", maxMerged)
 	droppedLimit = limitText("stale-pin watches only the first %s dropped ranges of a buffer", maxDropped)
 )
 

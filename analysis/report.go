@@ -183,6 +183,9 @@ type Finding struct {
 	TID      int      `json:"tid"`
 	Buffer   string   `json:"buffer"` // as [Identity.String] gives it, or ""
 	CallSite string   `json:"call_site"`
+
+	Kind trace.Kind `json:"kind"` // of Buffer
+	Verb trace.Verb `json:"verb"` // of a datapath-fault
 }
 
 // Rank sums up one trace of a merged report.
@@ -191,6 +194,7 @@ type Rank struct {
 	Rank     int    `json:"rank"` // -1 outside a job
 	Complete bool   `json:"complete"`
 	Faults   uint64 `json:"faults"`
+	Buffers  uint64 `json:"buffers"`
 	// Datapath is what [Report.DatapathFaults] gives for the trace.
 	Datapath   uint64        `json:"datapath"`
 	Stall      time.Duration `json:"stall_ns"` // of its buffers, in the data path

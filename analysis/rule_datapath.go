@@ -180,7 +180,7 @@ func (a *Analyzer) datapathFinding(key findingKey) *datapathFinding {
 func (d *datapathFinding) describe() *finding {
 	found := &finding{serial: d.serial, Finding: Finding{
 		Rule: RuleDatapathFault, Severity: d.key.severity, Fix: d.key.fix, Count: d.faults,
-		PID: d.pid, TID: d.tid, CallSite: d.key.site,
+		PID: d.pid, TID: d.tid, CallSite: d.key.site, Kind: d.key.kind, Verb: d.key.verb,
 	}}
 	text := d.memory
 	if d.id != nil {

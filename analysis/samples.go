@@ -16,18 +16,18 @@ type samples struct {
 	at      map[sampleKey]int
 	lastKey sampleKey // a run of faults mostly has one key
 	last    int
+	full    bool // some faults have lost their stack
 }
 
-// sample returns the entry for key, which is valid until the next call.
-func (a *Analyzer) sample(key sampleKey) *Sample {
-	s := &a.samples
+// entry returns the sample for key, which is valid until the next call.
+func (s *samples) entry(key sampleKey) *Sample {
 	if key == s.lastKey && s.at != nil {
 		return &s.list[s.last]
 	}
 	s.lastKey = key
 	at, ok := s.at[key]
 	if !ok && len(s.list) >= maxSamples && key.stack != nil {
-		a.session.warnings.add(sampleLimit)
+		s.full = true
 		key.stack = nil
 		at, ok = s.at[key]
 	}

@@ -11,6 +11,8 @@ import (
 // maxRemarks bounds each list of the session, whose entries a target can multiply.
 const maxRemarks = 256
 
+const tooManyRemarks = "there is more than this list can hold"
+
 // session is what the events say of the trace as a whole.
 type session struct {
 	start      trace.Start
@@ -27,7 +29,7 @@ type remarks []string
 
 func (r *remarks) add(text string) {
 	if len(*r) >= maxRemarks {
-		text = "there is more than this list can hold"
+		text = tooManyRemarks
 	}
 	if !slices.Contains(*r, text) {
 		*r = append(*r, text)

@@ -35,6 +35,9 @@ func (a *Analyzer) Report() *Report {
 	r.ForkProtection = a.protection
 	r.ForkProtection.Needed = map[trace.Answer]trace.Answer{trace.Yes: trace.No, trace.No: trace.Yes}[a.session.start.Host.CopyOnFork]
 	a.session.describe(r)
+	if a.samples.full {
+		r.Warnings = append(r.Warnings, sampleLimit)
+	}
 	for _, stall := range a.stalls {
 		r.Stalls = append(r.Stalls, stall.Stall)
 		r.WorstStall = max(r.WorstStall, stall.Duration)
