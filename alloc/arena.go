@@ -3,6 +3,7 @@ package alloc
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"sync"
 
 	"github.com/google/btree"
@@ -61,8 +62,13 @@ type arena struct {
 type segment struct {
 	arena *arena
 	mem   []byte
-	// The sizes of its free extents, by the offset of either end.
-	starting, ending map[int]int
+	// edges has, for each boundary between units, the size of the free extent
+	// that starts or ends there, or zero. Two never meet, for they are joined.
+	edges []int
+}
+
+func (s *segment) edge(offset int) *int {
+	return &s.edges[offset>>bits.TrailingZeros(uint(s.arena.unit))]
 }
 
 // An extent is a free run within a segment.
@@ -114,7 +120,7 @@ func (a *arena) take(size, align int) (block, error) {
 func (a *arena) grow(size, align int) (*segment, error) {
 	mem, err := mapAligned(roundUp(max(size, a.growth), a.page), max(align, a.page), a.page, a.flags)
 	if err == nil {
-		return &segment{arena: a, mem: mem, starting: map[int]int{}, ending: map[int]int{}}, nil
+		return &segment{arena: a, mem: mem, edges: make([]int, len(mem)/a.unit+1)}, nil
 	}
 	explained := explainMapping(err)
 	if a.backing == Huge && !errors.Is(explained, ErrMapCount) {
@@ -125,15 +131,14 @@ func (a *arena) grow(size, align int) (*segment, error) {
 
 func (a *arena) insert(s *segment, offset, size int) {
 	if size > 0 {
-		s.starting[offset], s.ending[offset+size] = size, size
+		*s.edge(offset), *s.edge(offset + size) = size, size
 		a.bySize.ReplaceOrInsert(extent{size, address(s.mem) + uintptr(offset), s})
 	}
 }
 
 func (a *arena) remove(s *segment, offset, size int) {
 	if size > 0 {
-		delete(s.starting, offset)
-		delete(s.ending, offset+size)
+		*s.edge(offset), *s.edge(offset + size) = 0, 0
 		a.bySize.Delete(extent{size: size, start: address(s.mem) + uintptr(offset)})
 	}
 }
@@ -143,7 +148,7 @@ func (s *segment) giveBack(mem []byte, cache bool) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	offset := int(address(mem) - address(s.mem))
-	before, after := s.ending[offset], s.starting[offset+len(mem)]
+	before, after := *s.edge(offset), *s.edge(offset + len(mem))
 	a.remove(s, offset-before, before)
 	a.remove(s, offset+len(mem), after)
 	size := before + len(mem) + after

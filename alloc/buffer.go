@@ -58,7 +58,7 @@ func (b *Buffer) Free() error {
 		err = b.release(true)
 	}
 	if err != nil {
-		return fmt.Errorf("free %v: %w", b.plan.parts[0].kind, err)
+		return fmt.Errorf("free %v: %w", b.plan.kinds[0], err)
 	}
 	return nil
 }

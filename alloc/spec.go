@@ -2,6 +2,7 @@ package alloc
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -103,14 +104,12 @@ func (s *Spec) check() error {
 
 // A plan places the parts of a buffer, in order, each at its own alignment.
 type plan struct {
+	kinds       [maxParts]Kind
 	parts       [maxParts]part
 	size, align int
 }
 
-type part struct {
-	kind         Kind
-	offset, size int
-}
+type part struct{ offset, size int }
 
 func (p *plan) place(specs []Spec) error {
 	if len(specs) == 0 || len(specs) > maxParts {
@@ -129,17 +128,15 @@ func (p *plan) place(specs []Spec) error {
 			align = pageSize
 		}
 		offset := roundUp(p.size, align)
-		p.parts[i] = part{s.Kind, offset, s.Size}
+		p.kinds[i], p.parts[i] = s.Kind, part{offset, s.Size}
 		p.size, p.align = offset+s.Size, max(p.align, align)
 	}
 	return nil
 }
 
 func (p *plan) find(kind Kind) *part {
-	for i := range p.parts {
-		if p.parts[i].kind == kind {
-			return &p.parts[i]
-		}
+	if i := slices.Index(p.kinds[:], kind); i >= 0 {
+		return &p.parts[i]
 	}
 	return nil
 }
