@@ -55,6 +55,17 @@ type jsonBuffer struct {
 	} `json:"faults"`
 	Verbs  map[string]int `json:"verbs"`
 	Causes map[string]int `json:"causes"`
+
+	// The rest is documented, but beyond the fixed contract.
+	Backing   string `json:"backing"`
+	CallSites []struct {
+		Site   string `json:"site"`
+		Faults int    `json:"faults"`
+	} `json:"call_sites"`
+	Residency struct {
+		Cold int `json:"cold"`
+	} `json:"residency"`
+	Folded int `json:"folded"`
 }
 
 type jsonFinding struct {
@@ -84,7 +95,7 @@ func parseReport(t testing.TB, data []byte) *jsonReport {
 	placed := r.OtherFaults
 	for _, b := range r.Buffers {
 		placed += b.Faults.Setup + b.Faults.Datapath
-		if b.Verbs == nil || b.Causes == nil || b.start() == 0 {
+		if b.Verbs == nil || b.Causes == nil || b.start() == 0 && b.Folded == 0 && b.Backing != "device" {
 			t.Errorf("buffer lacks its verbs, causes or address: %+v", b)
 		}
 	}

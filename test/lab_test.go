@@ -172,33 +172,6 @@ func (l *lab) read(name string) []byte {
 	return data
 }
 
-// trace runs `qtrace run FLAGS -- COMMAND`, whatever its status, and returns
-// the JSON report, which stays in report.json. The command may start with
-// variables, as in "RDMAV_FORK_SAFE=1 lap hns_0"; they are set for qtrace too.
-func (l *lab) trace(flags, command string) (*jsonReport, guest.Result) {
-	l.t.Helper()
-	variables, command := cutVariables(command)
-	path := filepath.Join(l.dir, "report.json")
-	must(l.t, os.RemoveAll(path))
-	script := variables + "qtrace run --format json -o report.json " + flags + " -- " + command
-	result := l.try(script)
-	data, _ := os.ReadFile(path)
-	if len(data) == 0 {
-		l.t.Fatalf("%s\nwrote no report: %s", script, result)
-	}
-	return parseReport(l.t, data), result
-}
-
-func cutVariables(command string) (variables, rest string) {
-	for {
-		word, after, _ := strings.Cut(command, " ")
-		if !strings.Contains(word, "=") {
-			return variables, command
-		}
-		variables, command = variables+word+" ", after
-	}
-}
-
 // guestJob is a background command. It is killed when the test ends.
 type guestJob struct {
 	*guest.Job

@@ -7,6 +7,7 @@
  *	window VERB DEVICE OBJECT NUMBER FAULTS ADDRESS...	a stretch of the data path
  *	ring DEVICE OBJECT NUMBER KIND ADDRESS BYTES		from the stand-in driver's list
  *	map ADDRESS BYTES					a mapping of a uverbs file
+ *	file ADDRESS BYTES					a mapping of any other file
  *	end							the rings are those of the windows before
  *
  * FAULTS is getrusage's count, and the addresses come from a perf event on the same thread. VERB
@@ -178,8 +179,8 @@ static inline void end_round(void)
 		if (strtol(line, &rest, 10) == self)
 			testify("ring%s\n", rest);
 	for (line = first_line("/proc/self/maps"); line; line = strtok(NULL, "\n"))
-		if (strstr(line, "/uverbs") && sscanf(line, "%lx-%lx", &start, &end) == 2)
-			testify("map %#lx %lu\n", start, end - start);
+		if (strchr(line, '/') && sscanf(line, "%lx-%lx", &start, &end) == 2)
+			testify("%s %#lx %lu\n", strstr(line, "/uverbs") ? "map" : "file", start, end - start);
 	testify("end\n");
 	if (write(witness.file, witness.text, witness.used) != (ssize_t)witness.used)
 		err(1, "cannot write to $WITNESS");

@@ -1,0 +1,104 @@
+package test
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// rxeClients are real programs that run on soft-RoCE. The server is the same
+// command without the address, unless it has one of its own.
+var rxeClients = []struct {
+	name, command, address, server string
+	objects                        map[string]int
+}{
+	{"rc_pingpong", "ibv_rc_pingpong -d rxe0 -g 1 -n 100", "127.0.0.1", "", map[string]int{"cq": 1, "qp": 1, "mr": 1}},
+	{"rc_pingpong_wr", "ibv_rc_pingpong -d rxe0 -g 1 -n 100 -N", "127.0.0.1", "", map[string]int{"cq": 1, "qp": 1, "mr": 1}},
+	{"ud_pingpong", "ibv_ud_pingpong -d rxe0 -g 1 -n 100", "127.0.0.1", "", map[string]int{"cq": 1, "qp": 1, "mr": 1}},
+	{"srq_pingpong", "ibv_srq_pingpong -d rxe0 -g 1 -n 100", "127.0.0.1", "", map[string]int{"cq": 1, "qp": 16, "srq": 1, "mr": 1}},
+	{"write_bw", "ib_write_bw -d rxe0 -x 1 -F -q 8 -s 4096 -n 100", "127.0.0.1", "", map[string]int{"cq": 1, "qp": 8, "mr": 1}},
+	{"rping", "rping -c -C 10 -a", "192.0.2.1", "rping -s -C 10 -a 192.0.2.1", map[string]int{"cq": 1, "qp": 1, "mr": 4}},
+	{"ucx", "ucx_perftest -t am_lat -x rc_verbs -d rxe0:1 -n 100 -w 10", "127.0.0.1", "", map[string]int{"cq": 3, "qp": 3, "srq": 1, "mr": 3}},
+	{"libfabric", "fi_pingpong -p verbs -e msg -I 100 -S 64", "127.0.0.1", "", map[string]int{"cq": 6, "qp": 39, "mr": 1}},
+}
+
+// awaitListener waits for a server on TCP or the RDMA connection manager.
+const awaitListener = `until [ -n "$(ss -Hltn)" ] || rdma res show cm_id | grep -q 'LISTEN.* pid '; do sleep 0.2; done`
+
+var resourceLine = regexp.MustCompile(`(?m)^(?:dev|link) ([^ /]+)\S* l?(cq|qp|srq|mr)n (\d+) .* pid (\d+) `)
+
+// listedObjects reads the output of `rdma res show TYPE`.
+func listedObjects(t *testing.T, text string) map[rdmaObject]bool {
+	t.Helper()
+	objects := map[rdmaObject]bool{}
+	for _, m := range resourceLine.FindAllStringSubmatch(text, -1) {
+		objects[rdmaObject{int(parseNumber(t, m[4])), m[1], m[2], int(parseNumber(t, m[3]))}] = true
+	}
+	return objects
+}
+
+func (r *jsonReport) objects() map[rdmaObject]bool {
+	objects := map[rdmaObject]bool{}
+	for _, b := range r.Buffers {
+		objects[b.object()] = true
+	}
+	return objects
+}
+
+func TestRealClientsOnSoftRoCE(t *testing.T) {
+	onKernels(t, func(_ *testing.T, l *lab) {
+		l.workloads("reslog")
+		for _, client := range rxeClients {
+			l.sub(client.name, func(t *testing.T, l *lab) {
+				server := l.start(cmp.Or(client.server, client.command))
+				l.run(awaitListener)
+				r, result := l.trace("", "LD_PRELOAD=/run/bin/reslog "+client.command+" "+client.address)
+				if result.Status != 0 {
+					t.Fatal(result)
+				}
+				server.wait()
+				r.requireComplete(t)
+				sameAs(t, "objects", listedObjects(t, string(l.read("resources"))), r.objects())
+
+				counts := map[string]int{}
+				for object := range r.objects() {
+					counts[object.Object]++
+				}
+				sameAs(t, "numbers of objects", client.objects, counts)
+				if faults := r.datapath("cq", "sq", "rq", "srq"); faults != 0 {
+					t.Errorf("%d data-path faults on rings that the kernel maps whole", faults)
+				}
+			})
+		}
+	})
+}
+
+func TestListOfAWaitingServerAgreesWithRun(t *testing.T) {
+	onKernels(t, func(t *testing.T, l *lab) {
+		const pingpong = "ibv_srq_pingpong -d rxe0 -g 1 -n 100"
+		server := l.startTrace("", pingpong)
+		l.run(awaitListener)
+		want := listedObjects(t, l.run("for type in cq qp srq mr; do rdma res show $type; done").Stdout)
+		listed, _ := l.list("")
+		listed.requireComplete(t)
+		sameAs(t, "objects", want, listed.objects())
+
+		l.run(pingpong + " 127.0.0.1")
+		traced, _ := server.finish()
+		traced.requireComplete(t)
+		names := func(r *jsonReport, live bool) (names []string) {
+			for _, b := range r.Buffers {
+				names = append(names, fmt.Sprintln(b.ring(), b.Source, b.Pinned, b.Backing, b.Live == live))
+			}
+			slices.Sort(names)
+			return names
+		}
+		sameAs(t, "buffers of ls, against run", names(traced, false), names(listed, true))
+		if len(listed.ofKind("sq")) != 16 || len(listed.ofKind("rq")) != 0 {
+			t.Errorf("want 16 QPs with only a send ring:\n%s", strings.Join(names(listed, true), ""))
+		}
+	})
+}

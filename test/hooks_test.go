@@ -1,0 +1,66 @@
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// confirmSwarm checks each child's faults against the count that its parent got from wait4.
+func confirmSwarm(t *testing.T, r *jsonReport, output string) {
+	t.Helper()
+	want, got := map[int]int{}, map[int]int{}
+	for line := range strings.Lines(output) {
+		var pid, faults int
+		if _, err := fmt.Sscanf(line, "child %d took %d", &pid, &faults); err == nil {
+			want[pid] = faults
+		}
+	}
+	for _, p := range r.Processes {
+		if _, ok := want[p.PID]; ok {
+			got[p.PID] = p.Faults
+		}
+	}
+	if len(want) == 0 {
+		t.Errorf("swarm had no children:\n%s", output)
+	}
+	sameAs(t, "faults of the children", want, got)
+}
+
+func TestHookMechanisms(t *testing.T) {
+	onKernels(t, func(_ *testing.T, l *lab) {
+		l.workloads("lap", "shapes", "swarm")
+		for _, hooks := range []string{"fentry", "kprobe", "tracepoint"} {
+			l.sub(hooks, func(t *testing.T, l *lab) {
+				r, result := l.trace("--hooks "+hooks+" --fail-on error", witnessed+inTurn(
+					"swarm", "lap -d 2048 "+strings.Join(standinDevices, " "), rdmaCore(t, "64.0")+"lap",
+					"shapes resize-cq rxe0", "shapes resize-cq mthca0", "shapes reregister hns_0"))
+				if !strings.Contains(string(r.raw), `"hooks": "`+hooks+`"`) {
+					t.Errorf("the report does not say that it used %s", hooks)
+				}
+				confirmSwarm(t, r, result.Stdout)
+				if hooks == "tracepoint" {
+					if r.Complete || result.Status != 4 {
+						t.Errorf("tracepoints cannot see RDMA objects, yet complete is %t: %s", r.Complete, result)
+					}
+				} else {
+					w := l.testimony()
+					w.confirm(t, r)
+					w.confirmHeapIsNamed(t, r)
+					w.confirmMapsAreNamed(t, r)
+					if populated := r.ofKind("index")[1].Faults.Populate; populated != 8 || result.Status != 0 {
+						t.Errorf("the index queue of rdma-core 64.0 has %d populate faults, want 8: %s", populated, result)
+					}
+				}
+
+				swarm := l.start("swarm")
+				swarm.await("ready")
+				tr := l.attach("--hooks "+hooks, swarm.pid())
+				swarm.Input("\n")
+				r, _ = tr.finish()
+				r.requireComplete(t)
+				confirmSwarm(t, r, swarm.wait().Stdout)
+			})
+		}
+	})
+}
