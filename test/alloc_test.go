@@ -28,13 +28,27 @@ func TestAllocOnHugePages(t *testing.T) {
 		l.install(tests)
 		l.set(hugePagesFile, "32")
 		const names = "TestRandomCallsAgreeWithSmaps|TestAllocTypeVariables|TestBadInput|TestMapCountLimit|Example_huge"
-		out := l.run("CI=1 alloc.test -huge -seeds 2 -test.v -test.run " + guest.Quote(names)).Stdout
-		for name := range strings.SplitSeq(names, "|") {
-			if !strings.Contains(out, "--- PASS: "+name) {
-				t.Errorf("%s did not run:\n%s", name, out)
-			}
-		}
+		requirePassed(t, l.run("CI=1 alloc.test -huge -seeds 2 -test.v -test.run "+guest.Quote(names)).Stdout, names)
 	})
+}
+
+// TestAllocUnderRaceDetector repeats the tests that share memory between
+// goroutines or processes.
+func TestAllocUnderRaceDetector(t *testing.T) {
+	need.Program(t, "gcc")
+	const names = "TestConcurrentUse|TestNoPageHasTwoOwners|TestTableSharedBetweenProcesses|TestIndexesPastTheEnd"
+	out, _ := printed(t, 0, "env", "CGO_ENABLED=1", "go", "test", "-race", "-count=1", "-v", "-run", names, "qtrace/alloc", "qtrace/alloc/dca")
+	requirePassed(t, out, names)
+}
+
+// requirePassed checks that no test of a pattern has been renamed away.
+func requirePassed(t *testing.T, out, names string) {
+	t.Helper()
+	for name := range strings.SplitSeq(names, "|") {
+		if !strings.Contains(out, "--- PASS: "+name) {
+			t.Errorf("%s did not run:\n%s", name, out)
+		}
+	}
 }
 
 // allocAnswer is what allocverbs prints.

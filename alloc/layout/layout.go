@@ -158,6 +158,9 @@ var workRings = []alloc.Kind{alloc.SQ, alloc.RQ, alloc.SRQ, alloc.RWQ}
 
 // build allocates a buffer for each group of rings, then what goes with them.
 func build(a *alloc.Allocator, object alloc.Object, number uint32, groups ...[]Ring) (*Queue, error) {
+	if a == nil {
+		return nil, fmt.Errorf("%w: no allocator", alloc.ErrConfig)
+	}
 	q := new(Queue)
 	err := q.fill(a, object, number, groups)
 	if err == nil {

@@ -96,6 +96,7 @@ func TestBadInput(t *testing.T) {
 	want(alloc.ErrSize)(HNS.CQ(a, 1, 1<<62))
 	want(alloc.ErrSize)(HNS.QP(a, 1, Work{1, -1}, Work{}))
 	want(alloc.ErrSize)(HNS.QP(a, 1, Work{1, 1}, Work{-1, 1}))
+	want(alloc.ErrConfig)(HNS.CQ(nil, 1, 1))
 	want(alloc.ErrConfig)(Provider(9).CQ(a, 1, 1))
 	want(errors.ErrUnsupported)(Erdma.SRQ(a, 1, Work{1, 1}))
 	want(errors.ErrUnsupported)(HNS.RWQ(a, 1, Work{1, 1}))
