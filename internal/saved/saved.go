@@ -142,7 +142,6 @@ func (f *file) narrowed(options Options) (_ *analysis.Report, err error) {
 		wanted bool
 	}{
 		{options.Needs, options.Needs != ""},
-		{"--kind", len(scope.Kinds) > 0},
 		{"--verb", len(scope.Verbs) > 0},
 		{"--pid", len(scope.PIDs) > 0},
 		{"--from", options.From.since != nil},
@@ -152,7 +151,7 @@ func (f *file) narrowed(options Options) (_ *analysis.Report, err error) {
 			return nil, fmt.Errorf("%s needs the events, which a JSON report lacks; use a recording, made with --record FILE", need.what)
 		}
 	}
-	return f.report, nil
+	return f.report.Narrow(scope.Kinds), nil
 }
 
 // repeats finds the files that hold one trace, as a glob over copies gives them.
