@@ -35,11 +35,11 @@ func listing(r *analysis.Report) []section {
 	return append(sections, section{Title: "NUMA", Notes: numaNotes(r, roomy)})
 }
 
-// residencySection is for a page that scrolls. It starts with the buffers that will fault.
+// residencySection starts with the buffers that will fault.
 func residencySection(r *analysis.Report, limit limits) section {
 	var read []*analysis.Buffer
 	for i := range r.Buffers {
-		if b := &r.Buffers[i]; b.Residency != nil && limit == roomy && len(r.Ranks) == 0 {
+		if b := &r.Buffers[i]; b.Residency != nil && len(r.Ranks) == 0 {
 			read = append(read, b)
 		}
 	}

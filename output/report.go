@@ -17,15 +17,18 @@ const clockFormat = "15:04:05.000000"
 func reportDocument(r *analysis.Report, limit limits) document {
 	d := document{Alerts: alerts(r, limit)}
 	d.Verdict, d.Tone = verdict(r)
-	if r.Mode == trace.ModeList {
-		d.add(listing(r)...)
-	} else {
-		d.add(rankSection(r, limit), bufferSection(r, limit), stallSection(r, limit), madviseSection(r, limit), crashSection(r, limit))
-		d.Footer = append(d.Footer, note{"faults", layout.Quiet, faultTotals(r)})
+	findings := findingSection(r.Findings, limit)
+	switch {
+	case r.Mode == trace.ModeList:
+		d.add(append(listing(r), findings)...)
+	case limit == roomy: // a page is read from its top, and a terminal from its prompt
+		d.add(findings, crashSection(r, limit), rankSection(r, limit), bufferSection(r, limit), stallSection(r, limit),
+			madviseSection(r, limit), residencySection(r, limit))
+	default:
+		d.add(rankSection(r, limit), bufferSection(r, limit), stallSection(r, limit), madviseSection(r, limit), crashSection(r, limit), findings)
 	}
-	d.add(findingSection(r.Findings, limit))
 	if r.Mode != trace.ModeList {
-		d.add(residencySection(r, limit))
+		d.Footer = append(d.Footer, note{"faults", layout.Quiet, faultTotals(r)})
 	}
 	if text := forkProtection(r); text != "" {
 		d.Footer = append(d.Footer, note{"fork", layout.Quiet, text})
