@@ -203,7 +203,7 @@ func (a *Analyzer) attach(m *mark, b *buffer, head trace.Header) {
 	}
 	a.noteDontFork(b)
 	if m.origin != markDriver {
-		b.process.suspect(b, head)
+		a.suspect(b, head)
 	}
 }
 

@@ -33,11 +33,15 @@ type Analyzer struct {
 	samples  samples
 	timeline timeline
 
+	sharedCounts sharedCounts
+	sites        map[*trace.Stack]string
+
 	madvise    adviceTotals
 	protection ForkProtection
 	crashes    []crash
 	findings   findings
 	datapath   datapathFindings
+	suspects   []suspect
 	reuses     []*reuse // of which OnFinding has not been told
 }
 
@@ -78,9 +82,13 @@ func (a *Analyzer) Add(event trace.Event) {
 }
 
 func (a *Analyzer) add(event trace.Event) Attribution {
+	if len(a.suspects) > 0 && !describesBuffer(event) {
+		a.checkSuspects(&a.findings)
+		a.suspects = nil
+	}
 	switch e := event.(type) {
 	case *trace.Fault:
-		return a.addFault(a.actor(e.PID), e)
+		return a.addFault(a.process(e.PID), e)
 	case *trace.Buffer:
 		return a.about(a.addBuffer(a.process(e.PID), e), PhaseNone)
 	case *trace.Release:
@@ -88,37 +96,45 @@ func (a *Analyzer) add(event trace.Event) Attribution {
 	case *trace.Residency:
 		return a.about(a.addResidency(e), PhaseNone)
 	case *trace.Advise:
-		return a.about(a.advise(a.actor(e.PID), e), PhaseNone)
+		return a.about(a.advise(a.process(e.PID), e), PhaseNone)
 	case *trace.Populate:
-		return a.about(a.populate(a.actor(e.PID), e), PhasePopulate)
+		return a.about(a.populate(a.process(e.PID), e), PhasePopulate)
 	case *trace.Pin:
-		return a.about(a.pin(a.actor(e.PID), e), PhasePin)
+		return a.about(a.pin(a.process(e.PID), e), PhasePin)
 	case *trace.Tally:
-		a.addTally(a.actor(e.PID), e)
+		a.addTally(a.process(e.PID), e)
 	case *trace.Map:
-		a.addMap(a.actor(e.PID), e)
+		a.addMap(a.process(e.PID), e)
 	case *trace.Unmap:
-		a.unmap(a.actor(e.PID), e)
+		a.unmap(a.process(e.PID), e)
 	case *trace.Move:
-		a.move(a.actor(e.PID), e)
+		a.move(a.process(e.PID), e)
 	case *trace.MapFailure:
-		a.checkMapFailure(a.actor(e.PID), e)
+		a.checkMapFailure(a.process(e.PID), e)
 	case *trace.Process:
 		a.addProcess(e)
 	case *trace.Thread:
 		a.process(e.PID).nameThread(e.TID, e.Comm)
 	case *trace.Usage:
-		a.addUsage(a.actor(e.PID), e)
+		a.addUsage(a.process(e.PID), e)
 	case *trace.Signal:
-		a.addSignal(a.actor(e.PID), e)
+		a.addSignal(a.process(e.PID), e)
 	case *trace.Exec:
-		a.exec(a.actor(e.PID), e)
+		a.exec(a.process(e.PID), e)
 	case *trace.Exit:
-		a.exit(a.actor(e.PID), e)
+		a.exit(a.process(e.PID), e)
 	default:
 		a.addToSession(event)
 	}
 	return Attribution{}
+}
+
+func describesBuffer(event trace.Event) bool {
+	switch event.(type) {
+	case *trace.Buffer, *trace.Residency:
+		return true
+	}
+	return false
 }
 
 // about describes an event that concerns b, which may be nil.

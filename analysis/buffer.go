@@ -207,7 +207,6 @@ func (a *Analyzer) release(e *trace.Release) *buffer {
 		return nil
 	}
 	p := b.process
-	a.checkSuspects(p)
 	if b.names[tracedName] == e.ID {
 		b.forgetDrops()
 	}
@@ -267,7 +266,7 @@ func (a *Analyzer) endBuffer(b *buffer, t time.Duration) {
 	}
 	b.process.populateFaults -= b.populate.faults
 	b.process.pinFaults -= b.pin.faults
-	a.endedBuffers.push(b, b.cpu != nil && b.cpu.datapath > 0)
+	a.endedBuffers.push(b, b.cpu != nil && b.cpu.datapath != nil)
 	if old, ok := a.endedBuffers.excess(max(minEndedBuffers, a.peakBuffers)); ok {
 		a.foldBuffer(old)
 	}

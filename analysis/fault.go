@@ -27,13 +27,29 @@ type fault struct {
 
 // cpuFaults sums up the faults that the CPU took on one buffer.
 type cpuFaults struct {
-	setup, datapath     uint64
-	setupTime           time.Duration
-	stall, worst        time.Duration
-	verbs               [verbCount]uint64
-	causes              [causeCount]uint64
-	inSetup, inDatapath cellSet
-	hits                hits
+	causes     [causeCount]uint64
+	setup      uint64
+	setupTime  time.Duration
+	setupCells cellSet
+	datapath   *datapathFaults // nil for most
+}
+
+type datapathFaults struct {
+	faults       uint64
+	stall, worst time.Duration
+	verbs        [verbCount]uint64
+	cells        cellSet
+	hits         hits
+}
+
+// faults returns b's counts, with zeros in place of those that it lacks.
+func (b *buffer) faults() (cpu cpuFaults, datapath datapathFaults) {
+	if b.cpu != nil {
+		if cpu = *b.cpu; cpu.datapath != nil {
+			datapath = *cpu.datapath
+		}
+	}
+	return cpu, datapath
 }
 
 // A sign adds a fault to the counts or takes it out again.
@@ -133,14 +149,18 @@ func (a *Analyzer) countOnBuffer(f *fault, b *buffer, phase Phase, s sign) {
 	if phase == PhaseSetup {
 		s.count(&c.setup)
 		s.time(&c.setupTime, f.duration)
-		c.inSetup.add(a.cellOf(b, f.address))
+		c.setupCells.add(a.cellOf(b, f.address))
 		return
 	}
-	s.count(&c.datapath)
-	s.count(&c.verbs[f.verb])
-	s.time(&c.stall, f.duration)
-	c.worst = max(c.worst, f.duration)
-	c.inDatapath.add(a.cellOf(b, f.address))
+	if c.datapath == nil {
+		c.datapath = new(datapathFaults)
+	}
+	d := c.datapath
+	s.count(&d.faults)
+	s.count(&d.verbs[f.verb])
+	s.time(&d.stall, f.duration)
+	d.worst = max(d.worst, f.duration)
+	d.cells.add(a.cellOf(b, f.address))
 }
 
 func (a *Analyzer) addTally(p *process, e *trace.Tally) {

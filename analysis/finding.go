@@ -126,6 +126,7 @@ func (a *Analyzer) describeFindings(processes []*process) []Finding {
 			table[key] = &clone
 		}
 	}
+	a.checkSuspects(&table)
 	for _, p := range processes {
 		a.checkState(&table, p, a.now, false)
 	}
@@ -165,6 +166,19 @@ func repeats(f Finding) string {
 	return " (" + layout.Count(f.Count) + " times)"
 }
 
+// siteOf is [trace.Stack.CallSite] without formatting a stripped file's offset each time.
+func (a *Analyzer) siteOf(stack *trace.Stack) string {
+	site, ok := a.sites[stack]
+	if !ok {
+		if a.sites == nil || len(a.sites) >= maxSamples/8 {
+			a.sites = map[*trace.Stack]string{}
+		}
+		site = stack.CallSite()
+		a.sites[stack] = site
+	}
+	return site
+}
+
 // The words that messages share.
 
 func threadOf(name string, tid int) string {
@@ -193,7 +207,7 @@ func within(stack *trace.Stack) string {
 // introduce names b and says where it came from.
 func (b *buffer) introduce() string {
 	made := "created"
-	if !b.id.Kind.IsQueue() {
+	if b.id.Kind == trace.KindMR || b.id.Kind == trace.KindDEVX {
 		made = "registered"
 	}
 	switch site := within(b.stack); {

@@ -78,7 +78,7 @@ func (a *Analyzer) foldProcess(p *process) {
 		delete(a.byPID, p.pid)
 		a.latest = nil
 	}
-	if !p.shown {
+	if !p.listed() {
 		return
 	}
 	if a.foldedProcess == nil {

@@ -1,5 +1,7 @@
 package analysis
 
+import "math/bits"
+
 const maxCells = 128
 
 // cellSet has a bit for each cell of a [PageMap].
@@ -9,28 +11,30 @@ func (s *cellSet) add(cell uint64) { s[cell/64] |= 1 << (cell % 64) }
 
 func (s *cellSet) has(cell uint64) bool { return s[cell/64]>>(cell%64)&1 != 0 }
 
-func (a *Analyzer) cellBytes(b *buffer) uint64 {
-	return max(a.pageSize, (a.pages(b.Range).Bytes()/maxCells+a.pageSize-1)&^(a.pageSize-1))
+// cellShift is the logarithm of the bytes in a cell, which spares each fault a division.
+func (a *Analyzer) cellShift(b *buffer) int {
+	return bits.Len64((b.End-1-b.Start&^(a.pageSize-1))/maxCells | (a.pageSize - 1))
 }
 
 func (a *Analyzer) cellOf(b *buffer, address uint64) uint64 {
-	return min(maxCells-1, (address-b.Start&^(a.pageSize-1))/a.cellBytes(b))
+	return min(maxCells-1, (address-b.Start&^(a.pageSize-1))>>a.cellShift(b))
 }
 
 func (a *Analyzer) pageMap(b *buffer) *PageMap {
-	if b.cpu == nil || !b.id.Kind.IsQueue() || b.cpu.setup+b.cpu.datapath == 0 {
+	cpu, datapath := b.faults()
+	if !b.id.Kind.IsQueue() || cpu.setup+datapath.faults == 0 {
 		return nil
 	}
 	cells := make([]byte, a.cellOf(b, b.End-1)+1)
 	for i := range cells {
 		switch cell := uint64(i); {
-		case b.cpu.inDatapath.has(cell):
+		case datapath.cells.has(cell):
 			cells[i] = 'd'
-		case b.cpu.inSetup.has(cell):
+		case cpu.setupCells.has(cell):
 			cells[i] = 's'
 		default:
 			cells[i] = '.'
 		}
 	}
-	return &PageMap{CellBytes: a.cellBytes(b), Cells: string(cells)}
+	return &PageMap{CellBytes: 1 << a.cellShift(b), Cells: string(cells)}
 }

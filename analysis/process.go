@@ -20,6 +20,7 @@ type process struct {
 	serial       uint64
 	shown        bool // the options keep it
 	ended        bool
+	endedEarly   bool // before the time that the options keep
 	hadBuffers   bool
 	threads      map[int]string
 
@@ -62,7 +63,6 @@ type space struct {
 	dontFork  spans.Map[*mark]
 	moving    []spans.Span[*mark] // between the Unmap and the Move of one mremap
 	orphans   spans.Map[*orphan]
-	suspects  []suspect
 	inherited []inheritance
 	foundIn   *process // the parent, if the trace found both running
 	forked    bool
@@ -83,15 +83,6 @@ func (a *Analyzer) process(pid int) *process {
 	return a.latest
 }
 
-// actor is process for an event that shows the last RDMA object to be whole.
-func (a *Analyzer) actor(pid int) *process {
-	p := a.process(pid)
-	if len(p.suspects) > 0 {
-		a.checkSuspects(p)
-	}
-	return p
-}
-
 func (a *Analyzer) newProcess(pid int) *process {
 	p := &process{space: &space{}, pid: pid, serial: a.serial, shown: a.scope.hasPID(pid), memlockLimit: trace.Unlimited}
 	a.byPID[pid], a.latest = p, p
@@ -110,7 +101,6 @@ func (a *Analyzer) addProcess(e *trace.Process) {
 	}
 	switch e.Origin {
 	case trace.OriginFork:
-		a.checkSuspects(parent)
 		a.checkFork(parent, e)
 		a.inherit(p, parent)
 	case trace.OriginFound:
@@ -131,7 +121,6 @@ func (a *Analyzer) exit(p *process, e *trace.Exit) {
 }
 
 func (a *Analyzer) endSpace(p *process, t time.Duration) {
-	a.checkSuspects(p)
 	a.checkState(&a.findings, p, t, true)
 	a.settleReuses(func(r *reuse) bool { return r.process == p })
 	for p.live != nil {
@@ -152,7 +141,7 @@ func (a *Analyzer) endProcess(p *process, t time.Duration) {
 	if a.options.ForgetEnded {
 		a.forgetFindings(p)
 	}
-	p.shown = p.shown && !a.options.ForgetEnded && a.scope.hasTime(t)
+	p.shown, p.endedEarly = p.shown && !a.options.ForgetEnded, !a.scope.hasTime(t)
 	a.endedProcesses.push(p, p.shown && (p.hadBuffers || p.crashed))
 	if old, ok := a.endedProcesses.excess(maxEndedProcesses); ok {
 		a.foldProcess(old)
@@ -163,6 +152,10 @@ func (a *Analyzer) addUsage(p *process, e *trace.Usage) {
 	p.mapCount, p.pinnedBytes, p.memlockLimit, p.forkSafe = e.MapCount, e.PinnedBytes, e.MemlockLimit, e.ForkSafe
 	a.protection.Requested = a.protection.Requested || e.ForkSafe && p.shown
 	a.checkPressure(p, e.Header, nil)
+}
+
+func (p *process) listed() bool {
+	return p.shown && (!p.endedEarly || p.faults+p.populateFaults+p.pinFaults > 0)
 }
 
 func (p *process) nameThread(tid int, comm string) {

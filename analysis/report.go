@@ -12,6 +12,7 @@ const Schema = 1
 
 // Report is all that a trace showed. No list or map in it is nil. Every string
 // that came from the traced process is as the process gave it: escape it.
+// Buffers with equal counts share their maps, so copy one before changing it.
 type Report struct {
 	Schema     int      `json:"schema"`
 	Complete   bool     `json:"complete"`

@@ -136,7 +136,7 @@ func (d *datapathFinding) point(p *process, f *fault, b *buffer) {
 func (a *Analyzer) hitFor(p *process, f *fault, b *buffer) *hit {
 	list := &p.hits
 	if b != nil {
-		list = &b.cpu.hits
+		list = &b.cpu.datapath.hits
 	}
 	remedy := remedyFor(f, b)
 	for i := range *list {
@@ -144,7 +144,7 @@ func (a *Analyzer) hitFor(p *process, f *fault, b *buffer) *hit {
 			return h
 		}
 	}
-	site := f.stack.CallSite()
+	site := a.siteOf(f.stack)
 	if at := slices.IndexFunc(*list, func(h hit) bool { return h.site == site && h.verb == f.verb && h.remedy == remedy }); at >= 0 {
 		(*list)[at].stack = f.stack
 		return &(*list)[at]

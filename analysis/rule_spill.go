@@ -25,23 +25,23 @@ type suspect struct {
 	head   trace.Header
 }
 
-func (s *space) suspect(b *buffer, head trace.Header) {
+func (a *Analyzer) suspect(b *buffer, head trace.Header) {
 	kind := b.id.Kind
-	last := len(s.suspects) - 1
-	if b.isOwnMemory() && !b.spilled && kind != trace.KindDoorbell && kind != trace.KindWRID && (last < 0 || s.suspects[last].buffer != b) {
-		s.suspects = append(s.suspects, suspect{b, head})
+	last := len(a.suspects) - 1
+	if b.isOwnMemory() && !b.spilled && kind != trace.KindDoorbell && kind != trace.KindWRID && (last < 0 || a.suspects[last].buffer != b) {
+		a.suspects = append(a.suspects, suspect{b, head})
 	}
 }
 
-func (a *Analyzer) checkSuspects(p *process) {
-	for _, s := range p.suspects {
-		b := s.buffer
+func (a *Analyzer) checkSuspects(table *findings) {
+	for _, s := range a.suspects {
+		b, p := s.buffer, s.buffer.process
 		if b.ended != 0 || b.spilled {
 			continue
 		}
 		if before, after := a.spill(b); before+after > 0 {
-			b.spilled = true
-			a.fire(&a.findings, firing{
+			b.spilled = table == &a.findings
+			a.fire(table, firing{
 				rule: RuleDontForkSpill, process: p, head: s.head, buffer: b, stack: b.stack, fix: fixSpill,
 				message: func() string {
 					return fmt.Sprintf("DONTFORK on %s%s also takes in %s of other data in its pages; a child that touches them dies",
@@ -50,7 +50,6 @@ func (a *Analyzer) checkSuspects(p *process) {
 			})
 		}
 	}
-	p.suspects = nil
 }
 
 // spill returns how many bytes of other data are kept from children with b, before and after it.

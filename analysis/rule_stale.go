@@ -71,7 +71,11 @@ func (s *space) nextStale(r trace.Range) *piece {
 // checkReuse takes a touch of r, by the CPU or by a populate.
 func (a *Analyzer) checkReuse(p *process, r trace.Range, head trace.Header, stack *trace.Stack) {
 	for n := p.nextStale(r); n != nil; n = p.nextStale(r) {
-		f := staleFiring(n.buffer, n.drop, head, "was used again"+p.where(stack, head.TID)+"; the device still has the old pages")
+		where := within(stack)
+		if head.TID != n.drop.TID {
+			where = p.where(stack, head.TID)
+		}
+		f := staleFiring(n.buffer, n.drop, head, "was used again"+where+"; the device still has the old pages")
 		if n.buffer.id.Kind.IsQueue() {
 			a.fire(&a.findings, f)
 		} else if found := a.record(&a.findings, f); found != nil {

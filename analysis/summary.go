@@ -12,9 +12,6 @@ import (
 // time, and shares nothing with the Analyzer that later events would change.
 func (a *Analyzer) Report() *Report {
 	processes := a.shownProcesses()
-	for _, p := range processes {
-		a.checkSuspects(p)
-	}
 	a.settleReuses(func(r *reuse) bool { return a.now-r.time >= reuseGrace })
 
 	r := &Report{
@@ -70,7 +67,7 @@ func (a *Analyzer) shownProcesses() []*process {
 	if a.foldedProcess != nil {
 		processes = append(processes, a.foldedProcess)
 	}
-	processes = slices.DeleteFunc(processes, func(p *process) bool { return !p.shown })
+	processes = slices.DeleteFunc(processes, func(p *process) bool { return !p.listed() })
 	slices.SortFunc(processes, func(x, y *process) int { return cmp.Compare(x.serial, y.serial) })
 	return processes
 }
@@ -106,22 +103,37 @@ func (b *Buffer) clone() Buffer {
 }
 
 func (a *Analyzer) describeBuffer(b *buffer) Buffer {
-	cpu := b.cpu
-	if cpu == nil {
-		cpu = new(cpuFaults)
-	}
-	described := Buffer{
+	shared := &a.sharedCounts
+	cpu, datapath := b.faults()
+	datapath.verbs[trace.VerbNone] = 0
+	return Buffer{
 		Identity: *b.id, Live: b.ended == 0, Pinned: b.wasPinned, DontFork: b.wasDontFork,
-		Faults: PhaseCounts{Populate: b.populate.faults, Pin: b.pin.faults, Setup: cpu.setup, Datapath: cpu.datapath},
-		Verbs:  namedCounts[trace.Verb](cpu.verbs[:]), Causes: namedCounts[trace.Cause](cpu.causes[:]),
+		Faults: PhaseCounts{Populate: b.populate.faults, Pin: b.pin.faults, Setup: cpu.setup, Datapath: datapath.faults},
+		Verbs:  sharedMap(&shared.verbs, datapath.verbs, datapath.verbs[:]), Causes: sharedMap(&shared.causes, cpu.causes, cpu.causes[:]),
 		Host: a.session.start.Host.Name, Rank: a.session.start.Rank, Backing: b.backing,
-		Stall: cpu.stall, WorstStall: cpu.worst, SetupTime: cpu.setupTime, PopulateTime: b.populate.time, PinTime: b.pin.time,
-		CreatedAt: b.stack.CallSite(), CallSites: cpu.hits.callSites(), Madvise: listOf(b.madvise),
+		Stall: datapath.stall, WorstStall: datapath.worst, SetupTime: cpu.setupTime, PopulateTime: b.populate.time, PinTime: b.pin.time,
+		CreatedAt: a.siteOf(b.stack), CallSites: datapath.hits.callSites(), Madvise: listOf(b.madvise),
 		Residency: a.describeResidency(b), PageMap: a.pageMap(b),
 	}
-	delete(described.Verbs, trace.VerbNone)
-	return described
 }
+
+// sharedCounts lets buffers with equal counts share one map, which would otherwise be half of a report's size.
+type sharedCounts struct {
+	verbs  map[[verbCount]uint64]map[trace.Verb]uint64
+	causes map[[causeCount]uint64]map[trace.Cause]uint64
+}
+
+func sharedMap[A comparable, K ~uint8](known *map[A]map[K]uint64, key A, counts []uint64) map[K]uint64 {
+	if *known == nil || len(*known) >= maxSharedCounts {
+		*known = map[A]map[K]uint64{}
+	}
+	if (*known)[key] == nil {
+		(*known)[key] = namedCounts[K](counts)
+	}
+	return (*known)[key]
+}
+
+const maxSharedCounts = 1 << 10
 
 // namedCounts turns counts that an enum indexes into a map without the zeros.
 func namedCounts[K ~uint8](counts []uint64) map[K]uint64 {
