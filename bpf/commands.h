@@ -6,8 +6,12 @@
  */
 #pragma once
 
+#include "calls.h"
 #include "life.h"
 #include "walker.h"
+
+#define S_IFMT 0170000
+#define S_IFCHR 0020000
 
 static __always_inline struct task_struct *task_of(u32 folder)
 {
@@ -17,12 +21,25 @@ static __always_inline struct task_struct *task_of(u32 folder)
 	return link ? container(link, struct task_struct, pid_links) : NULL;
 }
 
+/* A child gets its events early in the call, and shows in /proc only late. */
+static __always_inline u64 cloning_since(struct task_struct *task)
+{
+	u64 regs_at = scalar((u64)user_regs()) - (u64)BPF_CORE_READ(current(), stack), key = (u64)task;
+	struct pt_regs *regs = BPF_CORE_READ(task, stack) + regs_at;
+	struct thread *thread = bpf_map_lookup_elem(&threads, &key);
+
+	if (call_of(BPF_CORE_READ(regs, REG_SYSCALL)) != CALL_CLONE)
+		return 0;
+	return thread && thread->forked ? thread->forked : BPF_CORE_READ(task, start_time);
+}
+
 static __always_inline enum outcome inspect(struct task_struct *task)
 {
 	shared.task.coverage = coverage((u64)task);
 	shared.task.mm = (u64)BPF_CORE_READ(task, mm);
 	shared.task.pgd = (u64)BPF_CORE_READ(task, mm, pgd);
-	shared.task.faults = fault_counter(task);
+	shared.task.map_count = BPF_CORE_READ(task, mm, map_count);
+	shared.task.cloning_since = cloning_since(task);
 	shared.task.is_32_bit = is_32_bit(task);
 	if (!shared.task.mm || BPF_CORE_READ(task, flags) & PF_EXITING)
 		return OUTCOME_GONE;
@@ -40,12 +57,47 @@ static __always_inline enum outcome adopt(struct task_struct *task, u32 tgid)
 	return OUTCOME_GONE;
 }
 
-static __always_inline enum outcome has_heirs(u32 fd)
+/* Whether a thread inherited this event before it had its program. Such heirs are the oldest. */
+static __always_inline enum outcome has_bare_heirs(u32 fd)
 {
 	u64 event = (u64)BPF_CORE_READ(open_file(current(), fd), private_data);
-	u64 heirs = event + bpf_core_field_offset(struct perf_event, child_list);
+	u64 head = event + bpf_core_field_offset(struct perf_event, child_list), entry = head;
 
-	return kernel_word(heirs) == heirs ? OUTCOME_NO : OUTCOME_DONE;
+	for (u32 i = 0; i < 8; i++) {
+		entry = kernel_word(entry);
+		if (!entry || entry == head)
+			break;
+		if (!BPF_CORE_READ(container(entry, struct perf_event, child_list), prog))
+			return OUTCOME_DONE;
+	}
+	return OUTCOME_NO;
+}
+
+/* Answers with the ib_uverbs_file and the node's number, if the task has one open as fd. */
+__noinline bool is_uverbs(u64 task, u32 fd)
+{
+	const u64 uverbs = 0x736272657675, six_letters = (1ULL << 48) - 1;
+	struct file *file = open_file((void *)task, fd);
+
+	if (!file || (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFCHR ||
+	    (kernel_word((u64)BPF_CORE_READ(file, f_path.dentry, d_name.name)) & six_letters) != uverbs)
+		return false;
+	shared.object.file = (u64)BPF_CORE_READ(file, private_data);
+	shared.object.special = BPF_CORE_READ(file, f_inode, i_rdev);
+	return true;
+}
+
+/* Looks at some descriptors from first on, and leaves in word the one to go on with. */
+static __always_inline enum outcome next_uverbs(struct task_struct *task, u32 first)
+{
+	if (first >= BPF_CORE_READ(task, files, fdt, max_fds))
+		return OUTCOME_NO;
+	for (u32 i = 0; i < 64; i++) {
+		shared.word = first + i + 1;
+		if (is_uverbs((u64)task, first + i))
+			return OUTCOME_DONE;
+	}
+	return OUTCOME_AGAIN;
 }
 
 /* Sends the process's tally and, once faults are no longer seen to end, the thread's pending one. */
@@ -70,7 +122,7 @@ static __always_inline enum outcome flush(struct process *process, u64 task, boo
 }
 
 SEC("raw_tp")
-int command(u64 *context)
+int obey(u64 *context)
 {
 	enum command command = context[0];
 	u64 first = context[1], second = context[2], third = context[3];
@@ -86,12 +138,13 @@ int command(u64 *context)
 	case COMMAND_SELF:
 		shared.pid_level = BPF_CORE_READ(current(), thread_pid, level);
 		shared.task.pgd = (u64)BPF_CORE_READ(current(), mm, pgd);
+		shared.word = bpf_ktime_get_ns();
 		return OUTCOME_DONE;
 	case COMMAND_SPAWN:
 		spawner = first ? bpf_get_current_task() : 0;
 		return OUTCOME_DONE;
-	case COMMAND_HAS_HEIRS:
-		return has_heirs(first);
+	case COMMAND_BARE_HEIRS:
+		return has_bare_heirs(first);
 	default:
 		break;
 	}
@@ -115,9 +168,8 @@ int command(u64 *context)
 		if (process)
 			mark_code(process, second);
 		return OUTCOME_DONE;
-	case COMMAND_UVERBS_FILE:
-		shared.word = (u64)BPF_CORE_READ(open_file(task, second), private_data);
-		return OUTCOME_DONE;
+	case COMMAND_NEXT_UVERBS:
+		return next_uverbs(task, second);
 	case COMMAND_DESCRIBE:
 		describe(&shared.object, second, process);
 		/* destroy_hw_idr_uobject clears this, so what was read above was not yet freed. */

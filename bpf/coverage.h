@@ -76,7 +76,6 @@ static __always_inline void check_coverage(struct task_struct *task, bool after_
 		return;
 	record = open_record(RECORD_UNCOVERED, sizeof(*record), 0, ROOM_ALL, visible_pid(task), visible_tid(task));
 	if (record) {
-		record->faults = fault_counter(task);
 		record->after_exec = after_exec;
 		send_now(record);
 	}

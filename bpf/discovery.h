@@ -15,12 +15,15 @@ __noinline int send_candidate(bool uses_rdma)
 	u64 identity = BPF_CORE_READ(current(), group_leader, start_time);
 	struct candidate_record *record;
 
-	if (!shared.discovering || (uses_rdma && *slot == identity))
+	if (!uses_rdma && shared.discover_rdma)
+		*slot = 0;
+	if (uses_rdma ? !shared.discover_rdma || *slot == identity : !shared.discover_execs)
 		return 0;
 	record = open_record(RECORD_CANDIDATE, sizeof(*record), 0, ROOM_CALLS, visible_pid(current()), 0);
 	if (!record)
 		return 0;
-	*slot = uses_rdma ? identity : 0;
+	if (uses_rdma)
+		*slot = identity;
 	record->uses_rdma = uses_rdma;
 	send_now(record);
 	return 0;

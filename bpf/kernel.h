@@ -45,7 +45,7 @@ struct dentry { struct dentry *d_parent; struct qstr d_name; };
 struct vfsmount { struct dentry *mnt_root; };
 struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
 struct super_block { unsigned long s_magic, s_blocksize; u32 s_dev; };
-struct inode { struct super_block *i_sb; unsigned long i_ino; u32 i_rdev; void *i_private; };
+struct inode { struct super_block *i_sb; unsigned long i_ino; u16 i_mode; u32 i_rdev; void *i_private; };
 struct proc_inode { struct pid *pid; struct inode vfs_inode; };
 struct file { struct { struct vfsmount *mnt; struct dentry *dentry; } f_path; struct inode *f_inode; void *private_data; };
 struct fdtable { unsigned int max_fds; struct file **fd; };
@@ -76,6 +76,7 @@ struct perf_event {
 struct perf_event_context { struct list_head event_list; };
 
 struct task_struct {
+	void *stack;
 	unsigned int flags;
 	int tgid, exit_code;
 	unsigned long min_flt, maj_flt;
@@ -117,6 +118,13 @@ static __always_inline u64 kernel_word(u64 address)
 static __always_inline u64 scalar(u64 pointer)
 {
 	return kernel_word((u64)&pointer);
+}
+
+/* An index below a power of two. The compiler would drop a mask that only the verifier needs. */
+static __always_inline u64 below(u64 index, const u64 limit)
+{
+	barrier_var(index);
+	return index & (limit - 1);
 }
 
 static __always_inline u64 user_word(u64 address)

@@ -35,6 +35,7 @@ int on_fork(u64 *context)
 {
 	struct task_struct *task = (void *)context[1];
 	struct process *parent = this_process(), *child;
+	struct thread *thread;
 
 	if (!parent && bpf_get_current_task() != spawner)
 		return 0;
@@ -47,8 +48,11 @@ int on_fork(u64 *context)
 		send_fork(parent, child, BPF_CORE_READ(task, mm) == BPF_CORE_READ(current(), mm));
 	}
 	/* The command's events come on when it execs. */
-	if (parent)
-		check_coverage(task, false);
+	if (!parent)
+		return 0;
+	check_coverage(task, false);
+	if (shared.attaching && (thread = this_thread(parent)))
+		thread->forked = bpf_ktime_get_ns();
 	return 0;
 }
 

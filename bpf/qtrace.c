@@ -8,7 +8,7 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* bpf2go generates Go only for the types that a global mentions. */
+/* bpf2go finds a type only if a global mentions it. */
 union {
 	struct stack stack;
 	struct fault_record fault;

@@ -155,7 +155,6 @@ struct signal_record {
 /* A thread of a traced process that lacks a fault event. */
 struct uncovered_record {
 	struct head head;
-	u64 faults;	/* its fault counter */
 	bool after_exec;
 };
 
@@ -262,30 +261,33 @@ enum command {
 	COMMAND_SPAWN,
 	COMMAND_INSPECT,
 	COMMAND_ADOPT,
-	COMMAND_HAS_HEIRS,
+	COMMAND_BARE_HEIRS,
 	COMMAND_FLUSH,
 	COMMAND_MARK_DATA,
 	COMMAND_MARK_CODE,
-	COMMAND_UVERBS_FILE,
+	COMMAND_NEXT_UVERBS,
 	COMMAND_DESCRIBE,
 };
 
 enum outcome { OUTCOME_DONE, OUTCOME_GONE, OUTCOME_NO, OUTCOME_AGAIN };
 
 struct task_facts {
-	u64 mm, pgd, faults;
+	u64 mm, pgd;
+	u64 cloning_since;	/* 0, or a time before which the clone call that it may be in did not begin */
+	u32 map_count;
 	u32 coverage;	/* a bit for each enum fault_event that runs on it */
 	bool is_32_bit;
 };
 
 /* Memory that user space maps, because a map system call would suppress the fault programs. */
-struct shared {
+struct shared_memory {
 	/* Written by user space. */
 	struct paging paging;
 	struct core core;
 	u32 pid_level;
 	u32 begin_program, end_program;
-	u32 discovering, attaching, reader_waiting;
+	u32 attaching, reader_waiting;
+	bool discover_execs, discover_rdma;
 	u8 table_of[MAX_DRIVERS][TYPE_SLOTS];
 	struct table tables[MAX_TABLES];
 

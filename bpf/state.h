@@ -10,7 +10,7 @@ const volatile bool latency = true;
 const volatile u32 page_shift = 12;
 const volatile u64 ring_bytes = 1 << 24;
 
-struct shared shared SEC(".bss");
+struct shared_memory shared SEC(".bss");
 
 #define FRESH_OBJECTS 4
 
@@ -52,6 +52,7 @@ struct thread {
 	enum call call;
 	bool paired;	/* a call has been seen to begin, so no later one began before the trace */
 	struct entry syscall;
+	u64 forked;	/* when it last started a thread or a process, during an attach */
 
 	struct { u64 address, bytes, access, began, faults; } pin;
 	struct { u64 file; u32 handle; } changing;

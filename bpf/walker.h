@@ -29,7 +29,7 @@ __noinline u64 follow(u64 pointer, struct path *path, u64 index)
 	return value;
 }
 
-__noinline u64 field(struct object *object, u32 index)
+__noinline u64 field(struct object *object, u64 index)
 {
 	return object && index < MAX_FIELDS ? object->values[index] : 0;
 }
@@ -41,7 +41,7 @@ __noinline u32 table_of(u32 driver, u32 type)
 	if (slot >= TYPE_SLOTS || (type < DRIVER_TYPES && type >= TYPE_SLOTS / 2))
 		return 0;
 	/* Row 0 is RDMA_DRIVER_UNKNOWN's. */
-	return shared.table_of[(driver < MAX_DRIVERS ? driver : 0) % MAX_DRIVERS][slot % TYPE_SLOTS];
+	return shared.table_of[below(driver < MAX_DRIVERS ? driver : 0, MAX_DRIVERS)][below(slot, TYPE_SLOTS)];
 }
 
 /* Fills in object, and marks its memory in the filter if process is not NULL. */

@@ -13,246 +13,371 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-type bpfProcess struct {
-	_           structs.HostLayout
-	Pid         uint32
-	Salt        uint32
-	Tally       uint64
-	TallySent   uint64
-	Levels      [8]uint8
-	HasProvider bool
-	Is32Bit     bool
-	_           [6]byte
-	Fresh       [4]struct {
-		_          structs.HostLayout
-		Uobject    uint64
-		UserHandle uint64
-		Words      uint32
-		_          [4]byte
-	}
+type bpfAnnouncementRecord struct {
+	_     structs.HostLayout
+	Head  bpfHead
+	First uint64
+	Count uint64
+	Slots [4]bpfSlot
 }
 
-type bpfShared struct {
+type bpfCall uint32
+
+const (
+	bpfCallCALL_NONE            bpfCall = 0
+	bpfCallCALL_MMAP            bpfCall = 1
+	bpfCallCALL_MUNMAP          bpfCall = 2
+	bpfCallCALL_MREMAP          bpfCall = 3
+	bpfCallCALL_BRK             bpfCall = 4
+	bpfCallCALL_MADVISE         bpfCall = 5
+	bpfCallCALL_PROCESS_MADVISE bpfCall = 6
+	bpfCallCALL_MLOCK           bpfCall = 7
+	bpfCallCALL_MLOCKALL        bpfCall = 8
+	bpfCallCALL_SHMAT           bpfCall = 9
+	bpfCallCALL_SHMDT           bpfCall = 10
+	bpfCallCALL_MSYNC           bpfCall = 11
+	bpfCallCALL_CLONE           bpfCall = 12
+)
+
+type bpfCallRecord struct {
+	_        structs.HostLayout
+	Head     bpfHead
+	Args     [6]uint64
+	Result   int64
+	Duration uint64
+	Faults   uint64
+	Before   uint64
+	Call     bpfCall
+	MapCount uint32
+}
+
+type bpfCandidateRecord struct {
+	_        structs.HostLayout
+	Head     bpfHead
+	UsesRdma bool
+	_        [7]byte
+}
+
+type bpfCommand uint32
+
+const (
+	bpfCommandCOMMAND_PEEK        bpfCommand = 0
+	bpfCommandCOMMAND_SELF        bpfCommand = 1
+	bpfCommandCOMMAND_SPAWN       bpfCommand = 2
+	bpfCommandCOMMAND_INSPECT     bpfCommand = 3
+	bpfCommandCOMMAND_ADOPT       bpfCommand = 4
+	bpfCommandCOMMAND_BARE_HEIRS  bpfCommand = 5
+	bpfCommandCOMMAND_FLUSH       bpfCommand = 6
+	bpfCommandCOMMAND_MARK_DATA   bpfCommand = 7
+	bpfCommandCOMMAND_MARK_CODE   bpfCommand = 8
+	bpfCommandCOMMAND_NEXT_UVERBS bpfCommand = 9
+	bpfCommandCOMMAND_DESCRIBE    bpfCommand = 10
+)
+
+type bpfCore struct {
+	_            structs.HostLayout
+	Type         bpfPath
+	Object       bpfPath
+	UserHandle   bpfPath
+	File         bpfPath
+	Device       bpfPath
+	Driver       bpfPath
+	FileDriver   bpfPath
+	AttrsFile    bpfPath
+	AttrsRequest bpfPath
+	DeviceName   uint32
+	FileIdr      uint32
+}
+
+type bpfCpu struct {
+	_        structs.HostLayout
+	Runs     uint64
+	Refilled uint64
+	Slowest  uint64
+	Spent    uint32
+	Padding  [36]uint8
+}
+
+type bpfEndRecord struct {
+	_       structs.HostLayout
+	Head    bpfHead
+	Pointer uint64
+}
+
+type bpfExecRecord struct {
+	_          structs.HostLayout
+	Head       bpfHead
+	Ip         uint64
+	StartCode  uint64
+	StartBrk   uint64
+	StartStack uint64
+	MapCount   uint32
+	Is32Bit    bool
+	Comm       [16]uint8
+	_          [3]byte
+}
+
+type bpfExitRecord struct {
 	_      structs.HostLayout
-	Paging struct {
-		_         structs.HostLayout
-		DirectMap uint64
-		FrameMask uint64
-		TableMask uint64
-		TableBits uint64
-		Levels    uint32
-		_         [4]byte
-	}
-	Core struct {
-		_    structs.HostLayout
-		Type struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		Object struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		UserHandle struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		File struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		Device struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		Driver struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		FileDriver struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		AttrsFile struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		AttrsRequest struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		DeviceName uint32
-		FileIdr    uint32
-	}
+	Head   bpfHead
+	Tally  uint64
+	Status uint32
+	_      [4]byte
+}
+
+type bpfFaultEvent uint32
+
+const (
+	bpfFaultEventEVENT_BEGIN  bpfFaultEvent = 0
+	bpfFaultEventEVENT_MINOR  bpfFaultEvent = 1
+	bpfFaultEventEVENT_MAJOR  bpfFaultEvent = 2
+	bpfFaultEventFAULT_EVENTS bpfFaultEvent = 3
+)
+
+type bpfFaultFlag uint32
+
+const (
+	bpfFaultFlagFAULT_WALKED bpfFaultFlag = 1
+	bpfFaultFlagFAULT_ENDED  bpfFaultFlag = 2
+	bpfFaultFlagFAULT_WANTED bpfFaultFlag = 4
+	bpfFaultFlagFAULT_FAILED bpfFaultFlag = 8
+)
+
+type bpfFaultRecord struct {
+	_        structs.HostLayout
+	Head     bpfHead
+	Address  uint64
+	Duration uint64
+	Before   uint64
+	After    uint64
+	Flags    uint32
+	_        [4]byte
+}
+
+type bpfFileRecord struct {
+	_        structs.HostLayout
+	Head     bpfHead
+	Inode    uint64
+	HugePage uint64
+	Device   uint32
+	Special  uint32
+	Driver   uint32
+	Used     uint32
+	IsUverbs bool
+	DontCopy bool
+	Names    [768]uint8
+	_        [6]byte
+}
+
+type bpfForkRecord struct {
+	_            structs.HostLayout
+	Head         bpfHead
+	Duration     uint64
+	Child        uint32
+	SharesMemory bool
+	IsCommand    bool
+	Comm         [16]uint8
+	_            [2]byte
+}
+
+type bpfHead struct {
+	_    structs.HostLayout
+	Type bpfRecordType
+	Pid  uint32
+	Tid  uint32
+	Size uint32
+	Time uint64
+}
+
+type bpfObject struct {
+	_          structs.HostLayout
+	Uobject    uint64
+	File       uint64
+	UserHandle uint64
+	Values     [24]uint64
+	Type       uint32
+	Driver     uint32
+	Table      uint32
+	Special    uint32
+	Device     [64]uint8
+}
+
+type bpfObjectRecord struct {
+	_      structs.HostLayout
+	Head   bpfHead
+	Object bpfObject
+}
+
+type bpfOutcome uint32
+
+const (
+	bpfOutcomeOUTCOME_DONE  bpfOutcome = 0
+	bpfOutcomeOUTCOME_GONE  bpfOutcome = 1
+	bpfOutcomeOUTCOME_NO    bpfOutcome = 2
+	bpfOutcomeOUTCOME_AGAIN bpfOutcome = 3
+)
+
+type bpfPaging struct {
+	_         structs.HostLayout
+	DirectMap uint64
+	FrameMask uint64
+	TableMask uint64
+	TableBits uint64
+	Levels    uint32
+	_         [4]byte
+}
+
+type bpfPath struct {
+	_           structs.HostLayout
+	Offsets     [6]int32
+	Steps       uint8
+	Size        uint8
+	IndexField  uint8
+	IndexShift  uint8
+	IndexStride uint16
+	_           [2]byte
+}
+
+type bpfPinRecord struct {
+	_           structs.HostLayout
+	Head        bpfHead
+	Address     uint64
+	Bytes       uint64
+	Access      uint64
+	Result      int64
+	Duration    uint64
+	Faults      uint64
+	Limit       uint64
+	PinnedPages uint64
+}
+
+type bpfProviderRecord struct {
+	_       structs.HostLayout
+	Head    bpfHead
+	Uobject uint64
+	Object  [1024]uint8
+	Context [1024]uint8
+}
+
+type bpfRange struct {
+	_       structs.HostLayout
+	Address uint8
+	Length  uint8
+}
+
+type bpfRecordType uint32
+
+const (
+	bpfRecordTypeRECORD_FAULT        bpfRecordType = 1
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 2
+	bpfRecordTypeRECORD_CALL         bpfRecordType = 3
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 4
+	bpfRecordTypeRECORD_FILE         bpfRecordType = 5
+	bpfRecordTypeRECORD_ANNOUNCEMENT bpfRecordType = 6
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 7
+	bpfRecordTypeRECORD_EXEC         bpfRecordType = 8
+	bpfRecordTypeRECORD_EXIT         bpfRecordType = 9
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 10
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 11
+	bpfRecordTypeRECORD_CANDIDATE    bpfRecordType = 12
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 13
+	bpfRecordTypeRECORD_OBJECT       bpfRecordType = 14
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 15
+	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 16
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 17
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 18
+)
+
+type bpfSharedMemory struct {
+	_             structs.HostLayout
+	Paging        bpfPaging
+	Core          bpfCore
 	PidLevel      uint32
 	BeginProgram  uint32
 	EndProgram    uint32
-	Discovering   uint32
 	Attaching     uint32
 	ReaderWaiting uint32
+	DiscoverExecs bool
+	DiscoverRdma  bool
 	TableOf       [32][32]uint8
-	Tables        [128]struct {
-		_     structs.HostLayout
-		Paths [24]struct {
-			_           structs.HostLayout
-			Offsets     [6]int32
-			Steps       uint8
-			Size        uint8
-			IndexField  uint8
-			IndexShift  uint8
-			IndexStride uint16
-			_           [2]byte
-		}
-		Ranges [6]struct {
-			_       structs.HostLayout
-			Address uint8
-			Length  uint8
-		}
-		PathCount  uint8
-		RangeCount uint8
-		_          [2]byte
-	}
-	Task struct {
-		_        structs.HostLayout
-		Mm       uint64
-		Pgd      uint64
-		Faults   uint64
-		Coverage uint32
-		Is32Bit  bool
-		_        [3]byte
-	}
-	Object struct {
-		_          structs.HostLayout
-		Uobject    uint64
-		File       uint64
-		UserHandle uint64
-		Values     [24]uint64
-		Type       uint32
-		Driver     uint32
-		Table      uint32
-		Special    uint32
-		Device     [64]uint8
-	}
-	Word        uint64
-	Page        [4096]uint8
-	LostFaults  uint64
-	LostRecords uint64
-	NoRoom      uint64
-	Unpaired    uint64
-	Unsettled   uint64
-	_           [32]byte
-	Cpus        [1024]struct {
-		_        structs.HostLayout
-		Runs     uint64
-		Refilled uint64
-		Slowest  uint64
-		Spent    uint32
-		Padding  [36]uint8
-	}
+	_             [2]byte
+	Tables        [128]bpfTable
+	Task          bpfTaskFacts
+	Object        bpfObject
+	Word          uint64
+	Page          [4096]uint8
+	LostFaults    uint64
+	LostRecords   uint64
+	NoRoom        uint64
+	Unpaired      uint64
+	Unsettled     uint64
+	_             [24]byte
+	Cpus          [1024]bpfCpu
 }
 
-type bpfThread struct {
-	_     structs.HostLayout
-	Pid   uint32
-	Tid   uint32
-	Fault struct {
-		_       structs.HostLayout
-		Address uint64
-		Began   uint64
-		Entry   uint64
-		Detail  uint32
-		Flags   uint32
-	}
-	Call    uint32
-	Paired  bool
+type bpfSignalRecord struct {
+	_       structs.HostLayout
+	Head    bpfHead
+	Address uint64
+	Signal  uint32
+	Handled bool
 	_       [3]byte
-	Syscall struct {
-		_      structs.HostLayout
-		Args   [6]uint64
-		Began  uint64
-		Faults uint64
-		Before uint64
-	}
-	Pin struct {
-		_       structs.HostLayout
-		Address uint64
-		Bytes   uint64
-		Access  uint64
-		Began   uint64
-		Faults  uint64
-	}
-	Changing struct {
-		_      structs.HostLayout
-		File   uint64
-		Handle uint32
-		_      [4]byte
-	}
-	Destroying   uint64
-	Vma          uint64
-	Driver       uint32
-	MappedUverbs bool
-	DontCopy     bool
-	HasPinned    bool
-	_            [1]byte
 }
 
-type bpfWords struct {
-	_  structs.HostLayout
-	At [128]uint64
+type bpfSlot struct {
+	_        structs.HostLayout
+	Address  uint64
+	Bytes    uint64
+	Sequence uint32
+	Number   uint32
+	State    uint8
+	Kind     uint8
+	Object   uint8
+	Flags    uint8
+	Reserved uint32
+	Name     [32]uint8
+}
+
+type bpfStack struct {
+	_    structs.HostLayout
+	Ip   uint64
+	Sp   uint64
+	Fp   uint64
+	Lr   uint64
+	Comm [16]uint8
+}
+
+type bpfTable struct {
+	_          structs.HostLayout
+	Paths      [24]bpfPath
+	Ranges     [6]bpfRange
+	PathCount  uint8
+	RangeCount uint8
+	_          [2]byte
+}
+
+type bpfTallyRecord struct {
+	_      structs.HostLayout
+	Head   bpfHead
+	Faults uint64
+}
+
+type bpfTaskFacts struct {
+	_            structs.HostLayout
+	Mm           uint64
+	Pgd          uint64
+	CloningSince uint64
+	MapCount     uint32
+	Coverage     uint32
+	Is32Bit      bool
+	_            [7]byte
+}
+
+type bpfUncoveredRecord struct {
+	_         structs.HostLayout
+	Head      bpfHead
+	AfterExec bool
+	_         [7]byte
 }
 
 // Names of all BPF objects in the ELF.
@@ -269,7 +394,6 @@ const (
 	bpfProgCallKretprobe      = "call_kretprobe"
 	bpfProgChangedFexit       = "changed_fexit"
 	bpfProgChangedKretprobe   = "changed_kretprobe"
-	bpfProgCommand            = "command"
 	bpfProgCommitFentry       = "commit_fentry"
 	bpfProgCommitKprobe       = "commit_kprobe"
 	bpfProgDestroyFentry      = "destroy_fentry"
@@ -286,6 +410,7 @@ const (
 	bpfProgMmapKretprobe      = "mmap_kretprobe"
 	bpfProgModifySrqFentry    = "modify_srq_fentry"
 	bpfProgModifySrqKprobe    = "modify_srq_kprobe"
+	bpfProgObey               = "obey"
 	bpfProgOnExec             = "on_exec"
 	bpfProgOnExit             = "on_exit"
 	bpfProgOnFork             = "on_fork"
@@ -359,7 +484,6 @@ type bpfProgramSpecs struct {
 	CallKretprobe      *ebpf.ProgramSpec `ebpf:"call_kretprobe"`
 	ChangedFexit       *ebpf.ProgramSpec `ebpf:"changed_fexit"`
 	ChangedKretprobe   *ebpf.ProgramSpec `ebpf:"changed_kretprobe"`
-	Command            *ebpf.ProgramSpec `ebpf:"command"`
 	CommitFentry       *ebpf.ProgramSpec `ebpf:"commit_fentry"`
 	CommitKprobe       *ebpf.ProgramSpec `ebpf:"commit_kprobe"`
 	DestroyFentry      *ebpf.ProgramSpec `ebpf:"destroy_fentry"`
@@ -376,6 +500,7 @@ type bpfProgramSpecs struct {
 	MmapKretprobe      *ebpf.ProgramSpec `ebpf:"mmap_kretprobe"`
 	ModifySrqFentry    *ebpf.ProgramSpec `ebpf:"modify_srq_fentry"`
 	ModifySrqKprobe    *ebpf.ProgramSpec `ebpf:"modify_srq_kprobe"`
+	Obey               *ebpf.ProgramSpec `ebpf:"obey"`
 	OnExec             *ebpf.ProgramSpec `ebpf:"on_exec"`
 	OnExit             *ebpf.ProgramSpec `ebpf:"on_exit"`
 	OnFork             *ebpf.ProgramSpec `ebpf:"on_fork"`
@@ -476,7 +601,6 @@ type bpfPrograms struct {
 	CallKretprobe      *ebpf.Program `ebpf:"call_kretprobe"`
 	ChangedFexit       *ebpf.Program `ebpf:"changed_fexit"`
 	ChangedKretprobe   *ebpf.Program `ebpf:"changed_kretprobe"`
-	Command            *ebpf.Program `ebpf:"command"`
 	CommitFentry       *ebpf.Program `ebpf:"commit_fentry"`
 	CommitKprobe       *ebpf.Program `ebpf:"commit_kprobe"`
 	DestroyFentry      *ebpf.Program `ebpf:"destroy_fentry"`
@@ -493,6 +617,7 @@ type bpfPrograms struct {
 	MmapKretprobe      *ebpf.Program `ebpf:"mmap_kretprobe"`
 	ModifySrqFentry    *ebpf.Program `ebpf:"modify_srq_fentry"`
 	ModifySrqKprobe    *ebpf.Program `ebpf:"modify_srq_kprobe"`
+	Obey               *ebpf.Program `ebpf:"obey"`
 	OnExec             *ebpf.Program `ebpf:"on_exec"`
 	OnExit             *ebpf.Program `ebpf:"on_exit"`
 	OnFork             *ebpf.Program `ebpf:"on_fork"`
@@ -518,7 +643,6 @@ func (p *bpfPrograms) Close() error {
 		p.CallKretprobe,
 		p.ChangedFexit,
 		p.ChangedKretprobe,
-		p.Command,
 		p.CommitFentry,
 		p.CommitKprobe,
 		p.DestroyFentry,
@@ -535,6 +659,7 @@ func (p *bpfPrograms) Close() error {
 		p.MmapKretprobe,
 		p.ModifySrqFentry,
 		p.ModifySrqKprobe,
+		p.Obey,
 		p.OnExec,
 		p.OnExit,
 		p.OnFork,

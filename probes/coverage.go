@@ -1,0 +1,199 @@
+package probes
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+	"qtrace/trace"
+)
+
+// family is a process that the trace began with, and its descendants since. They
+// inherit its fault events, which therefore stay open until the last has ended.
+type family struct {
+	events  *kernel.Events
+	members int
+	endedAt time.Time
+}
+
+type member struct {
+	family *family
+	// coveredAt is the kernel's clock when every thread was known to have its events, or 0 before that.
+	coveredAt uint64
+}
+
+// coverage sees to it that every thread of the traced processes has its fault events.
+type coverage struct {
+	families map[*family]bool
+	founding *family // that of the next process without a traced parent
+	members  map[int]member
+	bare     map[int]bool // processes with a thread that may lack events
+	stopping bool
+}
+
+func newCoverage() coverage {
+	return coverage{families: map[*family]bool{}, members: map[int]member{}, bare: map[int]bool{}}
+}
+
+func (s *Session) newFamily() *family {
+	f := &family{events: s.kernel.NewEvents()}
+	s.families[f] = true
+	return f
+}
+
+func (s *Session) join(p *trace.Process) {
+	m, hasParent := s.members[p.Parent]
+	switch {
+	case p.Origin == trace.OriginCommand:
+		m = member{s.founding, 1}
+	case p.Origin == trace.OriginFound:
+		m = member{s.founding, 0}
+	case !hasParent:
+		// Its birth was lost, so nobody knows whose events it has.
+		m = member{s.newFamily(), 1}
+	}
+	if m.coveredAt == 0 {
+		s.bare[p.PID] = true
+	}
+	m.family.members++
+	s.members[p.PID] = m
+}
+
+func (s *Session) leave(pid int) {
+	f := s.members[pid].family
+	if f.members--; f.members == 0 {
+		f.endedAt = time.Now()
+	}
+	delete(s.members, pid)
+	delete(s.bare, pid)
+}
+
+// closeEndedFamilies waits a while, for the last threads may fault on their way out. After
+// a loss a family may have members unknown, so all are kept.
+func (s *Session) closeEndedFamilies() {
+	for f := range s.families {
+		if f.members == 0 && !f.endedAt.IsZero() && time.Since(f.endedAt) > time.Second && s.reported.Records == 0 {
+			f.events.Close()
+			delete(s.families, f)
+		}
+	}
+}
+
+func (s *Session) closeFamilies() {
+	for f := range s.families {
+		f.events.Close()
+	}
+	clear(s.families)
+}
+
+func (s *Session) onUncovered(r *kernel.Uncovered) {
+	pid := int(r.Head.Pid)
+	m, ok := s.members[pid]
+	if !ok || s.stopping {
+		return
+	}
+	s.bare[pid] = true
+	switch {
+	case m.coveredAt == 0 || r.Head.Time < m.coveredAt:
+	case r.AfterExec:
+		s.decoder.Incomplete(fmt.Sprintf("process %d ran a program that gains privileges, which strips a trace; "+
+			"its faults were not seen until qtrace had attached again", pid))
+	default:
+		s.decoder.Incomplete(fmt.Sprintf("a thread of process %d began without its probes; its first faults were not seen", pid))
+	}
+}
+
+// settle covers the bare processes. A thread that is born or ends meanwhile can
+// slip by, so it goes round until a round finds nothing to do and nothing stirred.
+func (s *Session) settle() error {
+	const patience = 20 * time.Second
+	// A clone call that began before its thread had events yields a child without them.
+	const clonePatience = uint64(100 * time.Millisecond)
+	if len(s.bare) == 0 {
+		return nil
+	}
+	s.kernel.SetAttaching(true)
+	defer s.kernel.SetAttaching(false)
+	working := map[int]bool{}
+	var openedAt uint64
+	for began, clean := time.Now(), false; !clean; {
+		if time.Since(began) > patience {
+			clear(s.bare)
+			return errors.New("threads come and go too fast to attach to them all")
+		}
+		stirred := s.kernel.Unsettled()
+		s.drain()
+		maps.Copy(working, s.bare)
+		clear(s.bare)
+		lacked, cloningSince, err := s.cover(working)
+		if err != nil {
+			return err
+		}
+		now := s.kernel.Now()
+		if lacked {
+			openedAt = now
+		}
+		cloning := cloningSince < openedAt && now-openedAt < clonePatience
+		if clean = !lacked && !cloning && s.kernel.Unsettled() == stirred; cloning {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	now := s.kernel.Now()
+	for pid := range working {
+		if m, ok := s.members[pid]; ok {
+			s.members[pid] = member{m.family, now}
+		}
+	}
+	return nil
+}
+
+// cover opens the missing events of some processes' threads. It also returns
+// the earliest time at which a clone call that is under way may have begun.
+func (s *Session) cover(pids map[int]bool) (lacked bool, cloningSince uint64, err error) {
+	cloningSince = ^uint64(0)
+	for pid := range pids {
+		m, ok := s.members[pid]
+		if !ok {
+			continue
+		}
+		for thread := range proc.ThreadsOf(pid) {
+			facts, err := s.kernel.Inspect(kernel.Task(thread.FD))
+			if err != nil {
+				continue
+			}
+			if facts.CloningSince != 0 {
+				cloningSince = min(cloningSince, facts.CloningSince)
+			}
+			opened, err := m.family.events.Cover(thread.ID, facts)
+			if err != nil {
+				return false, 0, fmt.Errorf("attach %d: %w", pid, err)
+			}
+			lacked = lacked || opened
+		}
+	}
+	return lacked, cloningSince, nil
+}
+
+// stopFaults turns the fault events off, and has everything sent that they saw.
+func (s *Session) stopFaults() {
+	const lastFaults = 5 * time.Millisecond
+	s.stopping = true
+	for f := range s.families {
+		f.events.StopBeginnings()
+	}
+	s.drain()
+	if len(s.members) > 0 {
+		time.Sleep(lastFaults) // one that takes longer is reported without its duration
+	}
+	s.closeFamilies()
+	s.drain()
+	for _, pid := range s.Processes() {
+		for thread := range proc.ThreadsOf(pid) {
+			s.kernel.SendPending(kernel.Task(thread.FD))
+		}
+		s.drain()
+	}
+}

@@ -1,0 +1,130 @@
+package code
+
+import (
+	"qtrace/internal/spans"
+	"qtrace/probes/internal/image"
+	"qtrace/trace"
+)
+
+// Mapping is what a range of addresses holds. It never changes, so spaces share it.
+type Mapping struct {
+	Name string // as in [trace.Fault.Mapping]
+	// File is set for a private mapping of a file, in which an address less Base is the offset.
+	File *File
+	Base uint64
+	// Stored says that an absent page is read from somewhere, and is not just zeros.
+	Stored                       bool
+	Writable, Executable, Shared bool
+	HugePage                     uint64 // bytes, on hugetlbfs
+}
+
+// IsCode reports whether the mapping is a program's instructions or its constants.
+func (m *Mapping) IsCode() bool {
+	return m.Executable && m.Stored || !m.Writable && m.File != nil && m.File.Image != nil
+}
+
+// Span is a range and its mapping, which is nil if that is unknown.
+type Span = spans.Span[*Mapping]
+
+// Space is the address space of one process.
+type Space struct {
+	files    *Files
+	mappings spans.Map[*Mapping]
+	// Faults come in runs on one mapping, from stacks that go through a few.
+	recent     [8]Span
+	nextRecent int
+
+	contexts map[string]Context // by their return addresses
+	lessons  int                // that the contexts were made with
+	locator  image.Locator
+	pcs      []uint64
+}
+
+// NewSpace returns an empty space.
+func (fs *Files) NewSpace() *Space {
+	s := &Space{files: fs}
+	s.locator = s.locate
+	return s
+}
+
+// Fork returns a copy, in constant time.
+func (s *Space) Fork() *Space {
+	child := s.files.NewSpace()
+	child.mappings = s.mappings.Clone()
+	return child
+}
+
+// At returns the span that holds an address.
+func (s *Space) At(address uint64) Span {
+	for i := range s.recent {
+		if s.recent[i].Contains(address) {
+			return s.recent[i]
+		}
+	}
+	span, ok := s.mappings.At(address)
+	if ok {
+		s.recent[s.nextRecent] = span
+		s.nextRecent = (s.nextRecent + 1) % len(s.recent)
+	}
+	return span
+}
+
+// Map puts a mapping in place of whatever lay there.
+func (s *Space) Map(r trace.Range, mapping *Mapping) {
+	s.forget(r, mapping.Executable)
+	s.mappings.Set(r, mapping)
+}
+
+// Unmap empties a range.
+func (s *Space) Unmap(r trace.Range) {
+	s.forget(r, false)
+	s.mappings.Delete(r)
+}
+
+// forget drops what was cached of a range that is about to change.
+func (s *Space) forget(r trace.Range, newCode bool) {
+	for i := range s.recent {
+		if !s.recent[i].Intersect(r).Empty() {
+			s.recent[i] = Span{}
+		}
+	}
+	for span := range s.mappings.Within(r) {
+		newCode = newCode || span.Value.Executable
+	}
+	if newCode {
+		s.contexts = nil
+	}
+}
+
+// fileAt returns the file that is mapped at an address, or nil, and the offset in it.
+func (s *Space) fileAt(address uint64) (*File, uint64) {
+	if mapping := s.At(address).Value; mapping != nil && mapping.File != nil {
+		return mapping.File, address - mapping.Base
+	}
+	return nil, address
+}
+
+func (s *Space) locate(pc uint64) (*image.Image, uint64) {
+	if file, offset := s.fileAt(pc); file != nil {
+		return file.Image, offset
+	}
+	return nil, 0
+}
+
+// Learn notes that the function at an address is a data-path verb or, with
+// [trace.VerbNone], a call that creates, changes or destroys an object. It
+// returns the file there, if any, and whether a function starts at the address.
+func (s *Space) Learn(address uint64, verb trace.Verb) (*File, bool) {
+	file, offset := s.fileAt(address)
+	if file == nil || file.Image == nil {
+		return file, false
+	}
+	if _, known := file.roles[offset]; known {
+		return file, true
+	}
+	if _, start, ok := file.Image.Function(offset); !ok || start != offset {
+		return file, false
+	}
+	s.files.learn(file, offset, role{verb: verb, control: verb == trace.VerbNone})
+	return file, true
+}

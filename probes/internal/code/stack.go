@@ -1,0 +1,106 @@
+package code
+
+import (
+	"encoding/binary"
+	"regexp"
+	"unsafe"
+
+	"qtrace/probes/internal/image"
+	"qtrace/trace"
+)
+
+// Context is where a thread was.
+type Context struct {
+	Stack   *trace.Stack
+	Verb    trace.Verb
+	Control bool // in a call that creates, changes or destroys an RDMA object
+}
+
+var (
+	// controlName is for the calls that a library exports, which no table of functions lists.
+	controlName = regexp.MustCompile(`^(ibv|mlx[45]dv|hnsdv|efadv)_.*(create|modify|destroy|reg_|resize|alloc|open|close)`)
+	// systemName is for what is linked into the application: the inline
+	// functions of verbs.h, a static libc, the Go runtime and package alloc.
+	systemName = regexp.MustCompile(`^(_{0,2}ibv_|qtrace_(announce|withdraw|\w+_)$|` +
+		`__(mem|str|libc_|GI_|m(un)?map|madvise)|mem(set|cpy|move)$|` +
+		`(runtime|syscall|golang\.org/x/sys/unix|qtrace/alloc(/\w+)?)\.|internal/)`)
+)
+
+// The caches are emptied at these sizes, so that a program with endless variety costs no more than time.
+const (
+	mostContexts = 4096
+	mostStacks   = 16384
+)
+
+// Unwind finds the context from a thread's registers and a copy of the top of its stack.
+func (s *Space) Unwind(regs image.Registers, stack []byte) Context {
+	s.pcs = image.Unwind(regs, stack, s.locator, s.pcs[:0])
+	key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s.pcs))), 8*len(s.pcs))
+	if s.contexts == nil || s.lessons != s.files.lessons || len(s.contexts) >= mostContexts {
+		s.contexts, s.lessons = map[string]Context{}, s.files.lessons
+	}
+	context, ok := s.contexts[string(key)]
+	if !ok {
+		context = s.resolve(s.pcs)
+		s.contexts[string(key)] = context
+	}
+	return context
+}
+
+// resolve names the frames. The outermost with a role decides, since a verb may
+// call what a control call uses too, and the other way round.
+func (s *Space) resolve(pcs []uint64) Context {
+	stack := trace.Stack{Frames: make([]trace.Frame, len(pcs))}
+	var outermost role
+	for i, pc := range pcs {
+		frame, r, inSystem := s.frame(pc, i > 0)
+		stack.Frames[i] = frame
+		if r != (role{}) {
+			outermost = r
+		}
+		if r != (role{}) || inSystem && stack.Site == i {
+			stack.Site = i + 1
+		}
+	}
+	stack.Site = min(stack.Site, len(pcs)-1)
+	return Context{s.files.intern(stack), outermost.verb, outermost.control}
+}
+
+func (s *Space) frame(pc uint64, isReturn bool) (frame trace.Frame, r role, inSystem bool) {
+	file, offset := s.fileAt(pc)
+	frame.Offset = offset
+	if file == nil {
+		return frame, r, false
+	}
+	frame.File = file.Path
+	if isReturn {
+		offset-- // the call may be its function's last instruction
+	}
+	if file.Image != nil {
+		if name, start, ok := file.Image.Function(offset); ok {
+			frame.Function, r = name, file.roles[start]
+		}
+	}
+	if r == (role{}) && (file.library == verbs || file.library == provider) {
+		r.control = controlName.MatchString(frame.Function)
+	}
+	return frame, r, file.library != application || systemName.MatchString(frame.Function)
+}
+
+// intern makes equal stacks one, across processes and their random addresses.
+func (fs *Files) intern(stack trace.Stack) *trace.Stack {
+	key := binary.AppendVarint(make([]byte, 0, 256), int64(stack.Site))
+	for _, frame := range stack.Frames {
+		key = binary.AppendUvarint(append(append(key, frame.File...), 0), frame.Offset)
+		key = append(append(key, frame.Function...), 0)
+	}
+	if fs.stacks == nil || len(fs.stacks) >= mostStacks {
+		fs.stacks = map[string]*trace.Stack{}
+	}
+	known := fs.stacks[string(key)]
+	if known == nil {
+		known = &stack
+		fs.stacks[string(key)] = known
+	}
+	return known
+}

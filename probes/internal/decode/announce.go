@@ -1,0 +1,105 @@
+package decode
+
+import (
+	"encoding/binary"
+	"fmt"
+	"unsafe"
+
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+	"qtrace/trace"
+)
+
+// The announcement protocol, which docs/announce.md specifies.
+const (
+	// RegistryName is how /proc names a mapping of a registry.
+	RegistryName  = "/memfd:qtrace-registry"
+	registryMagic = "qtrace01"
+	slotBytes     = uint64(unsafe.Sizeof(kernel.Slot{}))
+	slotFree      = 0
+	slotReady     = 2
+	flagDontFork  = 1
+)
+
+// slot is what was last seen in one slot of a registry.
+type slot struct {
+	buffer   *buffer
+	sequence uint32
+	found    bool // read from memory, so that older markers may still be on their way
+}
+
+func (d *Decoder) onAnnouncement(record kernel.Record) {
+	r := kernel.As[kernel.Announcement](record)
+	p := d.process(&r.Head)
+	if r.Count == 0 {
+		d.Incomplete(fmt.Sprintf("process %d announced a buffer in memory that could not be read", p.pid))
+	}
+	event := trace.Buffer{Header: d.header(&r.Head), Stack: p.context(record).Stack}
+	for i := range r.Count {
+		d.announce(p, r.First+i*slotBytes, &r.Slots[i], event)
+	}
+}
+
+// announce takes in the new contents of the slot at an address.
+func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event trace.Buffer) {
+	if last := p.slots[address]; last != nil {
+		if age := int32(now.Sequence - last.sequence); age == 0 || age < 0 && last.found {
+			return
+		}
+		d.release(last.buffer, event.Header, event.Stack)
+		delete(p.slots, address)
+	}
+	if now.State != slotReady {
+		if event.Found {
+			p.slots[address] = &slot{sequence: now.Sequence, found: true}
+		}
+		return
+	}
+	event.Range, event.Kind, event.Object = span(now.Address, now.Bytes), trace.Kind(now.Kind), trace.Object(now.Object)
+	if event.Empty() || event.Bytes() != now.Bytes {
+		d.Warn(fmt.Sprintf("process %d announced a buffer with no valid range, which is left out", p.pid))
+		return
+	}
+	// A later version of the protocol may have more of either.
+	if event.Kind == trace.KindNone || event.Kind > trace.KindQueue {
+		event.Kind = trace.KindQueue
+	}
+	if event.Object > trace.ObjectDEVX {
+		event.Object = trace.ObjectNone
+	}
+	event.Source, event.Number, event.Name = trace.SourceAnnounced, now.Number, kernel.String(now.Name[:])
+	event.DontFork = now.Flags&flagDontFork != 0
+	b := d.name(p, event)
+	b.mappingOnly = true
+	p.slots[address] = &slot{b, now.Sequence, event.Found}
+}
+
+// findAnnouncements reads one mapping of a registry. A slot that changes meanwhile is left to its marker.
+func (d *Decoder) findAnnouncements(p *process, folder proc.Folder, registry trace.Range) {
+	const usedAt, chunkSlots, mostSlots = 12, 1024, 1 << 20
+	header := folder.Read(registry.Start, make([]byte, slotBytes))
+	if uint64(len(header)) < slotBytes {
+		d.Incomplete(fmt.Sprintf("the buffers that process %d announced cannot be read; run as root, or grant CAP_SYS_PTRACE", p.pid))
+		return
+	}
+	if string(header[:len(registryMagic)]) != registryMagic {
+		return // it is not set up yet, so all its slots are still to come
+	}
+	used := min(uint64(binary.LittleEndian.Uint32(header[usedAt:])), mostSlots)
+	rest := span(registry.Start+slotBytes, (max(used, 1)-1)*slotBytes).Intersect(registry)
+	first, second := make([]byte, chunkSlots*slotBytes), make([]byte, chunkSlots*slotBytes)
+	for ; !rest.Empty(); rest.Start += chunkSlots * slotBytes {
+		length := min(rest.Bytes(), chunkSlots*slotBytes)
+		before, after := folder.Read(rest.Start, first[:length]), folder.Read(rest.Start, second[:length])
+		for at := uint64(0); at+slotBytes <= uint64(min(len(before), len(after))); at += slotBytes {
+			s := kernel.As[kernel.Slot](before[at:])
+			if s.Sequence%2 != 0 || *s != *kernel.As[kernel.Slot](after[at:]) {
+				continue
+			}
+			if s.State != slotFree {
+				d.kernel.MarkBuffer(kernel.Task(folder.FD), s.Address, s.Bytes)
+			}
+			d.announce(p, rest.Start+at, s, trace.Buffer{Header: d.Now(p.pid), Found: true})
+		}
+	}
+}

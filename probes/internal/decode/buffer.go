@@ -1,0 +1,61 @@
+package decode
+
+import "qtrace/trace"
+
+// buffer is a range that has had its [trace.Buffer].
+type buffer struct {
+	trace.Range
+	id      trace.BufferID
+	process *process // nil once it has ended
+	backing trace.Backing
+	// mappingOnly says that no kernel object holds it, so that unmapping it ends it.
+	mappingOnly bool
+}
+
+func (b *buffer) before(other *buffer) bool {
+	return b.Start < other.Start || b.Start == other.Start && b.id < other.id
+}
+
+// name emits a buffer, and gives it its id.
+func (d *Decoder) name(p *process, event trace.Buffer) *buffer {
+	d.lastBuffer++
+	event.ID = d.lastBuffer
+	b := &buffer{Range: event.Range, id: event.ID, process: p, backing: event.Backing}
+	p.buffers.ReplaceOrInsert(b)
+	d.unsurveyed = append(d.unsurveyed, b)
+	d.emit(&event)
+	return b
+}
+
+// drop ends a buffer, if there is one, without an event. It reports whether it was live.
+func (b *buffer) drop() bool {
+	if b == nil || b.process == nil {
+		return false
+	}
+	b.process.buffers.Delete(b)
+	b.process = nil
+	return true
+}
+
+// release ends a buffer, if there is one and it is live.
+func (d *Decoder) release(b *buffer, header trace.Header, stack *trace.Stack) {
+	if b != nil && b.process != nil {
+		header.PID = b.process.pid // a child or the removal of a driver can destroy it too
+		b.drop()
+		d.emit(&trace.Release{Header: header, ID: b.id, Stack: stack})
+	}
+}
+
+// releaseWithin ends the buffers that go with the unmapping of a range.
+func (d *Decoder) releaseWithin(p *process, r trace.Range, header trace.Header, stack *trace.Stack) {
+	var ended []*buffer
+	p.buffers.AscendGreaterOrEqual(&buffer{Range: r}, func(b *buffer) bool {
+		if b.mappingOnly && b.End <= r.End {
+			ended = append(ended, b)
+		}
+		return b.Start < r.End
+	})
+	for _, b := range ended {
+		d.release(b, header, stack)
+	}
+}

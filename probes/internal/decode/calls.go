@@ -1,0 +1,270 @@
+package decode
+
+import (
+	"encoding/binary"
+	"math"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"qtrace/probes/internal/code"
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+	"qtrace/trace"
+)
+
+// span returns the range of so many bytes from start, as far as addresses go.
+func span(start, bytes uint64) trace.Range {
+	const top = math.MaxUint64 &^ (1<<30 - 1) // leaves room to round up
+	start = min(start, top)
+	return trace.Range{Start: start, End: start + min(bytes, top-start)}
+}
+
+// pages is span, widened to whole pages.
+func pages(start, bytes uint64) trace.Range { return span(start, bytes).Pages(kernel.PageSize) }
+
+func errnoOf(result int64) syscall.Errno {
+	const maxErrno = 4095
+	if result < 0 && result >= -maxErrno {
+		return syscall.Errno(-result)
+	}
+	return 0
+}
+
+// memoryCall is a system call that is being decoded.
+type memoryCall struct {
+	*kernel.Call
+	call
+	process *process
+	header  trace.Header
+	name    trace.Call
+	errno   syscall.Errno
+	stack   *trace.Stack
+}
+
+var callDecoders = [...]struct {
+	name   trace.Call
+	decode func(*Decoder, *memoryCall)
+}{
+	kernel.CallMmap:           {trace.CallMmap, (*Decoder).mmap},
+	kernel.CallMunmap:         {trace.CallMunmap, (*Decoder).munmap},
+	kernel.CallMremap:         {trace.CallMremap, (*Decoder).mremap},
+	kernel.CallBrk:            {trace.CallBrk, (*Decoder).brk},
+	kernel.CallMadvise:        {trace.CallMadvise, (*Decoder).madvise},
+	kernel.CallProcessMadvise: {trace.CallProcessMadvise, (*Decoder).processMadvise},
+	kernel.CallMlock:          {trace.CallMlock, func(d *Decoder, c *memoryCall) { d.populate(c, pages(c.Args[0], c.Args[1])) }},
+	kernel.CallMlockall:       {trace.CallMlockall, func(d *Decoder, c *memoryCall) { d.populate(c, trace.Range{}) }},
+	kernel.CallShmat:          {trace.CallShmat, (*Decoder).shmat},
+	kernel.CallShmdt:          {trace.CallShmdt, (*Decoder).shmdt},
+}
+
+func (d *Decoder) onCall(record kernel.Record) {
+	r := kernel.As[kernel.Call](record)
+	p, decoder := d.process(&r.Head), callDecoders[r.Call]
+	decoder.decode(d, &memoryCall{
+		Call: r, call: p.finishCall(int(r.Head.Tid)), process: p, header: d.header(&r.Head),
+		name: decoder.name, errno: errnoOf(r.Result), stack: p.context(record).Stack,
+	})
+}
+
+func (c *memoryCall) mapEvent() trace.Map {
+	return trace.Map{Header: c.header, MapCount: int(c.MapCount)}
+}
+
+// mapRange emits event, filled in from a range and its mapping.
+func (d *Decoder) mapRange(p *process, event trace.Map, r trace.Range, m *code.Mapping) {
+	if r.Empty() {
+		return
+	}
+	p.space.Map(r, m)
+	event.Range, event.Name, event.Shared, event.PageSize = r, m.Name, m.Shared, m.HugePage
+	d.emit(&event)
+	if m.Executable && m.File != nil && m.File.IsVerbs() {
+		d.useLibrary(p, event.Header, m.File, false)
+		d.checkSight(proc.Devices()...)
+	}
+}
+
+func (d *Decoder) unmap(c *memoryCall, r trace.Range) {
+	if r.Empty() {
+		return
+	}
+	d.releaseWithin(c.process, r, c.header, c.stack)
+	c.process.space.Unmap(r)
+	d.emit(&trace.Unmap{Header: c.header, Range: r, Call: c.name, Stack: c.stack})
+}
+
+// populate emits the faults that the kernel took during a call.
+func (d *Decoder) populate(c *memoryCall, r trace.Range) {
+	if c.Faults > 0 {
+		d.emit(&trace.Populate{Header: c.header, Range: r, Call: c.name, Faults: c.Faults, Duration: time.Duration(c.Duration)})
+	}
+}
+
+// failed reports whether a call that maps so many bytes failed, and emits that if it was for lack of room.
+func (d *Decoder) failed(c *memoryCall, bytes uint64) bool {
+	if c.errno == syscall.ENOMEM {
+		d.emit(&trace.MapFailure{Header: c.header, Call: c.name, Bytes: bytes, MapCount: int(c.MapCount), Stack: c.stack})
+	}
+	return c.errno != 0
+}
+
+func (d *Decoder) mmap(c *memoryCall) {
+	length, rights, flags, offset := c.Args[1], c.Args[2], c.Args[3], c.Args[5]
+	if d.failed(c, length) {
+		return
+	}
+	m := &code.Mapping{
+		Name: anonName, Shared: flags&unix.MAP_SHARED != 0,
+		Writable: rights&unix.PROT_WRITE != 0, Executable: rights&unix.PROT_EXEC != 0,
+	}
+	switch shift := flags >> unix.MAP_HUGE_SHIFT & unix.MAP_HUGE_MASK; {
+	case c.file != nil:
+		m.HugePage = c.file.hugePage
+	case flags&unix.MAP_HUGETLB != 0 && shift != 0:
+		m.HugePage = 1 << shift
+	case flags&unix.MAP_HUGETLB != 0:
+		m.HugePage = proc.DefaultHugePage()
+	}
+	r, event := span(uint64(c.Result), length).Pages(max(m.HugePage, kernel.PageSize)), c.mapEvent()
+	if flags&unix.MAP_FIXED != 0 {
+		d.unmap(c, r)
+	}
+	if c.file != nil {
+		d.fileMapping(c.process, m, r, offset, c.file.Identity)
+		event.DontFork = c.file.dontCopy
+	}
+	d.mapRange(c.process, event, r, m)
+	d.populate(c, r)
+	if c.file != nil && c.file.special != 0 {
+		d.mapDevice(c, r, offset)
+	}
+}
+
+// munmap is reported as it begins, so it repeats the kernel's checks on the arguments.
+func (d *Decoder) munmap(c *memoryCall) {
+	r := pages(c.Args[0], c.Args[1])
+	canCutAt := func(address uint64) bool {
+		at := c.process.space.At(address)
+		return at.Value == nil || at.Value.HugePage == 0 || address%at.Value.HugePage == 0
+	}
+	const addressSpace = 1 << 56
+	if c.Args[0] == r.Start && r.End <= addressSpace && canCutAt(r.Start) && canCutAt(r.End) {
+		d.unmap(c, r)
+	}
+}
+
+func (d *Decoder) mremap(c *memoryCall) {
+	if d.failed(c, c.Args[2]) {
+		return
+	}
+	from, to, flags := pages(c.Args[0], c.Args[1]), pages(uint64(c.Result), c.Args[2]), c.Args[3]
+	old := c.process.space.At(from.Start).Value
+	if old == nil {
+		old = &code.Mapping{Name: anonName, Writable: true}
+	}
+	if to.Start == from.Start {
+		added := trace.Range{Start: from.End, End: to.End}
+		d.unmap(c, trace.Range{Start: to.End, End: from.End})
+		d.mapRange(c.process, c.mapEvent(), added, old)
+		d.populate(c, added.Intersect(to))
+		return
+	}
+	d.unmap(c, from)
+	if flags&unix.MREMAP_DONTUNMAP != 0 {
+		d.mapRange(c.process, c.mapEvent(), from, old)
+	}
+	if flags&unix.MREMAP_FIXED != 0 {
+		d.unmap(c, to)
+	}
+	moved := *old
+	moved.Base += to.Start - from.Start
+	d.mapRange(c.process, c.mapEvent(), to, &moved)
+	d.emit(&trace.Move{Header: c.header, From: from, To: to})
+	d.populate(c, span(to.Start+from.Bytes(), to.Bytes()).Intersect(to))
+}
+
+var heap = &code.Mapping{Name: heapName, Writable: true}
+
+// brk never fails by its result, which is then the old break.
+func (d *Decoder) brk(c *memoryCall) {
+	wanted, result := c.Args[0], uint64(c.Result)
+	if wanted > result {
+		c.errno = syscall.ENOMEM
+		d.failed(c, wanted-result)
+		return
+	}
+	before, after := pages(0, c.Before).End, pages(0, result).End
+	added := trace.Range{Start: before, End: max(before, after)}
+	d.unmap(c, trace.Range{Start: after, End: before})
+	d.mapRange(c.process, c.mapEvent(), added, heap)
+	d.populate(c, added)
+}
+
+func (d *Decoder) shmat(c *memoryCall) {
+	if c.errno != 0 {
+		return
+	}
+	// The length is how much the address space grew, which other threads' calls may have undone.
+	if added := int64(c.Before); added > 0 {
+		r := pages(uint64(c.Result), uint64(added)*kernel.PageSize)
+		d.mapRange(c.process, c.mapEvent(), r, &code.Mapping{Name: "/SYSV", Shared: true, Writable: true})
+		d.populate(c, r)
+	}
+}
+
+func (d *Decoder) shmdt(c *memoryCall) {
+	if c.errno == 0 {
+		d.unmap(c, c.process.space.At(c.Args[0]).Range)
+	}
+}
+
+// advise emits one range of advice, which the kernel takes to the end of its last page.
+func (d *Decoder) advise(c *memoryCall, r trace.Range, advice trace.Advice, target int, duration uint64) {
+	if !r.Empty() {
+		r.End = pages(r.Start, r.Bytes()).End
+	}
+	d.emit(&trace.Advise{
+		Header: c.header, Range: r, Advice: advice, Call: c.name, Target: target, Errno: c.errno,
+		Duration: time.Duration(duration), MapCount: int(c.MapCount), Stack: c.stack,
+	})
+}
+
+func (d *Decoder) madvise(c *memoryCall) {
+	d.advise(c, span(c.Args[0], c.Args[1]), trace.Advice(c.Args[2]), c.process.pid, c.Duration)
+	d.populate(c, pages(c.Args[0], c.Args[1]))
+}
+
+func (d *Decoder) onVector(record kernel.Record) {
+	const iovecBytes = 16
+	c := d.process(record.Head()).call(int(record.Head().Tid))
+	c.vector = nil
+	for iovecs := record.Tail(); len(iovecs) >= iovecBytes; iovecs = iovecs[iovecBytes:] {
+		c.vector = append(c.vector, span(binary.LittleEndian.Uint64(iovecs), binary.LittleEndian.Uint64(iovecs[8:])))
+	}
+}
+
+// processMadvise returns how many bytes it got through, or an error if the first range failed.
+func (d *Decoder) processMadvise(c *memoryCall) {
+	advice, target := trace.Advice(c.Args[3]), int(c.Before)
+	ranges := c.vector[:min(c.Args[2], uint64(len(c.vector)))]
+	if len(ranges) == 0 {
+		ranges = []trace.Range{{}}
+	}
+	if c.errno != 0 {
+		d.advise(c, ranges[0], advice, target, c.Duration)
+		return
+	}
+	left := uint64(c.Result)
+	for _, r := range ranges {
+		if r.Bytes() > left {
+			break
+		}
+		left -= r.Bytes()
+		d.advise(c, r, advice, target, c.Duration/uint64(len(ranges)))
+	}
+	if target == c.process.pid {
+		d.populate(c, ranges[0].Pages(kernel.PageSize))
+	}
+}

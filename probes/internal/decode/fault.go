@@ -1,0 +1,88 @@
+package decode
+
+import (
+	"time"
+
+	"qtrace/probes/internal/code"
+	"qtrace/probes/internal/kernel"
+	"qtrace/trace"
+)
+
+func (d *Decoder) onFault(record kernel.Record) {
+	r := kernel.As[kernel.Fault](record)
+	d.faults++
+	d.fault = trace.Fault{Header: d.header(&r.Head), Address: r.Address}
+	if r.Flags&kernel.FaultEnded != 0 {
+		d.fault.Duration = time.Duration(r.Duration)
+	}
+	// A thread can fault on its way out, after its process has been seen to end.
+	if p := d.known(int(r.Head.Pid)); p != nil {
+		d.explain(p, record)
+	}
+	d.emit(&d.fault)
+}
+
+func (d *Decoder) explain(p *process, record kernel.Record) {
+	r, fault := kernel.As[kernel.Fault](record), &d.fault
+	mapping := p.space.At(r.Address).Value
+	if mapping != nil {
+		fault.Mapping, fault.Code = mapping.Name, mapping.IsCode()
+	}
+	if r.Flags&(kernel.FaultWalked|kernel.FaultFailed) == kernel.FaultWalked && d.kernel.CanWalkPages() {
+		fault.Cause = causeOf(r, mapping)
+	}
+	if regs, _ := record.Stack(); regs != nil {
+		context := p.context(record)
+		fault.Stack, fault.Verb, fault.Control = context.Stack, context.Verb, context.Control
+		d.nameThread(p, fault.Header, regs.Comm)
+	} else if r.Flags&(kernel.FaultWanted|kernel.FaultFailed) == kernel.FaultWanted {
+		if p.usesRDMA {
+			d.Incomplete("the ring had no room for some faults' stacks, so their verbs are unknown; raise --ring-size")
+		} else {
+			d.Warn("the ring had no room for the stacks of some faults on buffers; raise --ring-size")
+		}
+	}
+}
+
+// causeOf goes by the page-table entry before the fault and, for a page that
+// was there, by whether the same frame is there afterwards.
+func causeOf(r *kernel.Fault, mapping *code.Mapping) trace.Cause {
+	before, after := kernel.Entry(r.Before), kernel.Entry(r.After)
+	switch state := before.State(); {
+	case state == kernel.PageAbsent && mapping != nil && mapping.Stored:
+		return trace.CauseFile
+	case state == kernel.PageAbsent && mapping != nil, state == kernel.PageZero:
+		return trace.CauseFirstTouch
+	case state == kernel.PageSwapped:
+		return trace.CauseSwap
+	case state == kernel.PageHinting && r.Flags&kernel.FaultEnded != 0: // a fault on PROT_NONE never ends
+		return trace.CauseNUMA
+	case state != kernel.PageReadOnly || after.State() != kernel.PageWritable:
+		return trace.CauseUnknown
+	case before.Frame() == after.Frame():
+		return trace.CauseWriteProtect
+	}
+	return trace.CauseCopyOnWrite
+}
+
+// nameThread emits a thread's name when it is new or has changed.
+func (d *Decoder) nameThread(p *process, header trace.Header, comm [16]byte) {
+	const mostRemembered = 4096 // there is no record of a thread's end
+	if name, ok := p.threads[header.TID]; ok && name == comm {
+		return
+	}
+	if len(p.threads) >= mostRemembered {
+		clear(p.threads)
+	}
+	p.threads[header.TID] = comm
+	d.emit(&trace.Thread{Header: header, Comm: kernel.String(comm[:])})
+}
+
+// tally emits what is new in a process's running total.
+func (d *Decoder) tally(p *process, header trace.Header, total uint64) {
+	if total > p.tally {
+		d.faults += total - p.tally
+		d.emit(&trace.Tally{Header: header, Faults: total - p.tally})
+		p.tally = total
+	}
+}

@@ -1,0 +1,238 @@
+package decode
+
+import (
+	"fmt"
+	"slices"
+
+	"qtrace/probes/internal/driver"
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+	"qtrace/trace"
+)
+
+// object is a live RDMA object that owns memory.
+type object struct {
+	driver.Object
+	process *process
+	driver  driver.ID
+	device  string
+	special uint32
+	file    uint64
+	thread  int
+	stack   *trace.Stack
+	found   bool
+	rings   []*ring
+	arrays  []*ring // inferred
+}
+
+// ring is one range of an object as its driver describes it. Its buffer is nil until its address is known.
+type ring struct {
+	driver.Ring
+	object *object
+	buffer *buffer
+}
+
+// mappingKey identifies memory that a device offers for mapping.
+type mappingKey struct {
+	special uint32
+	offset  uint64
+}
+
+func (d *Decoder) onCommit(record kernel.Record) {
+	r := kernel.As[kernel.Commit](record)
+	p, header := d.process(&r.Head), d.header(&r.Head)
+	pins := p.finishCall(header.TID).pins
+	raw := &r.Object
+	if !hasOwnTable(d.kernel.Table(raw)) {
+		raw = d.readAgain(p, raw)
+	}
+	o := d.commit(p, raw, header, p.context(record).Stack, false)
+	d.claimPins(o, header, pins)
+}
+
+func hasOwnTable(table *driver.Table) bool { return table != nil && table.Driver != driver.Any }
+
+// readAgain is for an object that came between the loading of its driver and of that driver's tables.
+func (d *Decoder) readAgain(p *process, raw *kernel.Object) *kernel.Object {
+	if !hasOwnTable(d.kernel.TableFor(driver.ID(raw.Driver), driver.ObjectType(raw.Type))) {
+		return raw
+	}
+	folder, err := proc.OpenLive(p.pid)
+	if err != nil {
+		return raw
+	}
+	defer folder.Close()
+	again, ok := d.kernel.Describe(kernel.Task(folder.FD), raw.Uobject, kernel.UverbsFile{Address: raw.File, Special: raw.Special})
+	if !ok || again.Type != raw.Type || again.UserHandle != raw.UserHandle {
+		return raw
+	}
+	return &again
+}
+
+// commit takes in an object that is new, or may have changed.
+func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, stack *trace.Stack, found bool) *object {
+	var now driver.Object
+	table := d.kernel.Table(raw)
+	if table != nil {
+		now = table.Describe(raw.Values[:])
+	} else if raw.Type == 0 {
+		now.Object = objectCreatedIn(stack)
+	}
+
+	o := d.objects[raw.Uobject]
+	if o != nil && (o.Object.Object != now.Object || o.Number != now.Number || o.file != raw.File) {
+		d.destroy(raw.Uobject, header, nil) // its end was not seen, and its address is in use again
+		o = nil
+	}
+	changed := o != nil
+	if !changed {
+		d.startRDMA(p)
+		o = &object{process: p, driver: driver.ID(raw.Driver), special: raw.Special, file: raw.File}
+		o.device = d.device(header, raw)
+		d.objects[raw.Uobject], p.objects[raw.Uobject] = o, o
+	}
+	o.Object, o.thread, o.stack, o.found = now, header.TID, stack, found
+	if !hasOwnTable(table) && (now.Object != trace.ObjectNone || raw.Type == 0) {
+		d.lacksTable(o)
+		p.unsorted = o
+		return o
+	}
+	o.rings = d.update(o, o.rings, now.Rings, header, func(r *ring) { d.place(r, header, changed && !found) })
+	if o.Object.Object == trace.ObjectMR && !changed {
+		const mostRecent = 64
+		p.recentMRs = append(p.recentMRs[max(len(p.recentMRs)-mostRecent, 0):], o)
+	}
+	return o
+}
+
+// update makes the rings of an object those that are wanted, and keeps the ones that have not changed.
+func (d *Decoder) update(o *object, have []*ring, wanted []driver.Ring, header trace.Header, add func(*ring)) []*ring {
+	have = slices.DeleteFunc(have, func(r *ring) bool {
+		// A keyed ring's description stays the same when a resize gives it other memory.
+		if slices.Contains(wanted, r.Ring) && (r.Join != driver.ByKey || r.Kind != trace.KindCQ || o.found || !o.process.hasFreshMR(o)) {
+			return false
+		}
+		d.endRing(r, header, o.stack)
+		return true
+	})
+	for _, want := range wanted {
+		if !slices.ContainsFunc(have, func(r *ring) bool { return r.Ring == want }) {
+			r := &ring{Ring: want, object: o}
+			have = append(have, r)
+			add(r)
+		}
+	}
+	return have
+}
+
+func (d *Decoder) endRing(r *ring, header trace.Header, stack *trace.Stack) {
+	if r.Join == driver.ByOffset {
+		delete(r.object.process.awaited, mappingKey{r.object.special, r.Key})
+	}
+	d.release(r.buffer, header, stack)
+}
+
+// event returns the Buffer of a range that belongs to the object.
+func (o *object) event(header trace.Header, kind trace.Kind, r trace.Range, backing trace.Backing) trace.Buffer {
+	header.PID = o.process.pid
+	return trace.Buffer{
+		Header: header, Range: r, Kind: kind, Object: o.Object.Object, Number: o.Number,
+		Device: o.device, Backing: backing, Found: o.found, Stack: o.stack,
+	}
+}
+
+// place names a ring, or arranges for that, by the way in which its driver lets it be found.
+func (d *Decoder) place(r *ring, header trace.Header, resized bool) {
+	o, p := r.object, r.object.process
+	at := span(r.Address, r.Bytes)
+	if r.Join == driver.ByOffset {
+		p.awaited[mappingKey{o.special, r.Key}] = r
+		return
+	}
+	holder := p.holderOf(r, resized)
+	switch {
+	case r.Join != driver.None && holder == nil:
+		d.Incomplete(fmt.Sprintf("%s %s %d: the registration that holds its %s was not found", o.device, o.Object.Object, o.Number, r.Kind))
+		return
+	case r.Join != driver.None && r.Bytes == 0:
+		at = span(holder.Start+r.Address, holder.Bytes()).Intersect(holder.Range)
+	case r.Join != driver.None:
+		at = span(holder.Start+r.Address, r.Bytes).Intersect(holder.Range)
+	}
+	if at.Empty() {
+		return
+	}
+	event := o.event(header, r.Kind, at, r.Backing)
+	if holder != nil {
+		holder.drop()
+		event.Replaces = holder.id
+	}
+	r.buffer = d.name(p, event)
+}
+
+// holderOf returns the registration that the provider made for a ring, or nil.
+func (p *process) holderOf(r *ring, resized bool) *buffer {
+	o := r.object
+	if o.Object.Object == trace.ObjectMR {
+		return nil
+	}
+	for _, mr := range slices.Backward(p.recentMRs) {
+		b := mr.memory()
+		if b == nil || mr.file != o.file {
+			continue
+		}
+		unclaimed := b.process != nil && mr.thread == o.thread
+		switch {
+		case r.Join == driver.None && mr.QueueOnly && b.Contains(r.Address),
+			r.Join == driver.ByKey && !resized && uint64(mr.Key) == r.Key,
+			r.Join == driver.ByKey && resized && unclaimed,
+			r.Join == driver.ByLastMR && mr.QueueOnly && unclaimed && b.Bytes() >= r.Key:
+			return b
+		}
+	}
+	return nil
+}
+
+// hasFreshMR reports whether the last registration is one that the object's thread has just made.
+func (p *process) hasFreshMR(o *object) bool {
+	if len(p.recentMRs) == 0 {
+		return false
+	}
+	mr := p.recentMRs[len(p.recentMRs)-1]
+	return mr.memory() != nil && mr.memory().process != nil && mr.thread == o.thread && sameSite(mr.stack, o.stack)
+}
+
+// memory returns the buffer of an MR, or nil.
+func (o *object) memory() *buffer {
+	if len(o.rings) == 0 {
+		return nil
+	}
+	return o.rings[0].buffer
+}
+
+// sameSite reports whether two stacks are of one call from the application.
+func sameSite(a, b *trace.Stack) bool {
+	return a.CallSite() != "" && b.CallSite() != "" && a.Frames[a.Site] == b.Frames[b.Site]
+}
+
+func (d *Decoder) onDestroy(record kernel.Record) {
+	r := kernel.As[kernel.End](record)
+	var stack *trace.Stack
+	if p := d.known(int(r.Head.Pid)); p != nil {
+		stack = p.context(record).Stack
+	}
+	d.destroy(r.Pointer, d.header(&r.Head), stack)
+}
+
+func (d *Decoder) destroy(uobject uint64, header trace.Header, stack *trace.Stack) {
+	o := d.objects[uobject]
+	if o == nil {
+		return
+	}
+	for _, r := range slices.Concat(o.rings, o.arrays) {
+		d.endRing(r, header, stack)
+	}
+	o.rings, o.arrays = nil, nil
+	delete(d.objects, uobject)
+	delete(o.process.objects, uobject)
+}

@@ -1,0 +1,83 @@
+package decode
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"qtrace/probes/internal/kernel"
+	"qtrace/trace"
+)
+
+// pin is memory that was pinned for an object that is not yet committed.
+type pin struct {
+	trace.Range
+	umem uint64
+}
+
+func (d *Decoder) onPin(record kernel.Record) {
+	// As ib_access_writable: local, remote and atomic writes, and binding a window.
+	const writable = 1 | 2 | 8 | 16
+	const mostPins = 16 // for one object
+	r := kernel.As[kernel.Pin](record)
+	p := d.process(&r.Head)
+	event := &trace.Pin{
+		Header: d.header(&r.Head), Range: span(r.Address, r.Bytes), Faults: r.Faults, Duration: time.Duration(r.Duration),
+		Writable: r.Access&writable != 0, Errno: errnoOf(r.Result), MemlockLimit: r.Limit, PinnedBytes: r.PinnedPages * kernel.PageSize,
+		Stack: p.context(record).Stack,
+	}
+	if c := p.call(event.TID); event.Errno == 0 && len(c.pins) < mostPins {
+		c.pins = append(c.pins, pin{event.Range, uint64(r.Result)})
+	}
+	d.emit(event)
+}
+
+func (d *Decoder) onUnpin(r *kernel.End) {
+	if p := d.known(int(r.Head.Pid)); p != nil {
+		if c := p.underWay[int(r.Head.Tid)]; c != nil {
+			c.pins = slices.DeleteFunc(c.pins, func(pin pin) bool { return pin.umem == r.Pointer })
+		}
+	}
+	d.release(d.umems[r.Pointer], d.header(&r.Head), nil)
+	delete(d.umems, r.Pointer)
+}
+
+// claimPins names what an object pinned and no table accounts for. Such a
+// buffer ends with its pin, for a page of doorbell records outlives its first user.
+func (d *Decoder) claimPins(o *object, header trace.Header, pins []pin) {
+	kind := trace.KindQueue
+	if o.Object.Object == trace.ObjectMR {
+		kind = trace.KindMR
+	}
+	for _, pin := range pins {
+		isNamed := func(r *ring) bool { return r.buffer != nil && !r.buffer.Intersect(pin.Range).Empty() }
+		if !pin.Empty() && !slices.ContainsFunc(o.rings, isNamed) {
+			d.release(d.umems[pin.umem], header, nil)
+			d.umems[pin.umem] = d.name(o.process, o.event(header, kind, pin.Range, trace.BackingPinned))
+		}
+	}
+}
+
+// commands are parts of the names of libibverbs' functions, and the objects that they make or change.
+var commands = []struct {
+	name   string
+	object trace.Object
+}{
+	{"_cq", trace.ObjectCQ}, {"_qp", trace.ObjectQP}, {"_srq", trace.ObjectSRQ}, {"_wq", trace.ObjectWQ},
+	{"reg_", trace.ObjectMR}, {"devx_umem", trace.ObjectDEVX},
+}
+
+// objectCreatedIn tells the type of an object from the call that made it, for when the kernel's types are unknown.
+func objectCreatedIn(stack *trace.Stack) trace.Object {
+	if stack == nil {
+		return trace.ObjectNone
+	}
+	for _, frame := range stack.Frames[:stack.Site] {
+		for _, command := range commands {
+			if strings.Contains(frame.Function, command.name) {
+				return command.object
+			}
+		}
+	}
+	return trace.ObjectNone
+}

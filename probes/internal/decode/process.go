@@ -1,0 +1,186 @@
+package decode
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/google/btree"
+
+	"qtrace/probes/internal/code"
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+	"qtrace/trace"
+)
+
+type process struct {
+	pid, parent int
+	cgroup      string
+	tally       uint64
+	threads     map[int][16]byte // the names that they last had
+	program
+}
+
+// program is the part of a process that an exec starts afresh.
+type program struct {
+	space     *code.Space
+	buffers   *btree.BTreeG[*buffer] // the live ones, by address
+	slots     map[uint64]*slot       // of its registry, by their address
+	objects   map[uint64]*object
+	libraries []*code.File // that have had their event
+	usesRDMA  bool
+	// underWay is what earlier records said of the call that a thread is in.
+	underWay map[int]*call
+
+	recentMRs []*object
+	awaited   map[mappingKey]*ring // rings that the provider has yet to map
+	unsorted  *object              // the latest object of a driver with no table
+}
+
+// call is the parts of a system call that come as records of their own.
+type call struct {
+	file   *mappedFile
+	vector []trace.Range
+	pins   []pin
+}
+
+func newProgram(space *code.Space) program {
+	return program{
+		space: space, slots: map[uint64]*slot{}, objects: map[uint64]*object{},
+		underWay: map[int]*call{}, awaited: map[mappingKey]*ring{},
+		buffers: btree.NewG(16, (*buffer).before),
+	}
+}
+
+func (p *process) call(tid int) *call {
+	if p.underWay[tid] == nil {
+		p.underWay[tid] = &call{}
+	}
+	return p.underWay[tid]
+}
+
+// finishCall returns what was gathered of a thread's call, and forgets it.
+func (p *process) finishCall(tid int) call {
+	c := p.underWay[tid]
+	if c == nil {
+		return call{}
+	}
+	delete(p.underWay, tid)
+	return *c
+}
+
+// Processes returns the ids of the live processes, in order.
+func (d *Decoder) Processes() []int { return slices.Sorted(maps.Keys(d.processes)) }
+
+// Traces reports whether a process is live and traced.
+func (d *Decoder) Traces(pid int) bool { return d.processes[pid] != nil }
+
+func (d *Decoder) known(pid int) *process {
+	if d.latest == nil || d.latest.pid != pid {
+		d.latest = d.processes[pid]
+	}
+	return d.latest
+}
+
+// process returns the process of a record, even if the record of its birth was lost.
+func (d *Decoder) process(head *kernel.Head) *process {
+	if p := d.known(int(head.Pid)); p != nil {
+		return p
+	}
+	return d.add(&trace.Process{Header: d.header(head), Origin: trace.OriginFork}, d.files.NewSpace())
+}
+
+func (d *Decoder) add(event *trace.Process, space *code.Space) *process {
+	d.Abandon(event.PID)
+	p := &process{pid: event.PID, parent: event.Parent, cgroup: event.Cgroup, threads: map[int][16]byte{}, program: newProgram(space)}
+	d.processes[p.pid], d.latest = p, p
+	d.emit(event)
+	return p
+}
+
+func (d *Decoder) onFork(record kernel.Record) {
+	r := kernel.As[kernel.Fork](record)
+	event := &trace.Process{
+		Header: d.header(&r.Head), Parent: int(r.Head.Pid), Comm: kernel.String(r.Comm[:]), Duration: time.Duration(r.Duration),
+	}
+	event.PID = int(r.Child)
+	if r.IsCommand {
+		event.Origin, event.TID = trace.OriginCommand, 0
+		if self, err := proc.Open(syscall.Getpid()); err == nil {
+			event.Cgroup = self.Cgroup()
+			self.Close()
+		}
+		d.add(event, d.files.NewSpace())
+		return
+	}
+	parent := d.process(&r.Head)
+	event.Origin, event.Cgroup, event.Stack = trace.OriginFork, parent.cgroup, parent.context(record).Stack
+	if r.SharesMemory {
+		event.Origin = trace.OriginVfork
+	}
+	d.add(event, parent.space.Fork()).usesRDMA = parent.usesRDMA
+}
+
+func (d *Decoder) onExec(r *kernel.Exec) {
+	p := d.process(&r.Head)
+	executable := p.finishCall(p.pid).file
+	d.endProgram(p)
+	p.program = newProgram(d.files.NewSpace())
+	d.emit(&trace.Exec{Header: d.header(&r.Head), Comm: kernel.String(r.Comm[:])})
+	if r.Is32Bit {
+		d.unsupported(p)
+	}
+	d.mapProgram(p, r, executable)
+}
+
+func (d *Decoder) unsupported(p *process) {
+	d.Incomplete(fmt.Sprintf("process %d is a 32-bit program, of which only the faults are counted", p.pid))
+}
+
+func (d *Decoder) onExit(r *kernel.Exit) {
+	p, header := d.process(&r.Head), d.header(&r.Head)
+	d.tally(p, header, r.Tally)
+	event := &trace.Exit{Header: header}
+	if status := syscall.WaitStatus(r.Status); status.Signaled() {
+		event.Signal = status.Signal()
+	} else {
+		event.Status = status.ExitStatus()
+	}
+	d.end(p, event)
+}
+
+// Abandon ends a process, if it is live, whose exit record was lost.
+func (d *Decoder) Abandon(pid int) {
+	if p := d.processes[pid]; p != nil {
+		d.end(p, &trace.Exit{Header: d.Now(pid)})
+	}
+}
+
+func (d *Decoder) end(p *process, event *trace.Exit) {
+	d.endProgram(p)
+	delete(d.processes, p.pid)
+	d.latest = nil
+	d.emit(event)
+}
+
+// endProgram forgets the objects and buffers that an exec or an exit ends without a word.
+func (d *Decoder) endProgram(p *process) {
+	for uobject := range p.objects {
+		delete(d.objects, uobject)
+	}
+	p.buffers.Ascend(func(b *buffer) bool {
+		b.process = nil
+		return true
+	})
+	if p.usesRDMA {
+		maps.DeleteFunc(d.umems, func(_ uint64, b *buffer) bool { return b.process == nil })
+	}
+}
+
+func (d *Decoder) onSignal(record kernel.Record) {
+	r := kernel.As[kernel.Signal](record)
+	stack := d.process(&r.Head).context(record).Stack
+	d.emit(&trace.Signal{Header: d.header(&r.Head), Signal: syscall.Signal(r.Signal), Address: r.Address, Handled: r.Handled, Stack: stack})
+}

@@ -1,0 +1,90 @@
+package decode
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"qtrace/probes/internal/driver"
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+	"qtrace/trace"
+)
+
+func (d *Decoder) onProvider(r *kernel.Provider) {
+	if o := d.objects[r.Uobject]; o != nil && o.process.pid == int(r.Head.Pid) {
+		header := d.header(&r.Head)
+		header.TID = o.thread
+		d.learnVerbs(o, header, driver.ContextFunctions(r.Context[:]), r.Object[:])
+		d.inferArrays(o, header, r.Object[:])
+	}
+}
+
+// learnVerbs takes the addresses of a provider's functions from an object's context, and from its own struct.
+func (d *Decoder) learnVerbs(o *object, header trace.Header, functions []driver.Function, own []byte) {
+	p := o.process
+	pointers, verb := driver.Functions(o.Object.Object, o.driver, own)
+	for _, pointer := range pointers {
+		p.space.Learn(pointer, verb)
+	}
+	sendsUnseen := true
+	for _, function := range functions {
+		file, ok := p.space.Learn(function.Address, function.Verb)
+		if function.Verb == trace.VerbPostSend {
+			sendsUnseen = !ok
+			if file != nil && !file.IsVerbs() {
+				d.useLibrary(p, header, file, true)
+			}
+		}
+	}
+	if sendsUnseen {
+		d.Incomplete(fmt.Sprintf("the provider of %s cannot be read, so faults inside its verbs are not told from others", o.device))
+	}
+}
+
+// inferArrays names the provider's per-slot arrays. An array that one copy of the struct shows is not taken back by the next.
+func (d *Decoder) inferArrays(o *object, header trace.Header, own []byte) {
+	arrays := driver.InferWRID(o.driver, o.Object, own)
+	if len(arrays) <= len(o.arrays) {
+		return
+	}
+	if indirect, ok := driver.InferIndirect(o.driver, o.Object, own); ok {
+		if word := (proc.Folder{ID: o.process.pid}).Read(indirect.Pointer, make([]byte, 8)); len(word) == 8 {
+			arrays = append(arrays, driver.Ring{Kind: trace.KindWRID, Address: binary.LittleEndian.Uint64(word), Bytes: indirect.Bytes})
+		}
+	}
+	// A pointer that leads out of the process's own memory was no array.
+	arrays = slices.DeleteFunc(arrays, func(array driver.Ring) bool {
+		first, last := o.process.space.At(array.Address).Value, o.process.space.At(array.Address+array.Bytes-1).Value
+		return array.Bytes == 0 || first == nil || last == nil || first.Stored || last.Stored
+	})
+	o.arrays = d.update(o, o.arrays, arrays, header, func(r *ring) {
+		event := o.event(header, r.Kind, span(r.Address, r.Bytes), r.Backing)
+		event.Source = trace.SourceInferred
+		r.buffer = d.name(o.process, event)
+	})
+}
+
+// findProvider reads from a live process what a [kernel.Provider] record would have held.
+func (d *Decoder) findProvider(o *object, folder proc.Folder, userHandle uint64) {
+	var r kernel.Provider
+	if len(folder.Read(userHandle, r.Object[:])) == 0 {
+		d.Incomplete(fmt.Sprintf("the memory of process %d cannot be read; run as root, or grant CAP_SYS_PTRACE", o.process.pid))
+		return
+	}
+	// A large context is a mapping of its own, and may have nothing before it.
+	context := binary.LittleEndian.Uint64(r.Object[:])
+	for skip := 0; skip <= driver.ContextOffset; skip += 16 {
+		if len(folder.Read(context-driver.ContextOffset+uint64(skip), r.Context[skip:])) > 0 {
+			break
+		}
+	}
+	functions, header := driver.ContextFunctions(r.Context[:]), d.Now(o.process.pid)
+	for _, function := range functions {
+		if function.Verb == trace.VerbPostSend {
+			d.kernel.MarkProvider(kernel.Task(folder.FD), function.Address)
+		}
+	}
+	d.learnVerbs(o, header, functions, r.Object[:])
+	d.inferArrays(o, header, r.Object[:])
+}

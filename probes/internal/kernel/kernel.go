@@ -1,0 +1,212 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"qtrace/probes/internal/driver"
+	"qtrace/trace"
+)
+
+// ErrNoBTF says that the kernel does not describe its types.
+var ErrNoBTF = errors.New("this kernel has no BTF in /sys/kernel/btf/vmlinux; " +
+	"use one built with CONFIG_DEBUG_INFO_BTF, and in a container mount /sys")
+
+// PageSize is that of this machine.
+var PageSize = uint64(os.Getpagesize())
+
+// Config fixes what the programs are built for.
+type Config struct {
+	Latency   bool
+	RingBytes int
+}
+
+// Kernel is a set of BPF maps and the programs on them. It is for one goroutine
+// at a time, but for [Ring.Wake].
+type Kernel struct {
+	Ring *Ring
+	// Types caches the BTF of the kernel and its modules.
+	Types *btf.Cache
+
+	config Config
+	spec   *ebpf.CollectionSpec
+	maps   *ebpf.Collection
+	bss    []byte
+	shared *bpfSharedMemory
+	obey   *ebpf.Program
+
+	// The programs' clock read clockAt at the moment opened.
+	opened  time.Time
+	clockAt uint64
+
+	begin, end *ebpf.Program
+	retired    uint64 // faults counted by events that are closed
+	kprobes    bool   // some hook is a kprobe
+
+	core   driver.Core
+	tables []*driver.Table // by their index in shared memory
+
+	mu       sync.Mutex // hooks are loaded side by side
+	programs []*ebpf.Program
+	links    []link.Link
+	rdma     []link.Link
+}
+
+// Open creates the maps. It hooks nothing, and is enough for putting questions.
+func Open(config Config) (*Kernel, error) {
+	k := &Kernel{config: config, Types: btf.NewCache(), tables: []*driver.Table{nil}}
+	if err := k.open(); err != nil {
+		k.Close()
+		return nil, err
+	}
+	return k, nil
+}
+
+func (k *Kernel) open() (err error) {
+	// The two take as long as each other.
+	var typesErr error
+	var parsing sync.WaitGroup
+	parsing.Go(func() { _, typesErr = k.Types.Kernel() })
+	err = k.createMaps()
+	parsing.Wait()
+	switch {
+	case err != nil:
+		return err
+	case errors.Is(typesErr, ebpf.ErrNotSupported):
+		return ErrNoBTF
+	case typesErr != nil:
+		return fmt.Errorf("read the kernel's BTF: %w", typesErr)
+	}
+
+	if k.obey, err = k.load(bpfProgObey, ""); err != nil {
+		return err
+	}
+	if _, err = k.run(bpfCommandCOMMAND_SELF, 0, 0, 0); err != nil {
+		return err
+	}
+	k.opened, k.clockAt = time.Now(), k.shared.Word
+	k.calibrate(k.shared.Task.Pgd)
+	return nil
+}
+
+func (k *Kernel) createMaps() (err error) {
+	if k.spec, err = loadBpf(); err != nil {
+		return err
+	}
+	k.spec.Maps[bpfMapRing].MaxEntries = uint32(k.config.RingBytes)
+	variables := k.spec.Variables
+	err = errors.Join(
+		variables[bpfVarLatency].Set(k.config.Latency),
+		variables[bpfVarPageShift].Set(uint32(bits.TrailingZeros64(PageSize))),
+		variables[bpfVarRingBytes].Set(uint64(k.config.RingBytes)))
+	if err != nil {
+		return err
+	}
+	withoutPrograms := *k.spec
+	withoutPrograms.Programs = nil
+	if k.maps, err = ebpf.NewCollectionWithOptions(&withoutPrograms, ebpf.CollectionOptions{Cache: k.Types}); err != nil {
+		return fmt.Errorf("create BPF maps: %w", err)
+	}
+
+	shared := variables[bpfVarShared]
+	bss := k.maps.Maps[shared.SectionName]
+	if k.bss, err = unix.Mmap(bss.FD(), 0, int(bss.ValueSize()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+		return fmt.Errorf("map BPF memory: %w", err)
+	}
+	k.shared = As[bpfSharedMemory](k.bss[shared.Offset:])
+	k.Ring, err = openRing(k.maps.Maps[bpfMapRing], &k.shared.ReaderWaiting)
+	return err
+}
+
+// load verifies one program. An fentry or fexit program is tied to its function from here on.
+func (k *Kernel) load(name, function string) (*ebpf.Program, error) {
+	spec := *k.spec.Programs[name]
+	if function != "" {
+		spec.AttachTo = function
+	}
+	// Without this, relocation would parse the BTF of every module.
+	types, err := k.Types.Kernel()
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := ebpf.NewCollectionWithOptions(
+		&ebpf.CollectionSpec{Maps: k.spec.Maps, Programs: map[string]*ebpf.ProgramSpec{name: &spec}},
+		ebpf.CollectionOptions{MapReplacements: k.maps.Maps, Cache: k.Types, Programs: ebpf.ProgramOptions{KernelTypes: types}})
+	if err != nil {
+		return nil, err
+	}
+	defer loaded.Close()
+	program := loaded.DetachProgram(name)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.programs = append(k.programs, program)
+	return program, nil
+}
+
+// Close detaches and frees everything.
+func (k *Kernel) Close() {
+	detach(append(k.links, k.rdma...))
+	for _, program := range k.programs {
+		_ = program.Close() // closing a descriptor frees it, whatever the result
+	}
+	if k.Ring != nil {
+		k.Ring.close()
+	}
+	if k.bss != nil {
+		_ = unix.Munmap(k.bss) // it is a whole mapping
+	}
+	if k.maps != nil {
+		k.maps.Close()
+	}
+	k.links, k.rdma, k.programs, k.bss, k.maps = nil, nil, nil, nil, nil
+}
+
+// Now reads the clock that stamps the records, which a time namespace does not shift.
+func (k *Kernel) Now() uint64 { return k.clockAt + uint64(time.Since(k.opened)) }
+
+// Discover turns on a [Candidate] record for each process that starts to use RDMA, or else for each exec.
+func (k *Kernel) Discover(rdma bool) { k.shared.DiscoverRdma, k.shared.DiscoverExecs = rdma, !rdma }
+
+// SetAttaching says whether a thread that ends without its fault events counts as unsettled.
+func (k *Kernel) SetAttaching(attaching bool) {
+	var flag uint32
+	if attaching {
+		flag = 1
+	}
+	atomic.StoreUint32(&k.shared.Attaching, flag)
+}
+
+// Unsettled counts the threads that began or ended without their fault events.
+func (k *Kernel) Unsettled() uint64 { return atomic.LoadUint64(&k.shared.Unsettled) }
+
+// CopiesPinnedPages says whether fork gives the child its own copy of pinned
+// pages. It looks for a field that only that code uses.
+func (k *Kernel) CopiesPinnedPages() trace.Answer {
+	types, err := k.Types.Kernel()
+	var mm *btf.Struct
+	if err != nil || types.TypeByName("mm_struct", &mm) != nil {
+		return trace.Unknown
+	}
+	if hasMember(mm, "write_protect_seq") {
+		return trace.Yes
+	}
+	return trace.No
+}
+
+func hasMember(s *btf.Struct, name string) bool {
+	return slices.ContainsFunc(s.Members, func(m btf.Member) bool {
+		inner, ok := m.Type.(*btf.Struct)
+		return m.Name == name || m.Name == "" && ok && hasMember(inner, name)
+	})
+}

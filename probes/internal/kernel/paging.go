@@ -1,0 +1,171 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"math/rand/v2"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"qtrace/trace"
+)
+
+// pattern is a test on the bits of a page-table entry.
+type pattern struct{ mask, bits uint64 }
+
+func (p pattern) matches(entry Entry) bool { return uint64(entry)&p.mask == p.bits }
+
+// entryFormat is one architecture's page-table entry.
+type entryFormat struct {
+	table, present, writable pattern
+	// hinting is a page that is there but made to fault: for NUMA balancing, or by PROT_NONE.
+	hinting pattern
+	// special is a frame that is not counted as the process's own, such as the zero page.
+	special pattern
+	frame   uint64
+	// alignment is what the kernel's address for physical address 0 is a multiple of.
+	alignment uint64
+}
+
+// format is from arch/x86/include/asm/pgtable_types.h, and pgtable-hwdef.h and pgtable-prot.h of arm64.
+var format = map[string]entryFormat{
+	"amd64": {
+		table: pattern{0x81, 1}, present: pattern{1, 1}, writable: pattern{2, 2},
+		hinting: pattern{0x101, 0x100}, special: pattern{0x200, 0x200},
+		frame: 1<<52 - PageSize, alignment: 1 << 30,
+	},
+	"arm64": {
+		table: pattern{3, 3}, present: pattern{1, 1}, writable: pattern{1 << 7, 0},
+		hinting: pattern{3, 2}, special: pattern{1 << 56, 1 << 56},
+		frame: 1<<48 - PageSize, alignment: 1 << 29,
+	},
+}[runtime.GOARCH]
+
+// Entry is the lowest page-table entry for an address.
+type Entry uint64
+
+// PageState is what an entry says of its page.
+type PageState uint8
+
+// The states of a page.
+const (
+	PageAbsent PageState = iota
+	PageSwapped
+	PageHinting
+	PageZero // only read so far
+	PageReadOnly
+	PageWritable
+)
+
+// State classifies the entry. One under migration looks like one that is swapped.
+func (e Entry) State() PageState {
+	switch {
+	case e == 0:
+		return PageAbsent
+	case format.hinting.matches(e):
+		return PageHinting
+	case !format.present.matches(e):
+		return PageSwapped
+	case format.writable.matches(e):
+		return PageWritable
+	case format.special.matches(e):
+		return PageZero
+	}
+	return PageReadOnly
+}
+
+// Frame returns the physical address in the entry.
+func (e Entry) Frame() uint64 { return uint64(e) & format.frame }
+
+var (
+	pageShift = bits.TrailingZeros64(PageSize)
+	indexBits = pageShift - 3
+)
+
+// levelShift is the logarithm of what one entry covers, the last level being 1.
+func levelShift(level uint32) int { return pageShift + int(level-1)*indexBits }
+
+func entryAddress(table uint64, level uint32, address uint64) uint64 {
+	return table + 8*(address>>levelShift(level)&(1<<indexBits-1))
+}
+
+// CanWalkPages reports whether the page tables can be read.
+func (k *Kernel) CanWalkPages() bool { return k.shared.Paging.Levels != 0 }
+
+// calibrate finds the number of levels, and where the kernel maps physical
+// memory. Few kernels name the symbols that hold these, so it looks for the
+// pair that leads from this process's page table to a page of known contents.
+//
+// The top table and the next are in that mapping and seldom far apart, so the
+// search starts from their difference.
+func (k *Kernel) calibrate(pgd uint64) {
+	const reach = 4096
+	page, err := unix.Mmap(-1, 0, int(PageSize), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return
+	}
+	defer func() { _ = unix.Munmap(page) }()
+	mark, address := rand.Uint64()|1, uint64(uintptr(unsafe.Pointer(&page[0])))
+	binary.LittleEndian.PutUint64(page, mark)
+
+	leadsToMark := func(entry Entry, levels uint32, base uint64) bool {
+		first := entry.Frame()
+		for level := levels - 1; level > 0; level-- {
+			if !format.table.matches(entry) {
+				return false
+			}
+			entry = Entry(k.peekNumber(entryAddress(base+entry.Frame(), level, address), 8))
+			// A wrong guess must not stray from RAM to a device's registers.
+			if distance := entry.Frame() - first; min(distance, -distance) > reach*format.alignment {
+				return false
+			}
+		}
+		return entry.State() == PageWritable && k.peekNumber(base+entry.Frame(), 8) == mark
+	}
+	for step := range int64(2 * reach) {
+		away := uint64(step>>1^-(step&1)) * format.alignment // 0, -1, 1, -2...
+		for levels := uint32(2); levels <= 5; levels++ {
+			if address>>(levelShift(levels)+indexBits) != 0 {
+				continue
+			}
+			top := Entry(k.peekNumber(entryAddress(pgd, levels, address), 8))
+			if base := (pgd-top.Frame())&-format.alignment + away; leadsToMark(top, levels, base) {
+				k.shared.Paging = bpfPaging{
+					DirectMap: base, FrameMask: format.frame, TableMask: format.table.mask, TableBits: format.table.bits, Levels: levels,
+				}
+				return
+			}
+		}
+	}
+}
+
+// WalkPages calls visit for each entry of a page table over a range of whole
+// pages, with the part of the range that it covers. It takes no lock, and time
+// only for the tables that exist.
+func (k *Kernel) WalkPages(pgd uint64, pages trace.Range, visit func(part trace.Range, entry Entry, huge bool)) {
+	if levels := k.shared.Paging.Levels; levels != 0 {
+		k.walkTable(pgd, levels, pages.Intersect(trace.Range{End: 1 << min(levelShift(levels)+indexBits, 57)}), visit)
+	}
+}
+
+func (k *Kernel) walkTable(table uint64, level uint32, rest trace.Range, visit func(trace.Range, Entry, bool)) {
+	shift := levelShift(level)
+	var chunk [512]byte
+	for !rest.Empty() {
+		entries := chunk[:min(8*((rest.End-1)>>shift-rest.Start>>shift+1), uint64(len(chunk)))]
+		clear(entries)
+		copy(entries, k.peek(entryAddress(table, level, rest.Start), uint64(len(entries))))
+		for ; len(entries) > 0; entries = entries[8:] {
+			entry := Entry(binary.LittleEndian.Uint64(entries))
+			part := trace.Range{Start: rest.Start, End: min(rest.End, (rest.Start>>shift+1)<<shift)}
+			if level > 1 && format.table.matches(entry) {
+				k.walkTable(k.shared.Paging.DirectMap+entry.Frame(), level-1, part, visit)
+			} else {
+				visit(part, entry, level > 1)
+			}
+			rest.Start = part.End
+		}
+	}
+}

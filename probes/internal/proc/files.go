@@ -1,0 +1,55 @@
+package proc
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"qtrace/trace"
+)
+
+// AnyInode, in place of an inode's number, accepts whichever file is there.
+const AnyInode = 0
+
+// OpenMapped opens the file of a mapping, even if it was deleted or replaced.
+// Like the others below it returns nil unless it finds a regular file with that
+// inode: by now the process may be another, and a path may lead anywhere.
+func (f Folder) OpenMapped(mapping trace.Range, inode uint64) *os.File {
+	fd, err := unix.Openat(f.FD, fmt.Sprintf("map_files/%x-%x", mapping.Start, mapping.End), unix.O_PATH|unix.O_CLOEXEC, 0)
+	return reopen(fd, err, inode)
+}
+
+// OpenExecutable opens the program that the process runs.
+func (f Folder) OpenExecutable(inode uint64) *os.File {
+	fd, err := unix.Openat(f.FD, "exe", unix.O_PATH|unix.O_CLOEXEC, 0)
+	return reopen(fd, err, inode)
+}
+
+// OpenInRoot opens a path as the process sees it. Links cannot lead out of its root.
+func (f Folder) OpenInRoot(path string, inode uint64) *os.File {
+	root, err := unix.Openat(f.FD, "root", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = unix.Close(root) }()
+	fd, err := unix.Openat2(root, path, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
+	})
+	return reopen(fd, err, inode)
+}
+
+// reopen turns an O_PATH descriptor, whose opening had no effect on a device or a FIFO, into one that reads.
+func reopen(fd int, err error, inode uint64) *os.File {
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = unix.Close(fd) }()
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || inode != AnyInode && stat.Ino != inode {
+		return nil
+	}
+	// Without O_NONBLOCK, a lease on the file would hold this up.
+	file, _ := os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", fd), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	return file
+}

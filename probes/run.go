@@ -1,0 +1,122 @@
+package probes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+
+	"qtrace/trace"
+)
+
+// Why [Run] could not start its command.
+var (
+	ErrNotFound  = errors.New("command not found")
+	ErrCannotRun = errors.New("cannot run")
+)
+
+// command is the process that Run started.
+type command struct {
+	process     *os.Process
+	result      atomic.Int32
+	parentFreed chan struct{}
+}
+
+// status is as in [trace.Stop].
+func (c *command) status() int { return int(c.result.Load()) }
+
+// Run starts a command and traces it from its first instruction, with its
+// threads and children, until it exits.
+func Run(options Options, c Command) (*Session, error) {
+	if len(c.Args) == 0 {
+		return nil, fmt.Errorf("%w: none was given", ErrNotFound)
+	}
+	path, err := exec.LookPath(c.Args[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return nil, startError(c.Args[0], err)
+	}
+	s, err := newSession(options, trace.ModeRun)
+	if err != nil {
+		return nil, err
+	}
+	s.command = &command{parentFreed: make(chan struct{})}
+	s.command.result.Store(-1)
+	if err := s.spawn(path, c); err != nil {
+		s.Close()
+		return nil, err
+	}
+	go s.command.wait(s.kernel.Ring.Wake)
+	return s, nil
+}
+
+// Command returns the process that [Run] started, for sending it signals, or nil after [Attach].
+func (s *Session) Command() *os.Process {
+	if s.command == nil {
+		return nil
+	}
+	return s.command.process
+}
+
+func startError(name string, err error) error {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w; check its name, its interpreter, and PATH, which sudo replaces", name, ErrNotFound)
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return fmt.Errorf("%w %s: %w; it must be an executable file, and a script must start with #!", ErrCannotRun, name, err)
+}
+
+// spawn forks from a thread of its own, whose fault events the child inherits.
+// That thread does nothing else and ends with the session: not before, since a
+// command may ask for a signal on its parent's death.
+func (s *Session) spawn(path string, c Command) error {
+	attr := &syscall.ProcAttr{
+		Env:   c.Env,
+		Files: []uintptr{cmp.Or(c.Stdin, os.Stdin).Fd(), cmp.Or(c.Stdout, os.Stdout).Fd(), cmp.Or(c.Stderr, os.Stderr).Fd()},
+		Sys:   &syscall.SysProcAttr{Credential: c.Credential},
+	}
+	if attr.Env == nil {
+		attr.Env = os.Environ()
+	}
+	var pid int
+	forked := make(chan error)
+	s.founding = s.newFamily()
+	go func() {
+		runtime.LockOSThread()
+		err := explain(s.founding.events.Bequeath())
+		if err == nil {
+			s.kernel.Spawning(func() {
+				if pid, err = syscall.ForkExec(path, c.Args, attr); err != nil {
+					err = startError(c.Args[0], err)
+				}
+			})
+		}
+		forked <- err
+		<-s.command.parentFreed
+	}()
+	err := <-forked
+	runtime.KeepAlive(c)
+	if err == nil {
+		s.command.process, err = os.FindProcess(pid)
+	}
+	return err
+}
+
+func (c *command) wait(wake func()) {
+	const signalled, unknown = 128, 255
+	status := unknown // someone else has reaped it
+	if state, err := c.process.Wait(); err == nil {
+		status = state.ExitCode()
+		if wait, ok := state.Sys().(syscall.WaitStatus); ok && wait.Signaled() {
+			status = signalled + int(wait.Signal())
+		}
+	}
+	c.result.Store(int32(status))
+	wake()
+}

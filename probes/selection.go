@@ -1,0 +1,158 @@
+package probes
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"qtrace/probes/internal/decode"
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+)
+
+// selection is the part of a [Target] that keeps finding processes. A nil selection finds none.
+type selection struct {
+	name   string
+	cgroup string // as in /proc/PID/cgroup
+	folder string // of the cgroup
+	rdma   bool
+
+	candidates []int
+	found      bool
+	// No hook sees a process move into a cgroup, so its members are listed now and then.
+	members  map[int]bool
+	listedAt time.Time
+	kernel   *kernel.Kernel
+}
+
+// cgroupMounts are where version 2 is mounted: beside version 1, or alone.
+var cgroupMounts = []string{"/sys/fs/cgroup/unified", "/sys/fs/cgroup"}
+
+func newSelection(target Target) (*selection, error) {
+	const commBytes = 15 // the kernel cuts names short
+	if target.Name == "" && target.Cgroup == "" && !target.All {
+		if len(target.PIDs) == 0 {
+			return nil, errors.New("the target selects no process")
+		}
+		return nil, nil //nolint:nilnil // a nil selection is one that finds nothing
+	}
+	s := &selection{name: target.Name[:min(len(target.Name), commBytes)], rdma: target.All}
+	if target.Cgroup == "" {
+		return s, nil
+	}
+	group := path.Join("/", target.Cgroup)
+	for _, mount := range cgroupMounts {
+		s.cgroup = path.Join("/", strings.TrimPrefix(group, mount))
+		s.folder = path.Join(mount, s.cgroup)
+		if _, err := os.Stat(path.Join(s.folder, "cgroup.controllers")); err == nil {
+			return s, nil
+		}
+	}
+	return nil, fmt.Errorf("no cgroup %s; give a path of cgroup v2, as the line 0:: of /proc/PID/cgroup does", target.Cgroup)
+}
+
+// scan returns the processes that fit now.
+func (s *selection) scan(k *kernel.Kernel) []int {
+	if s == nil {
+		return nil
+	}
+	s.kernel = k
+	pids := s.newMembers()
+	if s.cgroup == "" {
+		pids = proc.Processes()
+	}
+	return s.fitting(pids, s.rdma)
+}
+
+// rescan makes candidates of the cgroup's new members.
+func (s *selection) rescan() {
+	const every = 2 * time.Second
+	if s != nil && time.Since(s.listedAt) >= every {
+		s.candidates = append(s.candidates, s.fitting(s.newMembers(), s.rdma)...)
+	}
+}
+
+// takeCandidates returns those that fit. Where the use of RDMA is asked for, that made them candidates.
+func (s *selection) takeCandidates() []int {
+	if s == nil {
+		return nil
+	}
+	pids := s.fitting(s.candidates, false)
+	s.candidates = nil
+	return pids
+}
+
+func (s *selection) newMembers() (pids []int) {
+	if s.cgroup == "" {
+		return nil
+	}
+	members := map[int]bool{}
+	// A group that is removed meanwhile has no members.
+	_ = filepath.WalkDir(s.folder, func(name string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			for word := range strings.FieldsSeq(proc.Setting(path.Join(name, "cgroup.procs"))) {
+				pid, _ := strconv.Atoi(word)
+				if members[pid] = true; !s.members[pid] {
+					pids = append(pids, pid)
+				}
+			}
+		}
+		return nil
+	})
+	s.members, s.listedAt = members, time.Now()
+	slices.Sort(pids)
+	return pids
+}
+
+func (s *selection) fitting(pids []int, checkRDMA bool) []int {
+	pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == os.Getpid() || !s.fits(pid, checkRDMA) })
+	s.found = s.found || len(pids) > 0
+	return pids
+}
+
+func (s *selection) fits(pid int, checkRDMA bool) bool {
+	if s.name != "" && proc.Setting(fmt.Sprintf("/proc/%d/comm", pid)) != s.name {
+		return false
+	}
+	folder, err := proc.OpenLive(pid)
+	if err != nil {
+		return false
+	}
+	defer folder.Close()
+	if s.cgroup != "" && !strings.HasPrefix(folder.Cgroup()+"/", strings.TrimSuffix(s.cgroup, "/")+"/") {
+		return false
+	}
+	return !checkRDMA || s.usesRDMA(folder)
+}
+
+func (s *selection) usesRDMA(folder proc.Folder) bool {
+	for range s.kernel.UverbsFiles(kernel.Task(folder.FD)) {
+		return true
+	}
+	mappings, _ := folder.Mappings() // a process that cannot be read has none
+	return slices.ContainsFunc(mappings, func(m proc.Mapping) bool { return m.Name == decode.RegistryName })
+}
+
+func (s *selection) warnIfBarren(d *decode.Decoder) {
+	if s == nil || s.found {
+		return
+	}
+	var wanted []string
+	if s.name != "" {
+		wanted = append(wanted, "is called "+s.name)
+	}
+	if s.cgroup != "" {
+		wanted = append(wanted, "is in the cgroup "+s.cgroup)
+	}
+	if s.rdma {
+		wanted = append(wanted, "uses RDMA")
+	}
+	d.Warn("no process was found that " + strings.Join(wanted, " and "))
+}

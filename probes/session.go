@@ -1,0 +1,215 @@
+package probes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"os"
+	"time"
+
+	"qtrace/probes/internal/decode"
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+	"qtrace/trace"
+)
+
+// Session is a trace in progress. It is not safe for concurrent use.
+type Session struct {
+	options Options
+	kernel  *kernel.Kernel
+	decoder *decode.Decoder
+	emit    func(trace.Event)
+	backlog []trace.Event // of the time before Stream
+
+	command   *command     // of Run
+	roots     map[int]bool // the live processes among a Target's PIDs
+	selection *selection
+	rdma      rdmaState
+	coverage
+	accounts
+}
+
+// newSession loads the programs and emits the Start. Nothing is traced yet.
+func newSession(options Options, mode trace.Mode) (*Session, error) {
+	options.Delay = cmp.Or(max(options.Delay, 0), 250*time.Millisecond)
+	options.RingBytes = cmp.Or(options.RingBytes, DefaultRingBytes)
+	if bits.OnesCount(uint(options.RingBytes)) != 1 || options.RingBytes < os.Getpagesize() || options.RingBytes > 1<<30 {
+		return nil, fmt.Errorf("a ring of %d bytes: the size must be a power of two from a page to 1 GiB", options.RingBytes)
+	}
+	if err := proc.Check(); err != nil {
+		return nil, err
+	}
+	k, err := kernel.Open(kernel.Config{Latency: options.Latency, RingBytes: options.RingBytes})
+	if err != nil {
+		return nil, explain(err)
+	}
+	s := &Session{options: options, kernel: k, coverage: newCoverage()}
+	s.emit = s.hold
+	if err := s.start(mode); err != nil {
+		k.Close()
+		return nil, explain(err)
+	}
+	return s, nil
+}
+
+func (s *Session) start(mode trace.Mode) (err error) {
+	start := &trace.Start{Version: s.options.Version, Mode: mode, Rank: Rank(), Latency: s.options.Latency, Host: proc.Host()}
+	start.Host.CopyOnFork = s.kernel.CopiesPinnedPages()
+	if err := s.rdma.loadTables(s.kernel, s.options.BTF); err != nil {
+		return err
+	}
+	if mode != trace.ModeList {
+		if start.Hooks, err = s.kernel.Hook(s.options.Hooks); err != nil {
+			return err
+		}
+		s.rdma.hook(s.kernel, s.options.Hooks)
+	}
+	start.Wall, s.decoder = time.Now(), decode.New(s.kernel, s.deliver)
+	s.decoder.Problems, s.decoder.Blind = s.rdma.problems, s.rdma.blind
+	s.deliver(start)
+	if s.kernel.CanWalkPages() {
+		return nil
+	}
+	if mode == trace.ModeList {
+		s.decoder.Incomplete("this machine's page tables cannot be read, so cold pages are not found")
+	} else {
+		s.decoder.Warn("this machine's page tables cannot be read, so faults have no cause and buffers no residency")
+	}
+	return nil
+}
+
+func (s *Session) hold(event trace.Event) {
+	if fault, ok := event.(*trace.Fault); ok {
+		event = new(*fault)
+	}
+	s.backlog = append(s.backlog, event)
+}
+
+func (s *Session) deliver(event trace.Event) {
+	switch event := event.(type) {
+	case *trace.Process:
+		s.join(event)
+	case *trace.Exit:
+		s.leave(event.PID)
+		delete(s.roots, event.PID)
+	}
+	s.emit(event)
+}
+
+// Processes returns the ids of the processes that are being traced, in order.
+func (s *Session) Processes() []int { return s.decoder.Processes() }
+
+// Stream calls emit for each event, from the [trace.Start] to the [trace.Stop],
+// on the calling goroutine. It ends with the command or the target, or with
+// ctx, which is no error, and it closes the session.
+//
+// The processes never wait for emit. If it is too slow, events are lost, and a
+// [trace.Loss] counts them.
+func (s *Session) Stream(ctx context.Context, emit func(trace.Event)) error {
+	if s.kernel == nil {
+		return errors.New("the session is closed")
+	}
+	defer s.Close()
+	defer context.AfterFunc(ctx, s.kernel.Ring.Wake)()
+	s.emit = emit
+	for i, event := range s.backlog {
+		s.backlog[i] = nil
+		emit(event)
+	}
+	s.backlog = nil
+
+	for next := time.Now().Add(s.options.Delay); ; s.kernel.Ring.Wait(time.Until(next)) {
+		s.catchUp()
+		if !time.Now().Before(next) {
+			s.tick()
+			next = time.Now().Add(s.options.Delay)
+		}
+		if ctx.Err() != nil || s.targetEnded() {
+			break
+		}
+	}
+	s.finish()
+	return nil
+}
+
+func (s *Session) targetEnded() bool {
+	if s.command != nil {
+		return s.command.status() >= 0
+	}
+	return s.selection == nil && len(s.roots) == 0
+}
+
+// drain decodes what is in the ring, and notes what asks for action.
+func (s *Session) drain() {
+	s.kernel.Ring.Drain(func(record kernel.Record) {
+		switch record.Head().Type {
+		case kernel.RecordUncovered:
+			s.onUncovered(kernel.As[kernel.Uncovered](record))
+		case kernel.RecordCandidate:
+			s.selection.candidates = append(s.selection.candidates, int(record.Head().Pid))
+		case kernel.RecordModule:
+			s.rdma.stale = true
+		default:
+			s.decoder.Decode(record)
+		}
+	})
+}
+
+func (s *Session) catchUp() {
+	s.drain()
+	if s.rdma.stale {
+		s.followModules()
+	}
+	s.adoptCandidates()
+	if err := s.settle(); err != nil {
+		s.decoder.Incomplete("some threads are not traced: " + explain(err).Error())
+	}
+	if s.decoder.Survey() {
+		s.drain()
+		s.decoder.ConfirmSurvey()
+		s.kernel.Ring.Wake() // what that drain noted has yet to be acted on
+	}
+}
+
+func (s *Session) tick() {
+	s.closeEndedFamilies()
+	s.selection.rescan()
+	s.account()
+	if s.options.Tick != nil {
+		s.options.Tick()
+	}
+}
+
+func (s *Session) finish() {
+	stop := &trace.Stop{Status: -1}
+	if s.command != nil {
+		stop.Status = s.command.status()
+	}
+	s.stopFaults()
+	s.decoder.SurveyAll()
+	s.drain()
+	s.decoder.ConfirmSurvey()
+	s.closeAccounts()
+	if live := len(s.Processes()); stop.Status >= 0 && live > 0 {
+		s.decoder.Warn(fmt.Sprintf("%d of the command's descendants outlived it, and were traced only until it ended", live))
+	}
+	s.selection.warnIfBarren(s.decoder)
+	stop.Header = s.decoder.Now(0)
+	s.deliver(stop)
+}
+
+// Close ends a session without its events, and leaves its processes running.
+// It does nothing after [Session.Stream].
+func (s *Session) Close() {
+	if s.kernel == nil {
+		return
+	}
+	s.closeFamilies()
+	s.kernel.Close()
+	s.kernel = nil
+	if s.command != nil {
+		close(s.command.parentFreed)
+	}
+}
