@@ -67,6 +67,9 @@ scrape_configs: [{job_name: qtrace, static_configs: [{targets: [%q, %q]}]}]
 		t.Helper()
 		eventually(t, func() error {
 			body, err := fetchLocal(prometheus, "/api/v1/query?query="+url.QueryEscape(query))
+			if err != nil {
+				return err
+			}
 			var answer struct {
 				Data struct {
 					Result []struct{ Value [2]json.Number }
@@ -74,12 +77,12 @@ scrape_configs: [{job_name: qtrace, static_configs: [{targets: [%q, %q]}]}]
 			}
 			_ = json.Unmarshal([]byte(body), &answer) // while it starts, it answers in plain text
 			if result := answer.Data.Result; len(result) != 1 || result[0].Value[1].String() != want {
-				return fmt.Errorf("%s: want %s, got %s (%w)", query, want, body, err)
+				return fmt.Errorf("%s: want %s, got %s", query, want, body)
 			}
 			return nil
 		})
 	}
-	becomes(`count(qtrace_findings_total{rule="datapath-fault"} == 0)`, "2")
+	becomes(`count(qtrace_findings_total{rule="datapath-fault", severity="warning"} == 0)`, "2")
 	becomes(`sum(qtrace_buffers{kind="sq"})`, "1")
 	becomes(`absent(ALERTS{alertstate="firing"})`, "1")
 
