@@ -22,7 +22,7 @@ type QP struct {
 	ready atomic.Pointer[Ring]
 
 	// Guarded by the pool's lock.
-	pages    []page
+	ring     *Ring // nil while it has no pages
 	detached bool
 	closed   bool
 }
@@ -126,7 +126,7 @@ func (q *QP) lock() error {
 }
 
 // attach is called with the QP's bit held.
-func (q *QP) attach() (_ *Ring, err error) {
+func (q *QP) attach() (*Ring, error) {
 	p := q.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -134,19 +134,21 @@ func (q *QP) attach() (_ *Ring, err error) {
 		return nil, alloc.ErrFreed
 	}
 	p.stats.SlowPosts++
-	fresh := q.pages == nil || !q.status.attached()
-	if fresh {
+	ring := q.ring
+	if ring == nil || !q.status.attached() {
 		q.surrender()
-		if q.pages, err = p.lend(q.size); err != nil {
+		pages, err := p.lend(q.size)
+		if err != nil {
 			return nil, err
 		}
+		q.ring, ring = &Ring{pages: pages}, &Ring{pages: pages, fresh: true}
 		q.status.setAttached(true)
 	}
 	q.detached = false
 	if q.listed {
-		q.ready.Store(&Ring{pages: q.pages})
+		q.ready.Store(q.ring)
 	}
-	return &Ring{pages: q.pages, fresh: fresh}, nil
+	return ring, nil
 }
 
 // Detach says that all posted work is complete, so that [Pool.Reclaim] may take
@@ -160,17 +162,20 @@ func (q *QP) Detach() {
 }
 
 // reclaimable is called with the pool's lock held.
-func (q *QP) reclaimable() bool { return q.pages != nil && (q.detached || !q.status.attached()) }
+func (q *QP) reclaimable() bool { return q.ring != nil && (q.detached || !q.status.attached()) }
 
 // surrender is called with both locks held.
 func (q *QP) surrender() {
 	q.ready.Store(nil)
 	q.status.setAttached(false)
-	for _, page := range q.pages {
+	if q.ring == nil {
+		return
+	}
+	for _, page := range q.ring.pages {
 		page.chunk.free = append(page.chunk.free, page.mem)
 	}
-	q.pool.stats.FreeBytes += len(q.pages) * PageBytes
-	q.pages = nil
+	q.pool.stats.FreeBytes += q.size
+	q.ring = nil
 }
 
 // Close gives back the QP's pages and index, once any post has ended. Later
