@@ -75,7 +75,7 @@ func (a *Analyzer) Add(event trace.Event) {
 	if p := a.byPID[head.PID]; p != nil {
 		known.Comm = p.comm
 	}
-	if head.PID != 0 && !(a.scope.hasPID(head.PID) && a.scope.hasTime(head.Time)) {
+	if head.PID != 0 && (!a.scope.hasPID(head.PID) || !a.scope.hasTime(head.Time)) {
 		known.Omitted = true
 	}
 	a.options.Observer(event, known)

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -36,7 +37,7 @@ type buffer struct {
 	spilled     bool   // it has had its dontfork-spill
 	stale       bool   // it has had its stale-pin
 	visited     uint64 // by the event with this serial number
-	firstClaim  uint64 // the serial number of the earliest fault that it was given; 0 for none
+	firstClaim  uint64 // no fault that it was given has a lower serial number
 
 	populate, pin share
 	cpu           *cpuFaults
@@ -67,6 +68,14 @@ func (b *buffer) isOwnMemory() bool {
 	return b.backing != trace.BackingMapped && b.backing != trace.BackingDevice
 }
 
+// someName returns an id of b's, or 0 for no buffer.
+func (b *buffer) someName() trace.BufferID {
+	if b == nil {
+		return 0
+	}
+	return cmp.Or(b.names[announcedName], b.names[tracedName])
+}
+
 func (b *buffer) kind() trace.Kind {
 	if b == nil {
 		return trace.KindNone
@@ -75,8 +84,10 @@ func (b *buffer) kind() trace.Kind {
 }
 
 func (a *Analyzer) addBuffer(p *process, e *trace.Buffer) *buffer {
-	a.release(&trace.Release{Header: e.Header, ID: e.ID})
-	if old := a.byID[e.Replaces]; old != nil && e.Replaces != 0 {
+	if a.byID[e.ID] != nil {
+		return nil // ids are never used again
+	}
+	if old := a.byID[e.Replaces]; old != nil {
 		a.dissolve(old)
 	}
 	if p.ended || e.ID == 0 {
@@ -117,7 +128,7 @@ func (a *Analyzer) addBuffer(p *process, e *trace.Buffer) *buffer {
 func (a *Analyzer) newBuffer(p *process, e *trace.Buffer) *buffer {
 	r := trace.Range{Start: e.Start, End: max(e.Start, e.End)}
 	b := &buffer{
-		Range: r, process: p, stack: e.Stack, tid: e.TID, serial: a.serial, backing: e.Backing, found: e.Found, next: p.live,
+		Range: r, process: p, stack: e.Stack, tid: e.TID, serial: a.serial, firstClaim: a.serial, backing: e.Backing, found: e.Found, next: p.live,
 		id: &Identity{
 			PID: p.pid, Kind: e.Kind, Object: e.Object, Number: e.Number, Device: e.Device, Name: e.Name,
 			Address: Address(r.Start), Bytes: r.Bytes(), Source: e.Source,

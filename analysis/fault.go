@@ -112,7 +112,7 @@ func (a *Analyzer) addFault(p *process, e *trace.Fault) Attribution {
 	}
 	// A create call may be filling a ring inside a wider buffer, such as a registered heap.
 	if (b == nil || phase == PhaseSetup) && !f.code {
-		a.history.add(pastFault{fault: f, process: p, owner: b, serial: a.serial})
+		a.history.add(pastFault{fault: f, process: p, owner: b.someName(), serial: a.serial})
 	}
 	return known
 }
@@ -136,7 +136,7 @@ func (a *Analyzer) count(p *process, f *fault, b *buffer, phase Phase, s sign) {
 		a.countOnBuffer(f, b, phase, s)
 	}
 	if phase == PhaseDatapath && !f.code {
-		a.countDatapath(p, f, b, s)
+		a.countDatapath(p, f, b, &sample.known, s)
 	}
 }
 
@@ -194,11 +194,11 @@ func (a *Analyzer) addStall(p *process, f *fault, b *buffer, mapping string) {
 	a.stalls = a.stalls[:min(len(a.stalls), maxStalls)]
 }
 
-// reassign gives a past fault to b, or with nil to no buffer.
-func (a *Analyzer) reassign(past *pastFault, b *buffer) {
-	a.count(past.process, &past.fault, past.owner, phaseOf(&past.fault, past.owner, false), minus)
+// reassign moves a past fault from old to b. Either is nil for unnamed memory.
+func (a *Analyzer) reassign(past *pastFault, old, b *buffer) {
+	a.count(past.process, &past.fault, old, phaseOf(&past.fault, old, false), minus)
 	a.count(past.process, &past.fault, b, phaseOf(&past.fault, b, false), plus)
-	past.owner = b
+	past.owner = b.someName()
 	for i := range a.stalls {
 		if a.stalls[i].serial == past.serial {
 			a.stalls[i].Buffer = b.name()
@@ -216,13 +216,12 @@ func (a *Analyzer) claimFaults(b *buffer) {
 		if past.verb != trace.VerbNone && (!inUse || past.serial < p.lastRelease) {
 			continue
 		}
-		if owner := past.owner; owner != nil && (owner.ended != 0 || owner.Bytes() <= b.Bytes()) {
+		owner := a.byID[past.owner]
+		if past.owner != 0 && (owner == nil || owner.serial > past.serial || owner.Bytes() <= b.Bytes()) {
 			continue
 		}
-		a.reassign(past, b)
-		if b.firstClaim == 0 || past.serial < b.firstClaim {
-			b.firstClaim = past.serial
-		}
+		a.reassign(past, owner, b)
+		b.firstClaim = min(b.firstClaim, past.serial)
 	}
 	// Only of a mapping that was made for the buffer is it known when the filling began.
 	if m, ok := p.mappings.At(b.Start); ok && !m.Value.found && m.Value.serial < a.history.horizon &&
@@ -232,9 +231,7 @@ func (a *Analyzer) claimFaults(b *buffer) {
 }
 
 func (a *Analyzer) unclaimFaults(b *buffer) {
-	if b.firstClaim != 0 {
-		a.history.restore(b, b.firstClaim, func(past *pastFault) { a.reassign(past, nil) })
-	}
+	a.history.restore(b.someName(), b.firstClaim, func(past *pastFault) { a.reassign(past, b, nil) })
 }
 
 // name is b's name in a report, or "" for no buffer.

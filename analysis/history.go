@@ -29,7 +29,7 @@ type generation struct {
 type pastFault struct {
 	fault
 	process  *process
-	owner    *buffer
+	owner    trace.BufferID // not a pointer, which would keep an ended buffer in memory
 	serial   uint64
 	forgetTo uint64
 }
@@ -87,7 +87,7 @@ func (h *history) take(p *process, r trace.Range) iter.Seq[*pastFault] {
 }
 
 // restore puts back the faults that owner took, none of which is older than since.
-func (h *history) restore(owner *buffer, since uint64, visit func(*pastFault)) {
+func (h *history) restore(owner trace.BufferID, since uint64, visit func(*pastFault)) {
 	for _, g := range [...]*generation{&h.young, &h.old} {
 		for i := len(g.log) - 1; i >= 0 && g.log[i].serial >= since; i-- {
 			if past := &g.log[i]; past.owner == owner {

@@ -19,6 +19,7 @@ type index struct {
 type piece struct {
 	trace.Range
 	left, right *piece
+	leftEnd     uint64 // the highest in the left subtree
 	highestEnd  uint64
 	claim, best claim
 
@@ -59,7 +60,10 @@ func (n *piece) priority() uint64 {
 }
 
 func (n *piece) refresh() *piece {
-	n.highestEnd, n.best = n.End, n.claim
+	n.leftEnd, n.highestEnd, n.best = 0, n.End, n.claim
+	if n.left != nil {
+		n.leftEnd = n.left.highestEnd
+	}
 	for _, child := range [...]*piece{n.left, n.right} {
 		if child == nil {
 			continue
@@ -140,7 +144,28 @@ func join(below, above *piece) *piece {
 }
 
 // at returns the piece with the best claim to address, or nil.
-func (x *index) at(address uint64) *piece { return x.root.search(address, nil) }
+func (x *index) at(address uint64) *piece {
+	// Buffers seldom overlap, and then it is the last one to start at or below the address.
+	var last *piece
+	var reach uint64 // the highest end of those before it
+	for n := x.root; n != nil; {
+		if n.Start > address {
+			n = n.left
+			continue
+		}
+		if last != nil {
+			reach = max(reach, last.End)
+		}
+		last, reach, n = n, max(reach, n.leftEnd), n.right
+	}
+	if reach > address {
+		return x.root.search(address, nil)
+	}
+	if last == nil || last.End <= address {
+		return nil
+	}
+	return last
+}
 
 func (x *index) bufferAt(address uint64) *buffer {
 	if n := x.at(address); n != nil {

@@ -46,6 +46,7 @@ type process struct {
 
 // space is an address space, which lasts from a fork or exec to the next exec or the exit.
 type space struct {
+	began     uint64 // the serial number of its first event
 	buffers   index
 	live      *buffer // the head of a list
 	announced int     // of the live buffers
@@ -58,6 +59,7 @@ type space struct {
 	pins         map[int]*spans.Map[*prefault] // by thread
 	returnedPins spans.Map[*prefault]          // by a registration that rings replace
 	advice       []pastAdvice
+	origins      map[origin]*origin
 	hits         hits // in verbs, on unnamed memory
 
 	dontFork  spans.Map[*mark]
@@ -84,7 +86,7 @@ func (a *Analyzer) process(pid int) *process {
 }
 
 func (a *Analyzer) newProcess(pid int) *process {
-	p := &process{space: &space{}, pid: pid, serial: a.serial, shown: a.scope.hasPID(pid), memlockLimit: trace.Unlimited}
+	p := &process{space: &space{began: a.serial}, pid: pid, serial: a.serial, shown: a.scope.hasPID(pid), memlockLimit: trace.Unlimited}
 	a.byPID[pid], a.latest = p, p
 	return p
 }
@@ -127,7 +129,7 @@ func (a *Analyzer) endSpace(p *process, t time.Duration) {
 		a.endBuffer(p.live, t)
 	}
 	a.history.forget(p, trace.Range{End: math.MaxUint64})
-	p.space = &space{}
+	p.space = &space{began: a.serial}
 }
 
 // endProcess leaves p under its pid, because a thread may fault after the exit is reported.

@@ -8,60 +8,16 @@ import (
 	"qtrace/trace"
 )
 
-// A remedy is the fix for one way in which memory comes to fault.
-type remedy uint8
-
-const (
-	remedyTouch remedy = iota
-	remedyPopulate
-	remedyPopulateBeforePin
-	remedyWRID
-	remedyFork
-	remedyLock
-	remedyNUMA
-)
-
-var remedies = [...]string{
-	remedyTouch: "write to every page of this memory before the data path does, or call mlockall(MCL_CURRENT | MCL_FUTURE) at start-up",
-	remedyPopulate: "map the ring with MAP_POPULATE, or write to each of its pages before use; " +
-		"mlockall(MCL_CURRENT | MCL_FUTURE) at start-up does that for a provider's rings",
-	remedyPopulateBeforePin: "the ring was pinned read-only before it was written: map it with MAP_POPULATE (hns does from rdma-core 64.0), " +
-		"or call mlockall(MCL_CURRENT | MCL_FUTURE) before creating queues",
-	remedyWRID: "malloc and calloc leave fresh pages untouched, and the compiler turns the provider's malloc plus memset back into calloc: " +
-		"run with MALLOC_PERTURB_=255, which makes glibc write them, or build the provider with -fno-builtin-malloc",
-	remedyFork: "a fork write-protected this memory: start children with posix_spawn or vfork, or madvise it MADV_POPULATE_WRITE after each fork",
-	remedyLock: "the page had to be read in: keep it in memory with mlock, or call mlockall(MCL_CURRENT | MCL_FUTURE) at start-up",
-	remedyNUMA: "NUMA balancing unmapped the page to see who uses it: run under numactl --membind, or set kernel.numa_balancing=0",
-}
-
-func remedyFor(f *fault, b *buffer) remedy {
-	protected := f.cause == trace.CauseWriteProtect || f.cause == trace.CauseCopyOnWrite
-	switch {
-	case f.cause == trace.CauseNUMA:
-		return remedyNUMA
-	case f.cause == trace.CauseSwap || f.cause == trace.CauseFile && !b.kind().IsQueue():
-		return remedyLock
-	case f.cause == trace.CauseWriteProtect && b.kind().IsQueue() && b.wasPinned:
-		return remedyPopulateBeforePin // a fork leaves pinned pages writable
-	case protected && f.afterFork:
-		return remedyFork
-	case b.kind() == trace.KindWRID:
-		return remedyWRID
-	case b.kind().IsQueue():
-		return remedyPopulate
-	}
-	return remedyTouch
-}
-
 // datapathFinding sums up the faults that one call site took in one verb on
 // buffers of one kind. Its message is put off until a report wants it.
 type datapathFinding struct {
-	key     findingKey
-	serial  uint64
-	faults  uint64
-	stall   time.Duration
-	causes  [causeCount]uint64
-	buffers int
+	key       findingKey
+	serial    uint64
+	faults    uint64
+	stall     time.Duration
+	causes    [causeCount]uint64
+	buffers   uint64
+	uncounted bool // some buffers had too many other call sites to be among them
 
 	// The rest describes the buffer that has most of the faults.
 	most     uint64
@@ -73,15 +29,24 @@ type datapathFinding struct {
 
 type datapathFindings map[findingKey]*datapathFinding
 
-// A hit counts the data-path faults of one call site on one buffer. It also
-// spares the next fault with the same stack the search for its finding.
-type hit struct {
-	stack   *trace.Stack
+// An origin is a call site, and the finding that its data-path faults go to, if any.
+type origin struct {
 	site    string
-	verb    trace.Verb
-	remedy  remedy
-	faults  uint64
-	finding *datapathFinding // nil where the faults are no finding
+	finding *datapathFinding
+}
+
+// knownOrigin is kept beside a sample, to spare the next fault like it the search.
+type knownOrigin struct {
+	*origin
+	space  uint64 // its serial number
+	stack  *trace.Stack
+	remedy remedy
+}
+
+// A hit counts the data-path faults of one origin on one buffer.
+type hit struct {
+	*origin
+	faults uint64
 }
 
 type hits []hit
@@ -96,23 +61,51 @@ func (h hits) callSites() []CallSite {
 	return busiestSites(sites)
 }
 
+// count returns how many faults from has now, or 0 if there is no room to count them.
+func (h *hits) count(from *origin, s sign) (faults uint64, isNew bool) {
+	for i := range *h {
+		if hit := &(*h)[i]; hit.origin == from {
+			s.count(&hit.faults)
+			return hit.faults, false
+		}
+	}
+	if len(*h) == maxHits || s == minus {
+		return 0, false
+	}
+	*h = append(*h, hit{from, 1})
+	return 1, true
+}
+
 // isDatapathFault reports whether a fault in that phase is a finding.
 func isDatapathFault(f *fault, b *buffer) bool {
 	return !f.code && (f.verb != trace.VerbNone || b.kind().IsQueue())
 }
 
-func (a *Analyzer) countDatapath(p *process, f *fault, b *buffer, s sign) {
-	hit := a.hitFor(p, f, b)
-	s.count(&hit.faults)
-	found := hit.finding
+func (a *Analyzer) countDatapath(p *process, f *fault, b *buffer, known *knownOrigin, s sign) {
+	if remedy := remedyFor(f, b); known.origin == nil || known.space != p.began || known.stack != f.stack || known.remedy != remedy {
+		*known = knownOrigin{a.originOf(p, f, b, remedy), p.began, f.stack, remedy}
+	}
+	list := &p.hits
+	if b != nil {
+		list = &b.cpu.datapath.hits
+	}
+	faults, isNew := list.count(known.origin, s)
+	found := known.finding
 	if found == nil {
 		return
 	}
 	s.count(&found.faults)
 	s.count(&found.causes[f.cause])
 	s.time(&found.stall, f.duration)
-	if s == plus && hit.faults > found.most {
-		found.most = hit.faults
+	if s == minus {
+		return
+	}
+	if b != nil {
+		found.buffers += one(isNew)
+		found.uncounted = found.uncounted || faults == 0
+	}
+	if faults > found.most || found.most == 0 {
+		found.most = max(1, faults)
 		found.point(p, f, b)
 	}
 }
@@ -133,36 +126,24 @@ func (d *datapathFinding) point(p *process, f *fault, b *buffer) {
 	}
 }
 
-func (a *Analyzer) hitFor(p *process, f *fault, b *buffer) *hit {
-	list := &p.hits
-	if b != nil {
-		list = &b.cpu.datapath.hits
-	}
-	remedy := remedyFor(f, b)
-	for i := range *list {
-		if h := &(*list)[i]; h.stack == f.stack && h.verb == f.verb && h.remedy == remedy {
-			return h
-		}
-	}
-	site := a.siteOf(f.stack)
-	if at := slices.IndexFunc(*list, func(h hit) bool { return h.site == site && h.verb == f.verb && h.remedy == remedy }); at >= 0 {
-		(*list)[at].stack = f.stack
-		return &(*list)[at]
-	}
-	fresh := hit{stack: f.stack, site: site, verb: f.verb, remedy: remedy}
+// originOf returns one pointer for equal origins.
+func (a *Analyzer) originOf(p *process, f *fault, b *buffer, remedy remedy) *origin {
+	from := origin{site: a.siteOf(f.stack)}
 	if isDatapathFault(f, b) {
-		key := a.keyOf(RuleDatapathFault, p, site, b.kind(), remedies[remedy])
+		key := a.keyOf(RuleDatapathFault, p, from.site, b.kind(), remedies[remedy])
 		key.verb = f.verb
-		fresh.finding = a.datapathFinding(key)
+		from.finding = a.datapathFinding(key)
 	}
-	if len(*list) == maxHits {
-		return &fresh
+	if p.origins[from] == nil && len(p.origins) >= maxSamples {
+		from.site = ""
 	}
-	if b != nil && fresh.finding != nil {
-		fresh.finding.buffers++
+	if p.origins == nil {
+		p.origins = map[origin]*origin{}
 	}
-	*list = append(*list, fresh)
-	return &(*list)[len(*list)-1]
+	if p.origins[from] == nil {
+		p.origins[from] = new(from)
+	}
+	return p.origins[from]
 }
 
 func (a *Analyzer) datapathFinding(key findingKey) *datapathFinding {
@@ -187,7 +168,9 @@ func (d *datapathFinding) describe() *finding {
 		found.Buffer = d.id.String()
 		text = found.Buffer
 	}
-	if d.buffers > 1 {
+	if d.uncounted {
+		text += " and others"
+	} else if d.buffers > 1 {
 		text += " and " + layout.Count(d.buffers-1) + " more"
 	}
 	text += ": " + d.countByCause()

@@ -10,9 +10,14 @@ type sampleKey struct {
 	phase Phase
 }
 
+type sample struct {
+	Sample
+	known knownOrigin
+}
+
 // samples counts faults by stack and labels, in order of appearance.
 type samples struct {
-	list    []Sample
+	list    []sample
 	at      map[sampleKey]int
 	lastKey sampleKey // a run of faults mostly has one key
 	last    int
@@ -20,7 +25,7 @@ type samples struct {
 }
 
 // entry returns the sample for key, which is valid until the next call.
-func (s *samples) entry(key sampleKey) *Sample {
+func (s *samples) entry(key sampleKey) *sample {
 	if key == s.lastKey && s.at != nil {
 		return &s.list[s.last]
 	}
@@ -36,7 +41,7 @@ func (s *samples) entry(key sampleKey) *Sample {
 			s.at = map[sampleKey]int{}
 		}
 		at, s.at[key] = len(s.list), len(s.list)
-		s.list = append(s.list, Sample{Stack: key.stack, Kind: key.kind, Verb: key.verb, Cause: key.cause, Phase: key.phase})
+		s.list = append(s.list, sample{Sample: Sample{Stack: key.stack, Kind: key.kind, Verb: key.verb, Cause: key.cause, Phase: key.phase}})
 	}
 	s.last = at
 	return &s.list[at]
@@ -46,7 +51,7 @@ func (s *samples) describe() []Sample {
 	described := make([]Sample, 0, len(s.list))
 	for _, sample := range s.list {
 		if sample.Faults > 0 {
-			described = append(described, sample)
+			described = append(described, sample.Sample)
 		}
 	}
 	return described

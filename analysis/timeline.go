@@ -32,9 +32,10 @@ func (l *timeline) reach(t time.Duration) int {
 func (l *timeline) count(t time.Duration, phase Phase, faults uint64, stall time.Duration, s sign) {
 	bucket := &l.buckets[l.reach(t)]
 	count := &bucket.Other
-	if phase == PhaseSetup {
+	switch phase {
+	case PhaseSetup:
 		count = &bucket.Setup
-	} else if phase == PhaseDatapath {
+	case PhaseDatapath:
 		count = &bucket.Datapath
 	}
 	*count += faults * uint64(s)

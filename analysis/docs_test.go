@@ -1,0 +1,76 @@
+package analysis
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"qtrace/internal/layout"
+)
+
+var update = flag.Bool("update", false, "write the rules of docs/findings.md anew from explanations/")
+
+func readDoc(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile("../docs/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestManualIsWhatExplainPrints(t *testing.T) {
+	const marker = "<!-- The rest is made from analysis/explanations by: go test ./analysis -run Manual -update -->\n"
+	manual := readDoc(t, "findings.md")
+	introduction, _, _ := strings.Cut(manual, marker)
+	want := introduction + marker
+	for _, rule := range Rules() {
+		text, err := Explain(rule.Name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		contains(t, strings.Join(strings.Fields(text), " "), "## "+rule.Name, "Severity: "+rule.Severity.String(), "**Mechanism.**", "**Silent**", "**Fix.**")
+		contains(t, introduction, fmt.Sprintf("| [`%s`](#%[1]s) | %v | %s |", rule.Name, rule.Severity, rule.Summary))
+		want += "\n" + text
+	}
+	if *update {
+		if err := os.WriteFile("../docs/findings.md", []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if manual != want {
+		t.Errorf("docs/findings.md is stale; see %s", marker)
+	}
+	_, err := Explain("../rules")
+	contains(t, fmt.Sprint(err), "use one of datapath-fault")
+}
+
+func TestManualHasEveryFieldAndLimit(t *testing.T) {
+	manual := readDoc(t, "json.md")
+	var check func(reflect.Type)
+	check = func(of reflect.Type) {
+		if kind := of.Kind(); kind == reflect.Slice || kind == reflect.Pointer {
+			check(of.Elem())
+		} else if kind == reflect.Struct && of.PkgPath() == "qtrace/analysis" {
+			for field := range of.Fields() {
+				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+				if name == "-" {
+					continue
+				}
+				if name != "" && !strings.Contains(manual, "`"+name+"`") {
+					t.Errorf("docs/json.md lacks the field %s of %s", name, of.Name())
+				}
+				check(field.Type)
+			}
+		}
+	}
+	check(reflect.TypeFor[Report]())
+	check(reflect.TypeFor[Comparison]())
+	for _, limit := range []int{historyLength, minEndedBuffers, maxEndedProcesses, maxSamples, maxFindings, maxCrashes, maxMerged, maxDropped} {
+		if !strings.Contains(manual, "| "+layout.Count(limit)+" ") {
+			t.Errorf("docs/json.md lacks the limit of %d", limit)
+		}
+	}
+}
