@@ -20,24 +20,6 @@ static __always_inline struct cpu *this_cpu(void)
 	return &shared.cpus[bpf_get_smp_processor_id() % MAX_CPUS];
 }
 
-/* The lowest entry that the current page table has for address. The walk takes no lock. */
-__noinline u64 page_entry(u64 address)
-{
-	struct paging *paging = &shared.paging;
-	u64 table = (u64)BPF_CORE_READ(current(), mm, pgd), entry = 0;
-	const u32 bits = page_shift - 3;
-
-	for (int level = 4; level >= 0; level--) {
-		if (level >= paging->levels)
-			continue;
-		entry = kernel_word(table + 8 * ((address >> (page_shift + level * bits)) & ((1 << bits) - 1)));
-		if ((entry & paging->table_mask) != paging->table_bits)
-			break;
-		table = paging->direct_map + (entry & paging->frame_mask);
-	}
-	return entry;
-}
-
 static __always_inline enum detail spend_budget(struct cpu *cpu)
 {
 	u32 spent = ++cpu->spent;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "filter.h"
+#include "paging.h"
 #include "ring.h"
 
 /* The offset of post_send in struct ibv_context, which is ABI. */
@@ -27,6 +28,22 @@ static __always_inline u64 context_of(u64 user_handle)
 	return user_word(user_handle);
 }
 
+/* Notes the list at a word of the struct, if that is a pointer with a count after it. Returns how many it noted. */
+__noinline int note_list(struct provider_record *record, u64 word, u64 noted)
+{
+	u64 *pair, address, count;
+
+	if (!record || word >= PROVIDER_BYTES / 8 - 1 || noted >= MAX_LISTS)
+		return 0;
+	pair = (u64 *)record->object + word;
+	address = pair[0];
+	count = pair[1];
+	if (address >> 16 == 0 || address % 8 || count < 2 || count > 1 << 16 || count & (count - 1) || !is_plain_memory(address))
+		return 0;
+	record->lists[noted] = (struct list){ address, user_word(address) };
+	return 1;
+}
+
 __noinline int send_provider(u32 pid, u64 uobject, u64 user_handle)
 {
 	struct provider_record *record = open_record(RECORD_PROVIDER, sizeof(*record), 0, ROOM_CALLS, pid, 0);
@@ -42,6 +59,9 @@ __noinline int send_provider(u32 pid, u64 uobject, u64 user_handle)
 	if (bpf_probe_read_user(record->context, half, (void *)context - half))
 		for (u32 at = 0; at < half; at += step)
 			bpf_probe_read_user(record->context + at, step, (void *)context - half + at);
+	__builtin_memset(record->lists, 0, sizeof(record->lists));
+	for (u32 word = 0, noted = 0; word < PROVIDER_BYTES / 8; word++)
+		noted += note_list(record, word, noted);
 	send(record);
 	return 0;
 }

@@ -213,6 +213,10 @@ struct object_record {
 };
 
 #define PROVIDER_BYTES 1024
+#define MAX_LISTS 8
+
+/* An array that a provider's struct points at, and its first word, which may point at another. */
+struct list { u64 address, first; };
 
 /* The provider's own struct for an object, and the memory around its ibv_context. */
 struct provider_record {
@@ -220,6 +224,7 @@ struct provider_record {
 	u64 uobject;
 	u8 object[PROVIDER_BYTES];
 	u8 context[PROVIDER_BYTES];
+	struct list lists[MAX_LISTS];
 };
 
 /* A uobject that was destroyed, or a umem that was released. */
@@ -241,6 +246,7 @@ struct paging {
 	u64 direct_map;	/* the kernel's address for physical address 0 */
 	u64 frame_mask;
 	u64 table_mask, table_bits;	/* an entry points to a table if entry & table_mask == table_bits */
+	u64 special;	/* set in the entry of a page that is not plain memory */
 	u32 levels;
 };
 

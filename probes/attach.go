@@ -51,7 +51,7 @@ func List(options Options, target Target, emit func(trace.Event)) error {
 	for _, event := range s.backlog {
 		emit(event)
 	}
-	s.emit = emit
+	s.emit, s.founding = emit, s.newFamily()
 	for _, pid := range append(pids, s.selection.scan(s.kernel)...) {
 		if folder, err := proc.OpenLive(pid); err == nil {
 			if status, ok := folder.Status(); ok && !s.decoder.Traces(pid) {

@@ -195,6 +195,7 @@ func (s *Session) finish() {
 	if live := len(s.Processes()); stop.Status >= 0 && live > 0 {
 		s.decoder.Warn(fmt.Sprintf("%d of the command's descendants outlived it, and were traced only until it ended", live))
 	}
+	s.decoder.WarnOfBudget()
 	s.selection.warnIfBarren(s.decoder)
 	stop.Header = s.decoder.Now(0)
 	s.deliver(stop)

@@ -48,23 +48,9 @@ func newReporter(flags *liveFlags, standard *os.File) (*reporter, error) {
 		r.close()
 		return nil, err
 	}
-	if flags.format.NeedsEvents() {
-		r.streams = append(r.streams, output.NewEventWriter(r.out, flags.format))
-	}
-	if flags.events {
-		if r.out.file == standard && flags.format != output.Text {
-			standard = os.Stderr // lines of text would spoil the report
-		}
-		r.streams = append(r.streams, output.NewEventWriter(standard, output.Text))
-	}
+	r.streams = flags.eventWriters(r.out, standard)
 	options := flags.scope
-	if len(r.streams) > 0 {
-		options.Observer = func(event trace.Event, about analysis.Attribution) {
-			for _, stream := range r.streams {
-				stream.Observe(event, about)
-			}
-		}
-	}
+	options.Observer = output.Observer(r.streams...)
 	r.analyzer = analysis.New(options)
 	return r, nil
 }

@@ -83,6 +83,9 @@ func (d *Decoder) mapRange(p *process, event trace.Map, r trace.Range, m *code.M
 	if m.Executable && m.File != nil && m.File.IsVerbs() {
 		d.useLibrary(p, event.Header, m.File, false)
 		d.checkSight(proc.Devices()...)
+		if !event.Found {
+			d.usage(p)
+		}
 	}
 }
 

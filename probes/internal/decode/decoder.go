@@ -29,6 +29,8 @@ type Decoder struct {
 	latest    *process
 	fault     trace.Fault
 	faults    uint64
+	// Of the faults, those that went past the rate budget.
+	stackless, tallied uint64
 
 	lastBuffer trace.BufferID
 	objects    map[uint64]*object // by the address of the uobject

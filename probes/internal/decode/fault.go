@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"fmt"
 	"time"
 
 	"qtrace/probes/internal/code"
@@ -32,8 +33,11 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 		fault.Cause = causeOf(r, mapping)
 	}
 	if regs, _ := record.Stack(); regs != nil {
-		context := p.context(record)
-		fault.Stack, fault.Verb, fault.Control = context.Stack, context.Verb, context.Control
+		// Until its exec is done, the command's registers are still the tracer's.
+		if !p.unborn {
+			context := p.context(record)
+			fault.Stack, fault.Verb, fault.Control = context.Stack, context.Verb, context.Control
+		}
 		d.nameThread(p, fault.Header, regs.Comm)
 	} else if r.Flags&(kernel.FaultWanted|kernel.FaultFailed) == kernel.FaultWanted {
 		if p.usesRDMA {
@@ -41,6 +45,18 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 		} else {
 			d.Warn("the ring had no room for the stacks of some faults on buffers; raise --ring-size")
 		}
+	} else if r.Flags&kernel.FaultFailed == 0 {
+		d.stackless++
+	}
+}
+
+// WarnOfBudget says how many faults have had less than their full detail.
+func (d *Decoder) WarnOfBudget() {
+	const why = "faults outside any buffer or verb came faster than the rate budget"
+	if d.tallied > 0 {
+		d.Warn(fmt.Sprintf("%s: %d have no stack or cause, and %d more were only counted", why, d.stackless, d.tallied))
+	} else if d.stackless > 0 {
+		d.Warn(fmt.Sprintf("%s: %d have no stack or cause", why, d.stackless))
 	}
 }
 
@@ -82,6 +98,7 @@ func (d *Decoder) nameThread(p *process, header trace.Header, comm [16]byte) {
 func (d *Decoder) tally(p *process, header trace.Header, total uint64) {
 	if total > p.tally {
 		d.faults += total - p.tally
+		d.tallied += total - p.tally
 		d.emit(&trace.Tally{Header: header, Faults: total - p.tally})
 		p.tally = total
 	}

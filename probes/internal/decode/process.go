@@ -31,6 +31,7 @@ type program struct {
 	objects   map[uint64]*object
 	libraries []*code.File // that have had their event
 	usesRDMA  bool
+	unborn    bool // it is the command, before its exec
 	// underWay is what earlier records said of the call that a thread is in.
 	underWay map[int]*call
 
@@ -112,7 +113,7 @@ func (d *Decoder) onFork(record kernel.Record) {
 			event.Cgroup = self.Cgroup()
 			self.Close()
 		}
-		d.add(event, d.files.NewSpace())
+		d.add(event, d.files.NewSpace()).unborn = true
 		return
 	}
 	parent := d.process(&r.Head)

@@ -16,7 +16,14 @@ func (d *Decoder) onProvider(r *kernel.Provider) {
 		header := d.header(&r.Head)
 		header.TID = o.thread
 		d.learnVerbs(o, header, driver.ContextFunctions(r.Context[:]), r.Object[:])
-		d.inferArrays(o, header, r.Object[:])
+		d.inferArrays(o, header, r.Object[:], func(address uint64) uint64 {
+			for _, list := range r.Lists {
+				if list.Address == address {
+					return list.First
+				}
+			}
+			return 0
+		})
 	}
 }
 
@@ -42,22 +49,21 @@ func (d *Decoder) learnVerbs(o *object, header trace.Header, functions []driver.
 	}
 }
 
-// inferArrays names the provider's per-slot arrays. An array that one copy of the struct shows is not taken back by the next.
-func (d *Decoder) inferArrays(o *object, header trace.Header, own []byte) {
+// inferArrays names the provider's per-slot arrays. wordAt reads the process's memory, or returns 0.
+func (d *Decoder) inferArrays(o *object, header trace.Header, own []byte, wordAt func(uint64) uint64) {
 	arrays := driver.InferWRID(o.driver, o.Object, own)
-	if len(arrays) <= len(o.arrays) {
-		return
-	}
 	if indirect, ok := driver.InferIndirect(o.driver, o.Object, own); ok {
-		if word := (proc.Folder{ID: o.process.pid}).Read(indirect.Pointer, make([]byte, 8)); len(word) == 8 {
-			arrays = append(arrays, driver.Ring{Kind: trace.KindWRID, Address: binary.LittleEndian.Uint64(word), Bytes: indirect.Bytes})
-		}
+		arrays = append(arrays, driver.Ring{Kind: trace.KindWRID, Address: wordAt(indirect.Pointer), Bytes: indirect.Bytes})
 	}
 	// A pointer that leads out of the process's own memory was no array.
 	arrays = slices.DeleteFunc(arrays, func(array driver.Ring) bool {
 		first, last := o.process.space.At(array.Address).Value, o.process.space.At(array.Address+array.Bytes-1).Value
 		return array.Bytes == 0 || first == nil || last == nil || first.Stored || last.Stored
 	})
+	// What one copy of the struct shows is not taken back by the next.
+	if len(arrays) <= len(o.arrays) {
+		return
+	}
 	o.arrays = d.update(o, o.arrays, arrays, header, func(r *ring) {
 		event := o.event(header, r.Kind, span(r.Address, r.Bytes), r.Backing)
 		event.Source = trace.SourceInferred
@@ -86,5 +92,9 @@ func (d *Decoder) findProvider(o *object, folder proc.Folder, userHandle uint64)
 		}
 	}
 	d.learnVerbs(o, header, functions, r.Object[:])
-	d.inferArrays(o, header, r.Object[:])
+	d.inferArrays(o, header, r.Object[:], func(address uint64) uint64 {
+		var word [8]byte
+		folder.Read(address, word[:])
+		return binary.LittleEndian.Uint64(word[:])
+	})
 }

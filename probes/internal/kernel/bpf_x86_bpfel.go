@@ -189,6 +189,12 @@ type bpfHead struct {
 	Time uint64
 }
 
+type bpfList struct {
+	_       structs.HostLayout
+	Address uint64
+	First   uint64
+}
+
 type bpfObject struct {
 	_          structs.HostLayout
 	Uobject    uint64
@@ -223,6 +229,7 @@ type bpfPaging struct {
 	FrameMask uint64
 	TableMask uint64
 	TableBits uint64
+	Special   uint64
 	Levels    uint32
 	_         [4]byte
 }
@@ -257,6 +264,7 @@ type bpfProviderRecord struct {
 	Uobject uint64
 	Object  [1024]uint8
 	Context [1024]uint8
+	Lists   [8]bpfList
 }
 
 type bpfRange struct {
@@ -311,7 +319,7 @@ type bpfSharedMemory struct {
 	NoRoom        uint64
 	Unpaired      uint64
 	Unsettled     uint64
-	_             [24]byte
+	_             [16]byte
 	Cpus          [1024]bpfCpu
 }
 

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
 
 	"qtrace/trace"
@@ -21,27 +19,27 @@ import (
 type hook struct {
 	functions   []string // the first that exists
 	entry, exit string
-	optional    bool // some configurations leave the function out
 }
 
-func syscallHook(name, exit string, optional bool) hook {
+func syscallHook(name, exit string) hook {
 	prefix := map[string]string{"amd64": "__x64_sys_", "arm64": "__arm64_sys_"}[runtime.GOARCH]
-	return hook{[]string{prefix + name}, "call", exit, optional}
+	return hook{[]string{prefix + name}, "call", exit}
 }
 
+// callHooks are all there in any kernel: one that leaves a call out has a stub in its place.
 var callHooks = []hook{
-	syscallHook("mmap", "mmap", false),
-	syscallHook("munmap", "", false),
-	syscallHook("mremap", "call", false),
-	syscallHook("brk", "call", false),
-	syscallHook("madvise", "call", false),
-	syscallHook("process_madvise", "call", true),
-	syscallHook("mlock", "call", false),
-	syscallHook("mlock2", "call", false),
-	syscallHook("mlockall", "call", false),
-	syscallHook("shmat", "call", true),
-	syscallHook("shmdt", "call", true),
-	syscallHook("msync", "", false),
+	syscallHook("mmap", "mmap"),
+	syscallHook("munmap", ""),
+	syscallHook("mremap", "call"),
+	syscallHook("brk", "call"),
+	syscallHook("madvise", "call"),
+	syscallHook("process_madvise", "call"),
+	syscallHook("mlock", "call"),
+	syscallHook("mlock2", "call"),
+	syscallHook("mlockall", "call"),
+	syscallHook("shmat", "call"),
+	syscallHook("shmdt", "call"),
+	syscallHook("msync", ""),
 	{functions: []string{"kernel_clone"}, entry: "call"},
 }
 
@@ -55,8 +53,6 @@ var rdmaHooks = []hook{
 	{functions: []string{"ib_umem_release"}, entry: "unpin"},
 	{functions: []string{"ib_uverbs_mmap"}, entry: "map", exit: "mapped"},
 }
-
-var errNoFunction = errors.New("no such function")
 
 // Hook loads the fault programs, and hooks process life and the memory calls.
 // For the calls it takes the given mechanism, or the cheapest that works.
@@ -177,107 +173,4 @@ func (k *Kernel) HookRDMA(wanted trace.Mechanism) (used trace.Mechanism, err err
 		}
 	}
 	return wanted, fmt.Errorf("hook the RDMA core: %w", err)
-}
-
-// hookFunctions attaches all of the hooks or none.
-func (k *Kernel) hookFunctions(mechanism trace.Mechanism, hooks []hook) ([]link.Link, error) {
-	attach := k.attachFentry
-	if mechanism == trace.MechanismKprobe {
-		// Without this the library would create probes in tracefs, which outlive a SIGKILL.
-		if _, err := os.Stat("/sys/bus/event_source/devices/kprobe"); err != nil {
-			return nil, errors.New("this kernel has no kprobes")
-		}
-		attach = k.kprobeAttacher()
-	}
-	links := make([][]link.Link, len(hooks))
-	jobs := make([]func() error, len(hooks))
-	for i, h := range hooks {
-		jobs[i] = func() (err error) { links[i], err = h.attach(attach); return err }
-	}
-	// One hook shows whether the kernel grants the mechanism at all.
-	err := jobs[0]()
-	if err == nil {
-		err = sideBySide(jobs[1:])
-	}
-	if err != nil {
-		detach(slices.Concat(links...))
-		return nil, err
-	}
-	k.kprobes = k.kprobes || mechanism == trace.MechanismKprobe
-	return slices.Concat(links...), nil
-}
-
-// attacher puts a program on a function's entry or its return.
-type attacher func(function, program string, onReturn bool) (link.Link, error)
-
-// attach hooks the return first, so that no call is seen to begin and not to end.
-func (h hook) attach(attach attacher) (links []link.Link, err error) {
-	for _, function := range h.functions {
-		for i, program := range []string{h.exit, h.entry} {
-			if program == "" {
-				continue
-			}
-			var attached link.Link
-			if attached, err = attach(function, program, i == 0); err != nil {
-				err = fmt.Errorf("%s: %w", function, err)
-				break
-			}
-			links = append(links, attached)
-		}
-		if !errors.Is(err, errNoFunction) {
-			return links, err
-		}
-	}
-	if h.optional {
-		return links, nil
-	}
-	return links, err
-}
-
-func (k *Kernel) attachFentry(function, program string, onReturn bool) (link.Link, error) {
-	if !k.describes(function) {
-		return nil, fmt.Errorf("%w in BTF", errNoFunction)
-	}
-	suffix := "_fentry"
-	if onReturn {
-		suffix = "_fexit"
-	}
-	loaded, err := k.load(program+suffix, function)
-	if err != nil {
-		return nil, err
-	}
-	return link.AttachTracing(link.TracingOptions{Program: loaded})
-}
-
-// describes reports whether the kernel or the RDMA core has BTF for a function.
-func (k *Kernel) describes(function string) bool {
-	has := func(types *btf.Spec, err error) bool {
-		var found *btf.Func
-		return err == nil && types.TypeByName(function, &found) == nil
-	}
-	return has(k.Types.Kernel()) ||
-		slices.ContainsFunc([]string{"ib_uverbs", "ib_uverbs_support", "ib_core"}, func(name string) bool { return has(k.Types.Module(name)) })
-}
-
-// kprobeAttacher loads each program once, however many functions it goes on.
-func (k *Kernel) kprobeAttacher() attacher {
-	var mu sync.Mutex
-	programs := map[string]*ebpf.Program{}
-	return func(function, program string, onReturn bool) (attached link.Link, err error) {
-		name, attach := program+"_kprobe", link.Kprobe
-		if onReturn {
-			name, attach = program+"_kretprobe", link.Kretprobe
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if programs[name] == nil {
-			if programs[name], err = k.load(name, ""); err != nil {
-				return nil, err
-			}
-		}
-		if attached, err = attach(function, programs[name], nil); errors.Is(err, os.ErrNotExist) {
-			err = errNoFunction
-		}
-		return attached, err
-	}
 }

@@ -133,7 +133,8 @@ func (k *Kernel) calibrate(pgd uint64) {
 			top := Entry(k.peekNumber(entryAddress(pgd, levels, address), 8))
 			if base := (pgd-top.Frame())&-format.alignment + away; leadsToMark(top, levels, base) {
 				k.shared.Paging = bpfPaging{
-					DirectMap: base, FrameMask: format.frame, TableMask: format.table.mask, TableBits: format.table.bits, Levels: levels,
+					DirectMap: base, FrameMask: format.frame, TableMask: format.table.mask, TableBits: format.table.bits,
+					Special: format.special.bits, Levels: levels,
 				}
 				return
 			}

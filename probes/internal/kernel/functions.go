@@ -1,0 +1,127 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+	"github.com/cilium/ebpf/link"
+
+	"qtrace/trace"
+)
+
+var (
+	errNoFunction = errors.New("no such function")
+	errNoKprobes  = errors.New("this kernel has no kprobes")
+)
+
+// attacher puts a program on a function's entry or its return.
+type attacher func(function, program string, onReturn bool) (link.Link, error)
+
+// hookFunctions attaches all of the hooks or none.
+func (k *Kernel) hookFunctions(mechanism trace.Mechanism, hooks []hook) ([]link.Link, error) {
+	kprobe := k.kprobeAttacher()
+	first, rest := kprobe, kprobe
+	if mechanism == trace.MechanismFentry {
+		// Older versions of pahole leave out a function that overrides a weak one, as many system calls do.
+		first, rest = k.attachFentry, func(function, program string, onReturn bool) (link.Link, error) {
+			if k.describes(function) {
+				return k.attachFentry(function, program, onReturn)
+			}
+			return kprobe(function, program, onReturn)
+		}
+	}
+	links := make([][]link.Link, len(hooks))
+	var jobs []func() error
+	for i := 1; i < len(hooks); i++ {
+		jobs = append(jobs, func() (err error) { links[i], err = hooks[i].attach(rest); return err })
+	}
+	// One hook shows whether the kernel grants the mechanism at all.
+	var err error
+	if links[0], err = hooks[0].attach(first); err == nil {
+		err = sideBySide(jobs)
+	}
+	if err != nil {
+		detach(slices.Concat(links...))
+		return nil, err
+	}
+	return slices.Concat(links...), nil
+}
+
+// attach hooks the return first, so that no call is seen to begin and not to end.
+func (h hook) attach(attach attacher) (links []link.Link, err error) {
+	for _, function := range h.functions {
+		for i, program := range []string{h.exit, h.entry} {
+			if program == "" {
+				continue
+			}
+			var attached link.Link
+			if attached, err = attach(function, program, i == 0); err != nil {
+				err = fmt.Errorf("%s: %w", function, err)
+				break
+			}
+			links = append(links, attached)
+		}
+		if !errors.Is(err, errNoFunction) && !errors.Is(err, errNoKprobes) {
+			break
+		}
+	}
+	return links, err
+}
+
+func (k *Kernel) attachFentry(function, program string, onReturn bool) (link.Link, error) {
+	if !k.describes(function) {
+		return nil, fmt.Errorf("%w in BTF", errNoFunction)
+	}
+	suffix := "_fentry"
+	if onReturn {
+		suffix = "_fexit"
+	}
+	loaded, err := k.load(program+suffix, function)
+	if err != nil {
+		return nil, err
+	}
+	return link.AttachTracing(link.TracingOptions{Program: loaded})
+}
+
+// describes reports whether the kernel or the RDMA core has BTF for a function.
+func (k *Kernel) describes(function string) bool {
+	has := func(types *btf.Spec, err error) bool {
+		var found *btf.Func
+		return err == nil && types.TypeByName(function, &found) == nil
+	}
+	return has(k.Types.Kernel()) ||
+		slices.ContainsFunc([]string{"ib_uverbs", "ib_uverbs_support", "ib_core"}, func(name string) bool { return has(k.Types.Module(name)) })
+}
+
+// kprobeAttacher loads each program once, however many functions it goes on.
+func (k *Kernel) kprobeAttacher() attacher {
+	var mu sync.Mutex
+	programs := map[string]*ebpf.Program{}
+	return func(function, program string, onReturn bool) (attached link.Link, err error) {
+		// Without this the library would create probes in tracefs, which outlive a SIGKILL.
+		if _, err := os.Stat("/sys/bus/event_source/devices/kprobe"); err != nil {
+			return nil, errNoKprobes
+		}
+		name, attach := program+"_kprobe", link.Kprobe
+		if onReturn {
+			name, attach = program+"_kretprobe", link.Kretprobe
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if programs[name] == nil {
+			if programs[name], err = k.load(name, ""); err != nil {
+				return nil, err
+			}
+		}
+		if attached, err = attach(function, programs[name], nil); errors.Is(err, os.ErrNotExist) {
+			err = errNoFunction
+		}
+		k.kprobes = k.kprobes || err == nil
+		return attached, err
+	}
+}
