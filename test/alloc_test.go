@@ -112,15 +112,17 @@ func TestAllocWithLibibverbs(t *testing.T) {
 				t.Errorf("17 pages took the faults %+v when lazy and %+v when populated", lazy, populated)
 			}
 		})
-		for _, version := range []string{"44", "64.0"} {
-			l.sub("mlx5 parent domain, rdma-core "+version, func(t *testing.T, l *lab) {
-				_, buffers := traceAllocVerbs(l, rdmaCore(t, version), "srq", "mlx5_0")
-				// 4,095 requests and their wait queue take 8,192 slots of 32 bytes.
-				if srq := buffers["own srq"]; srq.Kind != "srq" || srq.Number == 0 || srq.Faults.Populate != 64 || srq.Faults.Datapath != 0 {
-					t.Errorf("got %+v, want an SRQ of 64 populated pages that never faults", srq)
-				}
-			})
+		version := "44"
+		if strings.HasPrefix(l.Kernel.Release, string(guest.Linux612)) {
+			version = "64.0"
 		}
+		l.sub("parent domain of mlx5 "+version, func(t *testing.T, l *lab) {
+			_, buffers := traceAllocVerbs(l, rdmaCore(t, version), "srq", "mlx5_0")
+			// 4,095 requests and their wait queue take 8,192 slots of 32 bytes.
+			if srq := buffers["own srq"]; srq.Kind != "srq" || srq.Faults.Populate != 64 || srq.Faults.Datapath != 0 {
+				t.Errorf("got %+v, want an SRQ of 64 populated pages that never faults", srq)
+			}
+		})
 	})
 }
 

@@ -62,7 +62,7 @@ func runVerify(options verify.Options, flags outputFlags, list bool) error {
 	if err != nil {
 		return err
 	}
-	defer out.Close()
+	defer func() { _ = out.Close() }() // only where an error is already on its way
 	color := outputOptions(out).Color
 	if list {
 		return errors.Join(verify.WriteList(out, color), out.Close())

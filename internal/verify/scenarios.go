@@ -37,7 +37,7 @@ var scenarios = []scenario{
 	}}},
 	{"populate", "the same rings with MAP_POPULATE, as hns has them now", []variant{{
 		"populate", postTo(&alloc.Allocator{Populate: true}),
-		"no fault in any post: mmap took them all in advance", faultsWhenMapped,
+		"no post faults, since mmap took every fault in advance", faultsWhenMapped,
 	}}},
 	{"heap", "heap blocks, cleared by hand and DONTFORK, as in mlx5 and early mthca", []variant{{
 		"heap", postTo(&alloc.Allocator{Backing: alloc.Heap, Fork: alloc.DontFork}),
@@ -46,7 +46,7 @@ var scenarios = []scenario{
 	}}},
 	{"mmap", "a DONTFORK mapping for each queue, never cleared, as for erdma's CQ", []variant{{
 		"mmap", postTo(&alloc.Allocator{Fork: alloc.DontFork}),
-		"nothing to clear or undo; with no device to pin them, pages fault when first used",
+		"nothing to clear or undo; with no device to pin them, pages fault on first use",
 		and(faultsWhenPosted, keptBytes(wholePages), dontForkCalls(onePerQueue), doForkCalls(none)),
 	}}},
 	{"fork", "a child reads a populated ring, and then its parent posts", []variant{{
@@ -72,7 +72,7 @@ var scenarios = []scenario{
 		[]claim{faultsOn(trace.KindWRID, onePerPage), datapathFaults(onePerPage), found(analysis.RuleDatapathFault)},
 	}, {
 		"touched", wrid(false),
-		"no fault in any post: alloc always populates a wrid array",
+		"no post faults, since alloc always populates a wrid array",
 		[]claim{named(trace.KindWRID), datapathFaults(none), noFindings},
 	}}},
 	{"custom", "rings from the application's own allocator, as through an mlx5 parent domain", []variant{{
@@ -113,9 +113,9 @@ var scenarios = []scenario{
 
 func spillMeaning() string {
 	if spillAlign() == 4096 {
-		return "erdma's 4 KiB alignment is less than a page here, so the advice takes the neighbour too"
+		return "the advice takes the neighbour too, as erdma's 4 KiB alignment is less than a page"
 	}
-	return "the advice takes the neighbour too (1 KiB alignment stands in for 4 KiB on larger pages)"
+	return "the advice takes the neighbour too (1 KiB alignment stands in for larger pages)"
 }
 
 // Names returns the names of the scenarios, in the order in which they run.

@@ -133,9 +133,10 @@ func (s *stage) lap(posts int, post func(i int) error) error {
 		times = slices.Repeat([]time.Duration{1}, posts) // not zero, so that its pages are present
 	}
 	origin := time.Now()
+	start := time.Since(origin) // brings the clock's code in
 	err := s.watch(posting, func() error {
 		for i := range posts {
-			start := time.Since(origin)
+			start = time.Since(origin)
 			if err := post(i); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -38,7 +39,7 @@ func timeRow(label string, of func(Times) time.Duration) row {
 }
 
 func getrusageRow(window string) row {
-	return row{"while " + window, func(v *Variant) (cell layout.Cell) {
+	return row{"on any memory, while " + window, func(v *Variant) (cell layout.Cell) {
 		for _, c := range v.Getrusage {
 			if c.What == window && c.failed() {
 				cell = layout.Cell{Text: layout.Count(c.Got) + " ≠ " + layout.Count(c.Want), Tone: layout.Bad}
@@ -93,7 +94,7 @@ func sections(variants []Variant) []section {
 			countRow("setup: before the queue is ready", func(v *Variant) uint64 { return v.Faults.Setup }),
 			{"datapath: while posting", datapathCell},
 		}, kindRows(variants)...)},
-		{"Time, untraced", posted, []row{
+		{fmt.Sprintf("Time, untraced, best of %d runs", timedRuns), posted, []row{
 			timeRow("to allocate", func(t Times) time.Duration { return t.Allocate }),
 			timeRow("per post, p50", func(t Times) time.Duration { return t.P50 }),
 			timeRow("per post, p99", func(t Times) time.Duration { return t.P99 }),
@@ -115,7 +116,7 @@ func sections(variants []Variant) []section {
 			countRow("posts that had to ask it", func(v *Variant) uint64 { return v.Observed.SlowPosts }),
 			bytesRow("size once the QP is idle", func(o *Observed) uint64 { return o.IdlePoolBytes }),
 		}},
-		{"All faults, qtrace = getrusage", always, []row{getrusageRow(allocating), getrusageRow(posting)}},
+		{"Self-check: qtrace = getrusage", always, []row{getrusageRow(allocating), getrusageRow(posting)}},
 	}
 }
 

@@ -122,14 +122,13 @@ func (p *page) group(group []Scenario) {
 }
 
 func (p *page) verdict(v *Variant) {
-	const column = 4
 	if v.OK {
-		p.item(layout.Cell{Text: "ok", Tone: layout.Good}, column, v.Name+": "+v.meaning)
+		p.item(layout.Cell{Text: "ok", Tone: layout.Good}, len("ok  "), v.Name+": "+v.meaning)
 	}
 	fail := func(format string, checks []Check) {
 		for _, c := range checks {
 			if c.failed() {
-				p.item(layout.Cell{Text: "FAIL", Tone: layout.Bad}, column+2,
+				p.item(layout.Cell{Text: "FAIL", Tone: layout.Bad}, len("FAIL  "),
 					v.Name+": "+fmt.Sprintf(format, c.What, layout.Count(c.Got), layout.Count(c.Want)))
 			}
 		}

@@ -1,9 +1,10 @@
 // Package verify proves on this host what each path of alloc does. It runs each
-// variant of a scenario in a process of its own, once under the tracer for
-// counts and once without it for times.
+// variant of a scenario in a process of its own, under the tracer for counts
+// and without it for times.
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,12 +89,34 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	all.Timed = true
-	timed, err := all.run(ctx)
+	timed, err := all.time(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return judge(options.Shape, selected, traced, timed, events), nil
+}
+
+const timedRuns = 3
+
+// time runs the batch untraced, and keeps the least of each time, since other
+// work on the host can only add to one.
+func (b batch) time(ctx context.Context) (best []outcome, err error) {
+	b.Timed = true
+	for range timedRuns {
+		outcomes, err := b.run(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if best == nil {
+			best = outcomes
+		}
+		for i, o := range outcomes {
+			t, next := &best[i].Times, o.Times
+			*t = Times{min(t.Allocate, next.Allocate), min(t.P50, next.P50), min(t.P99, next.P99), min(t.Worst, next.Worst)}
+			best[i].Skipped = cmp.Or(best[i].Skipped, o.Skipped)
+		}
+	}
+	return best, nil
 }
 
 // trace runs the batch under one session, since loading the probes takes
