@@ -93,7 +93,8 @@ func groupByKind(r *analysis.Report) []*kindGroup {
 func bufferSection(r *analysis.Report, limit limits) section {
 	s := section{Title: "Buffers", Table: layout.Table{Columns: []layout.Column{
 		{Title: "buffer"}, {Title: "of"}, {Title: "size", Right: true}, {Title: "populate", Right: true}, {Title: "pin", Right: true},
-		{Title: "setup", Right: true}, {Title: "datapath", Right: true}, {Title: "stall", Right: true}, {Title: "mostly", Optional: true},
+		{Title: "setup", Right: true}, {Title: "datapath", Right: true}, {Title: "stall", Right: true},
+		{Title: "cause", Optional: true}, {Title: "verb", Optional: true},
 	}}}
 	shared := len(owners(r)) > 1
 	add := func(name string, b *analysis.Buffer, nested bool) {
@@ -107,7 +108,7 @@ func bufferSection(r *analysis.Report, limit limits) section {
 				figure(b.Faults.Populate, layout.Plain), figure(b.Faults.Pin, layout.Plain),
 				figure(b.Faults.Setup, layout.Plain), figure(b.Faults.Datapath, tone),
 			},
-			layout.Text(elapsed(b.Stall), when(b.Faults.Datapath > 0, mostly(b))))})
+			layout.Text(elapsed(b.Stall), when(b.Faults.Datapath > 0, commonest(b.Causes)), commonest(b.Verbs)))})
 	}
 	groups := groupByKind(r)
 	causes := map[trace.Cause]uint64{}
@@ -135,7 +136,7 @@ func bufferSection(r *analysis.Report, limit limits) section {
 		}
 	}
 	if len(restKinds) > 0 {
-		add(layout.Count(rest.Folded)+" × "+joinNames(restKinds, ", "), &rest, false)
+		add(layout.Count(rest.Folded)+" × "+someKinds(restKinds), &rest, false)
 	}
 	if text := breakdown(r.Verbs); text != "" {
 		s.Notes = append(s.Notes, note{"by verb", layout.Quiet, text + " (on any memory)"})
@@ -147,11 +148,17 @@ func bufferSection(r *analysis.Report, limit limits) section {
 	return s
 }
 
-// mostly names the commonest cause and verb of a buffer's faults.
-func mostly(b *analysis.Buffer) string {
-	causes, _ := first(ranked(b.Causes), 1)
-	verbs, _ := first(ranked(b.Verbs), 1)
-	return joinKnown(" in ", joinNames(causes, ""), joinNames(verbs, ""))
+// someKinds stays about as short as a buffer's name, so that no column has to make room.
+func someKinds(kinds []trace.Kind) string {
+	if text := joinNames(kinds, ", "); len(text) <= 14 {
+		return text
+	}
+	return kinds[0].String() + " and others"
+}
+
+func commonest[K named](counts map[K]uint64) string {
+	keys, _ := first(ranked(counts), 1)
+	return joinNames(keys, "")
 }
 
 func numaNotes(r *analysis.Report, limit limits) []note {

@@ -29,6 +29,7 @@ func queue(kind trace.Kind, number uint32, datapath uint64) analysis.Buffer {
 	if datapath > 0 {
 		b.Verbs = map[trace.Verb]uint64{trace.VerbPostSend: datapath}
 		b.Causes = map[trace.Cause]uint64{trace.CauseWriteProtect: datapath}
+		b.WorstStall = 9 * time.Microsecond
 		b.PageMap = &analysis.PageMap{CellBytes: 4096, Cells: "dds."}
 	}
 	return b

@@ -197,7 +197,7 @@ func faultTotals(r *analysis.Report) string {
 }
 
 func kernel(r *analysis.Report) string {
-	return joinKnown(", ", joinKnown(" ", r.Host.Kernel, r.Host.Arch), layout.Bytes(r.Host.PageSize)+" pages", "THP "+cmp.Or(r.Host.THP, "unknown"))
+	return joinKnown(", ", joinKnown(" ", r.Host.Kernel, when(!strings.HasSuffix(r.Host.Kernel, r.Host.Arch), r.Host.Arch)), layout.Bytes(r.Host.PageSize)+" pages", "THP "+cmp.Or(r.Host.THP, "unknown"))
 }
 
 func providers(r *analysis.Report) []string {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"qtrace/analysis"
 	"qtrace/internal/layout"
@@ -55,13 +56,14 @@ func rulesOf(r *analysis.Report, severity analysis.Severity) string {
 func faultNews(r *analysis.Report) (string, layout.Tone) {
 	var queues, faulted, datapath, setup uint64
 	var where string
+	var worst time.Duration
 	for i := range r.Buffers {
 		if b := &r.Buffers[i]; b.Kind.IsQueue() {
 			queues += max(1, b.Folded)
 			datapath += b.Faults.Datapath
 			setup += b.Faults.Setup
 			if b.Faults.Datapath > 0 {
-				faulted, where = faulted+1, bufferName(b)
+				faulted, where, worst = faulted+1, bufferName(b), max(worst, b.WorstStall)
 			}
 		}
 	}
@@ -70,7 +72,9 @@ func faultNews(r *analysis.Report) (string, layout.Tone) {
 	}
 	elsewhere := max(r.DatapathFaults(), datapath) - datapath
 	span := " in " + layout.Duration(r.Duration)
-	if r.WorstStall > 0 {
+	if worst > 0 && elsewhere == 0 { // the worst on any memory is often a library being read in
+		span = "; the worst took " + layout.Duration(worst) + "; traced for " + layout.Duration(r.Duration)
+	} else if r.WorstStall > 0 {
 		span = "; worst stall " + layout.Duration(r.WorstStall) + span
 	}
 	narrowed := when(scope(r) != "", " in scope")
