@@ -94,6 +94,23 @@ func TestTracerInAContainer(t *testing.T) {
 	}
 }
 
+func TestNonsenseInTheTargetsRegistry(t *testing.T) {
+	scribbles := func(w *subject) { w.do("scribble 2000") }
+	bothWays(t, "strain", scribbles, func(w *subject) int {
+		w.site.run(fmt.Sprintf("qtrace ls -p %d >/dev/null", w.id))
+		return w.do("touch 100")
+	}, func(r *strainReport, faults int) {
+		// A made-up buffer may be narrower than the ring, and so take its faults.
+		named := 0
+		for _, b := range r.Buffers {
+			named += b.Faults.Datapath
+		}
+		if named < faults || len(r.Buffers) < 50 || !mentions(r.Warnings, "no valid range") {
+			r.t.Errorf("%d of %d faults on %d buffers, with the warnings %q", named, faults, len(r.Buffers), r.Warnings)
+		}
+	})
+}
+
 func TestTheReportNamesTheCgroup(t *testing.T) {
 	l := newLab(t, guest.Config{})
 	const group = "/sys/fs/cgroup/store.service"
@@ -111,12 +128,6 @@ func TestTheReportNamesTheCgroup(t *testing.T) {
 			}
 		}
 	}
-}
-
-// asNobody runs a program without root, with only the given capabilities.
-func asNobody(capabilities ...string) string {
-	list := strings.Join(append([]string{"-all"}, capabilities...), ",+")
-	return "setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps=" + list + " --ambient-caps=" + list
 }
 
 func TestRunAsAnotherUser(t *testing.T) {

@@ -98,7 +98,8 @@ static void storm(long faults)
 {
 	static char *memory;
 
-	memory = memory ?: reserve(RING_PAGES * page);
+	/* A tracer may take an interest in a ring's neighbours. */
+	memory = memory ?: reserve(16UL << 30) + (8UL << 30);
 	for (long i = 0; i < faults; i++) {
 		if (i % RING_PAGES == 0)
 			madvise(memory, RING_PAGES * page, MADV_DONTNEED);
@@ -197,6 +198,25 @@ static void hoard(long queues)
 		if (i % 100 == 0)
 			count_write(write_entry, memory + i * page);
 	}
+}
+
+/* Announces so many slots of seeded nonsense, and claims more than the registry has. */
+static void scribble(long slots)
+{
+	struct qtrace_header *registry = qtrace_state_.segment;
+
+	srandom(slots);
+	for (long i = 0; i < slots; i++) {
+		struct qtrace_slot *slot = (struct qtrace_slot *)registry + 2 + random() % (registry->slots - 2);
+
+		for (size_t at = 0; at < sizeof(*slot); at++)
+			((char *)slot)[at] = random();
+		slot->address >>= random() % 64;
+		slot->bytes >>= random() % 64;
+		slot->state %= 4;
+		qtrace_mark_(i % 16 ? slot : (struct qtrace_slot *)(slot->address | 1));
+	}
+	registry->slots = registry->used = ~0U;
 }
 
 /* Does all that a tracer hooks, without end, and dies of the first wrong byte. */
@@ -312,7 +332,7 @@ static void end_main_thread(UNUSED long number)
 static const struct { const char *name; void (*run)(long); } commands[] = {
 	{ "touch", touch }, { "storm", storm }, { "park", park }, { "wake", wake },
 	{ "start-chains", start_chains }, { "pull-chains", pull_chains },
-	{ "sparse", sparse }, { "churn", churn }, { "hoard", hoard },
+	{ "sparse", sparse }, { "churn", churn }, { "hoard", hoard }, { "scribble", scribble },
 	{ "start-toil", start_toil }, { "await-toil", await_toil },
 	{ "child", child }, { "exec", exec_from_thread }, { "end-main-thread", end_main_thread },
 	{ "load", load }, { "touch-by-library", touch_by_library }, { NULL, NULL },
