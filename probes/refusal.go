@@ -19,6 +19,8 @@ func hasCapability(capability uint) bool {
 	return err == nil && sets[capability/32].Effective&(1<<(capability%32)) != 0
 }
 
+const paranoiaPath = "/proc/sys/kernel/perf_event_paranoid"
+
 // obstacle is a known reason for the kernel to refuse tracing.
 type obstacle struct {
 	present       func() bool
@@ -46,7 +48,7 @@ var (
 	// Debian and Ubuntu add the levels above 2.
 	paranoia = obstacle{
 		func() bool {
-			level, _ := strconv.Atoi(proc.Setting("/proc/sys/kernel/perf_event_paranoid"))
+			level, _ := strconv.Atoi(proc.Setting(paranoiaPath))
 			return level > 2 && !hasCapability(unix.CAP_SYS_ADMIN)
 		},
 		"kernel.perf_event_paranoid is above 2, where CAP_PERFMON is not enough", "run as root, grant CAP_SYS_ADMIN, or set that sysctl to 2",

@@ -19,6 +19,7 @@ import (
 type Session struct {
 	options Options
 	kernel  *kernel.Kernel
+	hooks   trace.Mechanism // of the memory calls
 	decoder *decode.Decoder
 	emit    func(trace.Event)
 	backlog []trace.Event // of the time before Stream
@@ -61,12 +62,12 @@ func (s *Session) start(mode trace.Mode) (err error) {
 		return err
 	}
 	if mode != trace.ModeList {
-		if start.Hooks, err = s.kernel.Hook(s.options.Hooks); err != nil {
+		if s.hooks, err = s.kernel.Hook(s.options.Hooks); err != nil {
 			return err
 		}
 		s.rdma.hook(s.kernel, s.options.Hooks)
 	}
-	start.Wall, s.decoder = time.Now(), decode.New(s.kernel, s.deliver)
+	start.Hooks, start.Wall, s.decoder = s.hooks, time.Now(), decode.New(s.kernel, s.deliver)
 	s.decoder.Problems, s.decoder.Blind = s.rdma.problems, s.rdma.blind
 	s.deliver(start)
 	if s.kernel.CanWalkPages() {

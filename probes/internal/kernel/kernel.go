@@ -19,8 +19,11 @@ import (
 	"qtrace/trace"
 )
 
-// ErrNoBTF says that the kernel does not describe its types.
-var ErrNoBTF = errors.New("this kernel has no BTF in /sys/kernel/btf/vmlinux; " +
+// BTFPath is where the kernel describes its types.
+const BTFPath = "/sys/kernel/btf/vmlinux"
+
+// ErrNoBTF says that it does not.
+var ErrNoBTF = errors.New("this kernel has no BTF in " + BTFPath + "; " +
 	"use one built with CONFIG_DEBUG_INFO_BTF, and in a container mount /sys")
 
 // PageSize is that of this machine.

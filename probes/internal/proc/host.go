@@ -57,6 +57,17 @@ func Devices() []string {
 	return names
 }
 
+// UverbsNodes lists the paths at which programs open the RDMA devices.
+func UverbsNodes() (nodes []string) {
+	entries, _ := os.ReadDir("/sys/class/infiniband_verbs")
+	for _, entry := range entries {
+		if IsUverbs(entry.Name()) {
+			nodes = append(nodes, "/dev/infiniband/"+entry.Name())
+		}
+	}
+	return nodes
+}
+
 // DeviceNode returns the NUMA node of an RDMA device, or -1.
 func DeviceNode(name string) int {
 	node, err := strconv.Atoi(Setting(path.Join("/sys/class/infiniband", name, "device/numa_node")))
