@@ -14,6 +14,7 @@ enum {
 
 #define REG_IP ip
 #define REG_FP bp
+#define REG_FIRST di
 #define REG_SYSCALL orig_ax
 #define LINK_REGISTER(r) 0
 #define SYSCALL_ARGS(r) { (r)->di, (r)->si, (r)->dx, (r)->r10, (r)->r8, (r)->r9 }
@@ -30,6 +31,7 @@ enum {
 
 #define REG_IP pc
 #define REG_FP regs[29]
+#define REG_FIRST regs[0]
 #define REG_SYSCALL syscallno
 #define LINK_REGISTER(r) ((r)->regs[30])
 #define SYSCALL_ARGS(r) { KPROBE_ARGS(r), (r)->regs[4], (r)->regs[5] }

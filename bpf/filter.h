@@ -76,7 +76,10 @@ static __always_inline bool is_provider_code(struct process *process, u64 addres
 	return *granule(process->salt, CODE_LEVEL, address >> SHIFT(0));
 }
 
-/* Whether the current thread is in a provider, or in a leaf function that a provider called. */
+/*
+ * Whether the current thread is in a provider, or in a leaf function that a provider called. A
+ * provider that ends with a jump to memcpy leaves no return address, only a ring as the destination.
+ */
 static __always_inline bool in_provider(struct process *process)
 {
 	struct pt_regs *regs;
@@ -84,5 +87,6 @@ static __always_inline bool in_provider(struct process *process)
 	if (!process->has_provider)
 		return false;
 	regs = user_regs();
-	return is_provider_code(process, regs->REG_IP) || is_provider_code(process, leaf_caller(regs));
+	return is_provider_code(process, regs->REG_IP) || is_provider_code(process, leaf_caller(regs)) ||
+	       near_buffer(process, regs->REG_FIRST);
 }

@@ -36,7 +36,13 @@ typedef struct { s64 counter; } atomic64_t;
 struct upid { int nr; };
 struct pid { unsigned int level; struct hlist_head tasks[4]; struct upid numbers[1]; };
 struct rlimit { unsigned long rlim_cur; };
-struct signal_struct { atomic_t live; int group_exit_code; struct pid *pids[4]; struct rlimit rlim[16]; };
+struct signal_struct {
+	atomic_t live;
+	int group_exit_code;
+	unsigned long min_flt, maj_flt;
+	struct pid *pids[4];
+	struct rlimit rlim[16];
+};
 struct user_namespace { int level; };
 struct cred { struct {} cap_effective; struct user_namespace *user_ns; };
 

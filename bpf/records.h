@@ -36,6 +36,7 @@ struct head {
 /* The bytes at sp follow, up to the end of the record. What could not be read is zero. */
 struct stack {
 	u64 ip, sp, fp, lr;
+	u64 first;	/* the register of a call's first argument */
 	u8 comm[16];
 };
 
@@ -155,6 +156,7 @@ struct signal_record {
 /* A thread of a traced process that lacks a fault event. */
 struct uncovered_record {
 	struct head head;
+	u64 faults;	/* after an exec, the whole process's so far */
 	bool after_exec;
 };
 

@@ -53,6 +53,7 @@ static __always_inline void copy_stack(struct stack *stack, const u32 depth)
 	stack->sp = regs->sp;
 	stack->fp = regs->REG_FP;
 	stack->lr = LINK_REGISTER(regs);
+	stack->first = regs->REG_FIRST;
 	bpf_get_current_comm(stack->comm, sizeof(stack->comm));
 	copy_user((u8 *)(stack + 1), regs->sp, depth);
 }

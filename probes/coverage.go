@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -31,11 +32,13 @@ type coverage struct {
 	founding *family // that of the next process without a traced parent
 	members  map[int]member
 	bare     map[int]bool // processes with a thread that may lack events
+	// stripped holds, for a process whose exec took its events away, the kernel's count of its faults at that time.
+	stripped map[int]uint64
 	stopping bool
 }
 
 func newCoverage() coverage {
-	return coverage{families: map[*family]bool{}, members: map[int]member{}, bare: map[int]bool{}}
+	return coverage{families: map[*family]bool{}, members: map[int]member{}, bare: map[int]bool{}, stripped: map[int]uint64{}}
 }
 
 func (s *Session) newFamily() *family {
@@ -69,6 +72,7 @@ func (s *Session) leave(pid int) {
 	}
 	delete(s.members, pid)
 	delete(s.bare, pid)
+	delete(s.stripped, pid)
 }
 
 // closeEndedFamilies waits a while, for the last threads may fault on their way out. After
@@ -99,6 +103,7 @@ func (s *Session) onUncovered(r *kernel.Uncovered) {
 	switch {
 	case m.coveredAt == 0 || r.Head.Time < m.coveredAt:
 	case r.AfterExec:
+		s.stripped[pid] = cmp.Or(s.stripped[pid], r.Faults)
 		s.decoder.Incomplete(fmt.Sprintf("process %d ran a program that gains privileges, which strips a trace; "+
 			"its faults were not seen until qtrace had attached again", pid))
 	default:
@@ -111,7 +116,8 @@ func (s *Session) onUncovered(r *kernel.Uncovered) {
 func (s *Session) settle() error {
 	const patience = 20 * time.Second
 	// A clone call that began before its thread had events yields a child without them.
-	const clonePatience = uint64(100 * time.Millisecond)
+	// On a busy machine such a call can be held up for long.
+	const clonePatience = uint64(2 * time.Second)
 	if len(s.bare) == 0 {
 		return nil
 	}
@@ -147,7 +153,20 @@ func (s *Session) settle() error {
 			s.members[pid] = member{m.family, now}
 		}
 	}
+	s.reportGaps()
 	return nil
+}
+
+// reportGaps counts as lost what the stripped processes faulted until they were covered
+// again. The kernel's count takes in populated and pinned pages, so it is an upper bound.
+func (s *Session) reportGaps() {
+	for pid, before := range s.stripped {
+		if folder, err := proc.Open(pid); err == nil {
+			s.lose(max(folder.Faults(), before)-before, 0, "at most so many faults came between an exec that gained privileges and the new attach")
+			folder.Close()
+		}
+	}
+	clear(s.stripped)
 }
 
 // cover opens the missing events of some processes' threads. It also returns

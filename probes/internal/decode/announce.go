@@ -56,7 +56,7 @@ func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event t
 		return
 	}
 	event.Range, event.Kind, event.Object = span(now.Address, now.Bytes), trace.Kind(now.Kind), trace.Object(now.Object)
-	if event.Empty() || event.Bytes() != now.Bytes {
+	if event.Empty() || event.Start == 0 || event.Bytes() != now.Bytes {
 		d.Warn(fmt.Sprintf("process %d announced a buffer with no valid range, which is left out", p.pid))
 		return
 	}

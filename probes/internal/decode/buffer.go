@@ -10,6 +10,7 @@ type buffer struct {
 	backing trace.Backing
 	// mappingOnly says that no kernel object holds it, so that unmapping it ends it.
 	mappingOnly bool
+	extended    bool // it is a send queue with the ibv_wr_* functions
 }
 
 func (b *buffer) before(other *buffer) bool {

@@ -78,4 +78,3 @@ func (d *Decoder) mapImage(p *process, r *kernel.Exec, file *code.File, bias uin
 		d.mapRange(p, event, trace.Range{Start: stored.End, End: whole.End}, &code.Mapping{Name: anonName, Writable: true})
 	}
 }
-

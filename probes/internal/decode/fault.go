@@ -37,6 +37,9 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 		if !p.unborn {
 			context := p.context(record)
 			fault.Stack, fault.Verb, fault.Control = context.Stack, context.Verb, context.Control
+			if p.usesRDMA && fault.Verb == trace.VerbNone && p.copiesInline(context, regs.First) {
+				fault.Verb = trace.VerbPostSend
+			}
 		}
 		d.nameThread(p, fault.Header, regs.Comm)
 	} else if r.Flags&(kernel.FaultWanted|kernel.FaultFailed) == kernel.FaultWanted {

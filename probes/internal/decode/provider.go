@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/kernel"
 	"qtrace/probes/internal/proc"
@@ -32,7 +33,9 @@ func (d *Decoder) learnVerbs(o *object, header trace.Header, functions []driver.
 	p := o.process
 	pointers, verb := driver.Functions(o.Object.Object, o.driver, own)
 	for _, pointer := range pointers {
-		p.space.Learn(pointer, verb)
+		if _, ok := p.space.Learn(pointer, verb); ok && verb == trace.VerbPostSend {
+			o.markExtended()
+		}
 	}
 	sendsUnseen := true
 	for _, function := range functions {
@@ -47,6 +50,27 @@ func (d *Decoder) learnVerbs(o *object, header trace.Header, functions []driver.
 	if sendsUnseen {
 		d.Incomplete(fmt.Sprintf("the provider of %s cannot be read, so faults inside its verbs are not told from others", o.device))
 	}
+}
+
+func (o *object) markExtended() {
+	for _, r := range o.rings {
+		if r.Kind == trace.KindSQ && r.buffer != nil {
+			r.buffer.extended = true
+		}
+	}
+}
+
+// copiesInline reports whether a thread is in memcpy on behalf of ibv_wr_set_inline_data. The
+// compiler may have made that call a jump, and then all that is left of the verb is its destination.
+func (p *process) copiesInline(context code.Context, destination uint64) (copies bool) {
+	if context.Control || context.Stack == nil || context.Stack.Site == 0 {
+		return false
+	}
+	p.buffers.DescendLessOrEqual(&buffer{Range: trace.Range{Start: destination + 1}}, func(b *buffer) bool {
+		copies = b.extended && b.Contains(destination)
+		return false
+	})
+	return copies
 }
 
 // inferArrays names the provider's per-slot arrays. wordAt reads the process's memory, or returns 0.

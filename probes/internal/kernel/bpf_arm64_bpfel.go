@@ -347,12 +347,13 @@ type bpfSlot struct {
 }
 
 type bpfStack struct {
-	_    structs.HostLayout
-	Ip   uint64
-	Sp   uint64
-	Fp   uint64
-	Lr   uint64
-	Comm [16]uint8
+	_     structs.HostLayout
+	Ip    uint64
+	Sp    uint64
+	Fp    uint64
+	Lr    uint64
+	First uint64
+	Comm  [16]uint8
 }
 
 type bpfTable struct {
@@ -384,6 +385,7 @@ type bpfTaskFacts struct {
 type bpfUncoveredRecord struct {
 	_         structs.HostLayout
 	Head      bpfHead
+	Faults    uint64
 	AfterExec bool
 	_         [7]byte
 }

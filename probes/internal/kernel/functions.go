@@ -25,15 +25,29 @@ type attacher func(function, program string, onReturn bool) (link.Link, error)
 // hookFunctions attaches all of the hooks or none.
 func (k *Kernel) hookFunctions(mechanism trace.Mechanism, hooks []hook) ([]link.Link, error) {
 	kprobe := k.kprobeAttacher()
-	first, rest := kprobe, kprobe
+	first, rest, run := kprobe, kprobe, sideBySide
 	if mechanism == trace.MechanismFentry {
-		// Older versions of pahole leave out a function that overrides a weak one, as many system calls do.
-		first, rest = k.attachFentry, func(function, program string, onReturn bool) (link.Link, error) {
-			if k.describes(function) {
-				return k.attachFentry(function, program, onReturn)
+		described := map[string]bool{}
+		for _, h := range hooks {
+			for _, function := range h.functions {
+				described[function] = k.describes(function, h.modules)
 			}
-			return kprobe(function, program, onReturn)
+			// The library reads a module's types without the lock on those of the kernel, which they refer to.
+			if h.modules != nil {
+				run = inTurn
+			}
 		}
+		fentryOr := func(otherwise attacher) attacher {
+			return func(function, program string, onReturn bool) (link.Link, error) {
+				if described[function] {
+					return k.attachFentry(function, program, onReturn)
+				}
+				return otherwise(function, program, onReturn)
+			}
+		}
+		first = fentryOr(func(string, string, bool) (link.Link, error) { return nil, fmt.Errorf("%w in BTF", errNoFunction) })
+		// Older versions of pahole leave out a function that overrides a weak one, as many system calls do.
+		rest = fentryOr(kprobe)
 	}
 	links := make([][]link.Link, len(hooks))
 	var jobs []func() error
@@ -43,13 +57,22 @@ func (k *Kernel) hookFunctions(mechanism trace.Mechanism, hooks []hook) ([]link.
 	// One hook shows whether the kernel grants the mechanism at all.
 	var err error
 	if links[0], err = hooks[0].attach(first); err == nil {
-		err = sideBySide(jobs)
+		err = run(jobs)
 	}
 	if err != nil {
 		detach(slices.Concat(links...))
 		return nil, err
 	}
 	return slices.Concat(links...), nil
+}
+
+func inTurn(jobs []func() error) error {
+	for _, job := range jobs {
+		if err := job(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // attach hooks the return first, so that no call is seen to begin and not to end.
@@ -74,9 +97,6 @@ func (h hook) attach(attach attacher) (links []link.Link, err error) {
 }
 
 func (k *Kernel) attachFentry(function, program string, onReturn bool) (link.Link, error) {
-	if !k.describes(function) {
-		return nil, fmt.Errorf("%w in BTF", errNoFunction)
-	}
 	suffix := "_fentry"
 	if onReturn {
 		suffix = "_fexit"
@@ -88,14 +108,13 @@ func (k *Kernel) attachFentry(function, program string, onReturn bool) (link.Lin
 	return link.AttachTracing(link.TracingOptions{Program: loaded})
 }
 
-// describes reports whether the kernel or the RDMA core has BTF for a function.
-func (k *Kernel) describes(function string) bool {
+// describes reports whether the kernel or one of the modules has BTF for a function.
+func (k *Kernel) describes(function string, modules []string) bool {
 	has := func(types *btf.Spec, err error) bool {
 		var found *btf.Func
 		return err == nil && types.TypeByName(function, &found) == nil
 	}
-	return has(k.Types.Kernel()) ||
-		slices.ContainsFunc([]string{"ib_uverbs", "ib_uverbs_support", "ib_core"}, func(name string) bool { return has(k.Types.Module(name)) })
+	return has(k.Types.Kernel()) || slices.ContainsFunc(modules, func(name string) bool { return has(k.Types.Module(name)) })
 }
 
 // kprobeAttacher loads each program once, however many functions it goes on.

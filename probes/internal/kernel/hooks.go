@@ -19,11 +19,12 @@ import (
 type hook struct {
 	functions   []string // the first that exists
 	entry, exit string
+	modules     []string // that may hold it, unless it is built in
 }
 
 func syscallHook(name, exit string) hook {
 	prefix := map[string]string{"amd64": "__x64_sys_", "arm64": "__arm64_sys_"}[runtime.GOARCH]
-	return hook{[]string{prefix + name}, "call", exit}
+	return hook{functions: []string{prefix + name}, entry: "call", exit: exit}
 }
 
 // callHooks are all there in any kernel: one that leaves a call out has a stub in its place.
@@ -43,15 +44,19 @@ var callHooks = []hook{
 	{functions: []string{"kernel_clone"}, entry: "call"},
 }
 
+func rdmaHook(entry, exit string, functions ...string) hook {
+	return hook{functions, entry, exit, []string{"ib_uverbs", "ib_uverbs_support", "ib_core"}}
+}
+
 var rdmaHooks = []hook{
-	{functions: []string{"alloc_commit_idr_uobject"}, entry: "commit"},
-	{functions: []string{"destroy_hw_idr_uobject"}, entry: "destroy", exit: "destroyed"},
-	{functions: []string{"ib_uverbs_resize_cq"}, entry: "resize", exit: "changed"},
-	{functions: []string{"ib_uverbs_rereg_mr"}, entry: "resize", exit: "changed"},
-	{functions: []string{"ib_uverbs_modify_srq"}, entry: "modify_srq", exit: "changed"},
-	{functions: []string{"__ib_umem_get_va", "ib_umem_get"}, entry: "pin", exit: "pinned"},
-	{functions: []string{"ib_umem_release"}, entry: "unpin"},
-	{functions: []string{"ib_uverbs_mmap"}, entry: "map", exit: "mapped"},
+	rdmaHook("commit", "", "alloc_commit_idr_uobject"),
+	rdmaHook("destroy", "destroyed", "destroy_hw_idr_uobject"),
+	rdmaHook("resize", "changed", "ib_uverbs_resize_cq"),
+	rdmaHook("resize", "changed", "ib_uverbs_rereg_mr"),
+	rdmaHook("modify_srq", "changed", "ib_uverbs_modify_srq"),
+	rdmaHook("pin", "pinned", "__ib_umem_get_va", "ib_umem_get"),
+	rdmaHook("unpin", "", "ib_umem_release"),
+	rdmaHook("map", "mapped", "ib_uverbs_mmap"),
 }
 
 // Hook loads the fault programs, and hooks process life and the memory calls.

@@ -111,6 +111,18 @@ func (f Folder) Status() (Status, bool) {
 	}, len(text) > 0
 }
 
+// Faults returns the kernel's count for all the threads, past and present, of the process whose folder this is.
+func (f Folder) Faults() uint64 {
+	// Counted from the state, which follows a name that may hold anything.
+	const minor, major = 7, 9
+	stat := string(f.read("stat", 4<<10))
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= major {
+		return 0
+	}
+	return leadingNumber(fields[minor]) + leadingNumber(fields[major])
+}
+
 // Comm returns the thread's name.
 func (f Folder) Comm() string { return strings.TrimSuffix(string(f.read("comm", 128)), "\n") }
 
