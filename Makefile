@@ -32,7 +32,8 @@ generate:
 
 bench: build
 	@scripts/setup bench
-	$(GO) run ./test/bench $(BENCHFLAGS)
+	$(GO) build -o bin/bench ./test/bench
+	@scripts/as-root bin/bench $(BENCHFLAGS)
 
 dist:
 	@scripts/setup build

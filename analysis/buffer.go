@@ -35,6 +35,7 @@ type buffer struct {
 	wasPinned   bool
 	wasDontFork bool
 	spilled     bool   // it has had its dontfork-spill
+	blamed      bool   // a finding names it
 	stale       bool   // it has had its stale-pin
 	visited     uint64 // by the event with this serial number
 	firstClaim  uint64 // no fault that it was given has a lower serial number
@@ -277,7 +278,7 @@ func (a *Analyzer) endBuffer(b *buffer, t time.Duration) {
 	}
 	b.process.populateFaults -= b.populate.faults
 	b.process.pinFaults -= b.pin.faults
-	a.endedBuffers.push(b, b.cpu != nil && b.cpu.datapath != nil)
+	a.endedBuffers.push(b, b.blamed || b.cpu != nil && b.cpu.datapath != nil)
 	if old, ok := a.endedBuffers.excess(max(minEndedBuffers, a.peakBuffers)); ok {
 		a.foldBuffer(old)
 	}

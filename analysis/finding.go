@@ -83,6 +83,9 @@ func (a *Analyzer) record(table *findings, f firing) *finding {
 	}
 	if found.Count++; found.Count == 1 || f.weight > found.weight {
 		found.weight = f.weight
+		if f.buffer != nil && table == &a.findings {
+			f.buffer.blamed = true
+		}
 		found.Finding = Finding{
 			Rule: f.rule, Severity: key.severity, Message: f.message(), Fix: f.fix, Count: found.Count,
 			PID: p.pid, TID: f.head.TID, Buffer: f.buffer.name(), CallSite: site, Kind: key.kind,

@@ -42,6 +42,9 @@ func (a *Analyzer) addMap(p *process, e *trace.Map) {
 	}
 	if e.MapCount > 0 {
 		p.mapCount = e.MapCount
+	}
+	// What was found is judged with the usage that follows it, when all is known.
+	if e.MapCount > 0 && !e.Found {
 		a.checkPressure(p, e.Header, nil)
 	}
 }

@@ -32,7 +32,10 @@ func (a *Analyzer) checkPressure(p *process, head trace.Header, stack *trace.Sta
 		if stack == nil && b != nil {
 			stack = b.stack
 		}
-		state := &pressure{example: p.where(stack, head.TID)}
+		state := &pressure{}
+		if where := p.where(stack, head.TID); where != "" {
+			state.example = " made" + where
+		}
 		if b != nil {
 			state.example += " for buffers such as " + b.name()
 		}
@@ -79,7 +82,7 @@ func (a *Analyzer) describePressure(p *process) {
 	if s.failure != "" {
 		outcome = s.failure + " has failed for it"
 	}
-	s.finding.Message = fmt.Sprintf("%s made%s took %s %d to %s of %s mappings (vm.max_map_count); %s",
+	s.finding.Message = fmt.Sprintf("%s%s took %s %d to %s of %s mappings (vm.max_map_count); %s",
 		layout.Plural(s.ranges, "DONTFORK range"), s.example, p.comm, p.pid,
 		layout.Count(s.peak), layout.Count(a.session.start.Host.MaxMapCount), outcome)
 }

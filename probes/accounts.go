@@ -14,6 +14,11 @@ import (
 const (
 	ringFull    = "the ring was full; raise --ring-size, or give qtrace more CPU time"
 	runsSkipped = "the kernel skipped the probe while another BPF program or map call had the CPU"
+	// The kernel does not enter a program in which another thread on that CPU was preempted.
+	hooksSkipped = "the kernel skipped a hook that was busy on that CPU" + useTracepoints
+	unpaired     = "a kprobe missed the entry or the return of a call" + useTracepoints
+
+	useTracepoints = "; --hooks tracepoint misses no memory call"
 )
 
 // accounts is what has been reported as lost.
@@ -69,7 +74,7 @@ func (s *Session) reportLosses(now kernel.Losses) {
 	before := s.reported
 	s.reported = now
 	s.lose(now.Faults-before.Faults, now.Records-before.Records, ringFull)
-	s.lose(0, now.Unpaired-before.Unpaired, "a kprobe missed the entry or the return of a call")
+	s.lose(0, now.Unpaired-before.Unpaired, unpaired)
 	if now.NoRoom != before.NoRoom {
 		processes, threads := s.kernel.Limits()
 		s.lose(0, now.NoRoom-before.NoRoom, fmt.Sprintf("more than %d processes or %d threads were traced at once", processes, threads))
@@ -92,7 +97,7 @@ func (s *Session) audit() {
 
 func (s *Session) reportSkippedRuns() {
 	if skipped := s.kernel.Skipped(); skipped > s.skippedRuns {
-		s.lose(0, skipped-s.skippedRuns, runsSkipped)
+		s.lose(0, skipped-s.skippedRuns, hooksSkipped)
 		s.skippedRuns = skipped
 	}
 }

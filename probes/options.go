@@ -14,6 +14,7 @@ type Options struct {
 	// page that was already there has no known cause.
 	Latency bool
 	// Hooks forces one mechanism for the hooks other than those on faults.
+	// Tracepoints serve only the memory calls, and the RDMA hooks then take what they can get.
 	Hooks trace.Mechanism
 	// BTF is a directory with the BTF of modules that were built without it.
 	BTF string

@@ -48,9 +48,17 @@ func (r *jsonReport) objects() map[rdmaObject]bool {
 	return objects
 }
 
+// removeStandin leaves rxe0 alone until the test ends, for libfabric tries every device.
+func (l *lab) removeStandin() {
+	l.t.Helper()
+	l.run("rmmod standin")
+	l.undo("insmod /run/standin.ko")
+}
+
 func TestRealClientsOnSoftRoCE(t *testing.T) {
 	onKernels(t, func(_ *testing.T, l *lab) {
 		l.workloads("reslog")
+		l.removeStandin()
 		for _, client := range rxeClients {
 			l.sub(client.name, func(t *testing.T, l *lab) {
 				server := l.start(cmp.Or(client.server, client.command))
@@ -99,6 +107,41 @@ func TestListOfAWaitingServerAgreesWithRun(t *testing.T) {
 		sameAs(t, "buffers of ls, against run", names(traced, false), names(listed, true))
 		if len(listed.ofKind("sq")) != 16 || len(listed.ofKind("rq")) != 0 {
 			t.Errorf("want 16 QPs with only a send ring:\n%s", strings.Join(names(listed, true), ""))
+		}
+	})
+}
+
+// knownWarning is a true finding on one of the real clients.
+type knownWarning struct {
+	program, rule string
+	message       string // a pattern
+	forkSafe      bool   // it needs RDMAV_FORK_SAFE
+	reason        string
+}
+
+var knownWarnings = []knownWarning{}
+
+func TestRealClientsGetOnlyKnownWarnings(t *testing.T) {
+	var script []string
+	for _, client := range rxeClients {
+		script = append(script, cmp.Or(client.server, client.command)+" &", awaitListener, client.command+" "+client.address, "wait $!")
+	}
+	onKernels(t, func(t *testing.T, l *lab) {
+		l.removeStandin()
+		for _, variables := range []string{"", forkSafe} {
+			r, result := l.trace("--fail-on error", variables+inTurn(script...))
+			if r.requireComplete(t); result.Status != 0 {
+				t.Error(result)
+			}
+			sameAs(t, "fork protection is in force", variables != "", r.ForkProtection.InForce)
+			for _, f := range r.Findings {
+				if !slices.ContainsFunc(knownWarnings, func(known knownWarning) bool {
+					return known.program == r.process(f.PID).Comm && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&
+						regexp.MustCompile(known.message).MatchString(f.Message)
+				}) {
+					t.Errorf("%s%s: %s: %s", variables, r.process(f.PID).Comm, f.Rule, f.Message)
+				}
+			}
 		}
 	})
 }

@@ -10,28 +10,53 @@ import (
 // jsonReport is the JSON contract, spelt out apart from the product's own
 // types so that a change to it fails a test.
 type jsonReport struct {
-	Schema        int      `json:"schema"`
-	Complete      bool     `json:"complete"`
-	Incomplete    []string `json:"incomplete"`
-	Lost          int      `json:"lost"`
-	Warnings      []string `json:"warnings"`
-	CommandStatus int      `json:"command_status"`
-	Processes     []struct {
-		PID    int    `json:"pid"`
-		Comm   string `json:"comm"`
-		Faults int    `json:"faults"`
-	} `json:"processes"`
-	Buffers     []jsonBuffer   `json:"buffers"`
-	OtherFaults int            `json:"other_faults"`
-	Verbs       map[string]int `json:"verbs"`
-	Madvise     []struct {
+	Schema        int            `json:"schema"`
+	Complete      bool           `json:"complete"`
+	Incomplete    []string       `json:"incomplete"`
+	Lost          int            `json:"lost"`
+	Warnings      []string       `json:"warnings"`
+	CommandStatus int            `json:"command_status"`
+	Processes     []jsonProcess  `json:"processes"`
+	Buffers       []jsonBuffer   `json:"buffers"`
+	OtherFaults   int            `json:"other_faults"`
+	Verbs         map[string]int `json:"verbs"`
+	Madvise       []struct {
 		Advice string `json:"advice"`
 		Calls  int    `json:"calls"`
 		Failed int    `json:"failed"`
 	} `json:"madvise"`
 	Findings []jsonFinding `json:"findings"`
 
-	raw []byte // for fields beyond the contract, and for failure messages
+	// The rest is documented, but beyond the fixed contract.
+	LostFaults     int            `json:"lost_faults"`
+	ForkProtection jsonProtection `json:"fork_protection"`
+	Crashes        []jsonCrash    `json:"crashes"`
+
+	raw []byte // for other fields, and for failure messages
+}
+
+type jsonProcess struct {
+	PID    int    `json:"pid"`
+	Comm   string `json:"comm"`
+	Faults int    `json:"faults"`
+
+	Parent      int `json:"parent"`
+	PinnedBytes int `json:"pinned_bytes"`
+}
+
+type jsonProtection struct {
+	InForce bool   `json:"in_force"`
+	Needed  string `json:"needed"`
+}
+
+type jsonCrash struct {
+	Parent   int    `json:"parent"`
+	Signal   string `json:"signal"`
+	Address  string `json:"address"`
+	Handled  bool   `json:"handled"`
+	CallSite string `json:"call_site"`
+	RDMA     bool   `json:"rdma"`
+	Range    string `json:"range"`
 }
 
 type jsonBuffer struct {
@@ -73,6 +98,10 @@ type jsonFinding struct {
 	Severity string `json:"severity"`
 	Message  string `json:"message"`
 	Fix      string `json:"fix"`
+
+	PID      int    `json:"pid"`
+	Buffer   string `json:"buffer"`
+	CallSite string `json:"call_site"`
 }
 
 // parseReport decodes a report and checks what the contract says of every one.
@@ -111,6 +140,14 @@ func (r *jsonReport) faults() (sum int) {
 		sum += p.Faults
 	}
 	return sum
+}
+
+// process returns the zero value for one that the report lacks.
+func (r *jsonReport) process(pid int) jsonProcess {
+	if i := slices.IndexFunc(r.Processes, func(p jsonProcess) bool { return p.PID == pid }); i >= 0 {
+		return r.Processes[i]
+	}
+	return jsonProcess{}
 }
 
 // ofKind returns the buffers of the given kinds.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"qtrace/test/guest"
 )
 
 // reloadStandin runs a script that loads the stand-in in place of the usual one, until the test ends.
@@ -109,6 +111,19 @@ func TestLoadedAfterTheTraceBegan(t *testing.T) {
 			w.confirm(t, r)
 		}
 	})
+}
+
+func TestModuleUnloadedDuringTheTrace(t *testing.T) {
+	l := newLab(t, guest.Config{})
+	l.workloads("lap")
+	l.undo("test -d /sys/module/standin || insmod /run/standin.ko")
+	tr := l.startTrace("", witnessed+inTurn("lap hns_0", "rmmod standin", "echo unloaded", "read line", "lap mlx5_0"))
+	tr.await("unloaded")
+	l.run("insmod /run/standin.ko")
+	l.awaitIdle(tr.pid())
+	tr.Input("\n")
+	r, _ := tr.finish()
+	l.testimony().confirm(t, r)
 }
 
 // awaitIdle waits until a process has used next to no CPU time for two seconds.

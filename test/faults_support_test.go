@@ -259,9 +259,8 @@ type strainReport struct {
 	*jsonReport
 	t    testing.TB
 	more struct {
-		LostFaults int `json:"lost_faults"`
-		Processes  []struct{ Cgroup string }
-		Buffers    []struct{ Folded int }
+		Processes []struct{ Cgroup string }
+		Buffers   []struct{ Folded int }
 	}
 }
 

@@ -52,7 +52,7 @@ func TestLossIsCountedExactly(t *testing.T) {
 			tracer.Signal(syscall.SIGCONT)
 
 			r := tracer.stop(4)
-			if lost := r.more.LostFaults; r.Complete || lost == 0 || r.Lost < lost || r.faults()+lost != all || r.datapath("sq")+lost != ring {
+			if lost := r.LostFaults; r.Complete || lost == 0 || r.Lost < lost || r.faults()+lost != all || r.datapath("sq")+lost != ring {
 				t.Errorf("%d faults, %d on the ring, and %d lost; the truth is %d, and %d on the ring; reasons: %q", r.faults(), r.datapath("sq"), lost, all, ring, r.Incomplete)
 			}
 		})
@@ -68,8 +68,8 @@ func TestLostCallsAreCounted(t *testing.T) {
 	w.finish(4)
 	// Each queue is a mapping, an announcement, a fault, a withdrawal and an unmapping.
 	r := s.report("report.json")
-	if missing := 5000 - r.count("rq"); missing == 0 || r.Lost-r.more.LostFaults < missing || r.datapath("rq") > faults {
-		t.Errorf("%d queues are missing, with %d events lost, of which %d are faults", missing, r.Lost, r.more.LostFaults)
+	if missing := 5000 - r.count("rq"); missing == 0 || r.Lost-r.LostFaults < missing || r.datapath("rq") > faults {
+		t.Errorf("%d queues are missing, with %d events lost, of which %d are faults", missing, r.Lost, r.LostFaults)
 	}
 }
 
@@ -208,12 +208,12 @@ func TestSIGKILLOfRunLeavesTheCommandRunning(t *testing.T) {
 
 // attachToChains attaches in pairs to a process whose threads live only long
 // enough to start the next, and counts a fault from each line of descent.
-func attachToChains(s site, attaches int) {
+func attachToChains(s site, attaches int, excuses ...string) {
 	s.t.Helper()
 	w := s.subject("exec nice strain")
 	w.do("start-chains")
 	for range attaches / 2 {
-		pair := []watcher{s.startWatching("", "", w.id), s.startWatching("", "--latency=false", w.id)}
+		pair := []watcher{s.startWatching("", "", w.id), s.startWatching("", "--latency=false --hooks tracepoint", w.id)}
 		for _, tracer := range pair {
 			tracer.await("tracing")
 		}
@@ -221,9 +221,10 @@ func attachToChains(s site, attaches int) {
 		for _, tracer := range pair {
 			tracer.Signal(syscall.SIGINT)
 		}
-		for _, tracer := range pair {
-			tracer.ended(0).exact(faults, "sq")
-		}
+		byDefault := pair[0].ended(0)
+		byDefault.excuse(excuses...)
+		byDefault.exact(faults, "sq")
+		pair[1].ended(0).exact(faults, "sq")
 	}
 	w.finish(0)
 }
@@ -236,7 +237,7 @@ func TestFullPreemption(t *testing.T) {
 		l.undo("echo " + l.run(`sed 's/.*(\(.*\)).*/\1/' `+model+" | tr -d '\n'").Stdout + " >" + model)
 		l.run("echo full >" + model + " && grep '(full)' " + model)
 		s := l.site()
-		attachToChains(s, 2)
+		attachToChains(s, 2, fentryLimit, kretprobeLimit)
 
 		// With one CPU for both, the tracer's system calls and the faults preempt each other.
 		w := s.subject("exec taskset -c 0 strain")
@@ -403,8 +404,8 @@ func TestExecThatGainsPrivileges(t *testing.T) {
 			w.finish(4)
 
 			r := s.report("report.json")
-			if got := r.datapath("sq"); r.Complete || got != faults || r.more.LostFaults < missed || !mentions(r.Incomplete, "privilege") {
-				t.Errorf("%d faults and %d lost, want %d and at least %d; reasons: %q", got, r.more.LostFaults, faults, missed, r.Incomplete)
+			if got := r.datapath("sq"); r.Complete || got != faults || r.LostFaults < missed || !mentions(r.Incomplete, "privilege") {
+				t.Errorf("%d faults and %d lost, want %d and at least %d; reasons: %q", got, r.LostFaults, faults, missed, r.Incomplete)
 			}
 		})
 	}

@@ -75,8 +75,10 @@ type jsonComparison struct {
 	Warnings []string
 	Kinds    []struct {
 		Kind          string
-		Before, After struct{ Faults struct{ Datapath, Populate int } }
-		Moved         int
+		Before, After struct {
+			Faults struct{ Datapath, Populate int }
+		}
+		Moved int
 	}
 	Remaining []jsonFinding
 }

@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -27,6 +28,22 @@ func confirmSwarm(t *testing.T, r *jsonReport, output string) {
 	sameAs(t, "faults of the children", want, got)
 }
 
+// The kernel's limits on function hooks, which docs/production.md describes. A kretprobe follows ten
+// threads at once, and fentry does not enter a hook in which another thread on that CPU was preempted.
+const (
+	kretprobeLimit = "a kprobe missed the entry or the return"
+	fentryLimit    = "skipped a hook that was busy"
+)
+
+// excuse makes a report complete if all that it lacks is calls, for these reasons. It reports whether it did.
+func (r *jsonReport) excuse(reasons ...string) bool {
+	excused := !r.Complete && r.LostFaults == 0 && !slices.ContainsFunc(r.Incomplete, func(given string) bool {
+		return !slices.ContainsFunc(reasons, func(reason string) bool { return strings.Contains(given, reason) })
+	})
+	r.Complete = r.Complete || excused
+	return excused
+}
+
 func TestHookMechanisms(t *testing.T) {
 	onKernels(t, func(_ *testing.T, l *lab) {
 		l.workloads("lap", "shapes", "swarm")
@@ -39,18 +56,13 @@ func TestHookMechanisms(t *testing.T) {
 					t.Errorf("the report does not say that it used %s", hooks)
 				}
 				confirmSwarm(t, r, result.Stdout)
-				if hooks == "tracepoint" {
-					if r.Complete || result.Status != 4 {
-						t.Errorf("tracepoints cannot see RDMA objects, yet complete is %t: %s", r.Complete, result)
-					}
-				} else {
-					w := l.testimony()
-					w.confirm(t, r)
-					w.confirmHeapIsNamed(t, r)
-					w.confirmMapsAreNamed(t, r)
-					if populated := r.ofKind("index")[1].Faults.Populate; populated != 8 || result.Status != 0 {
-						t.Errorf("the index queue of rdma-core 64.0 has %d populate faults, want 8: %s", populated, result)
-					}
+				overflowed := hooks == "kprobe" && r.excuse(kretprobeLimit)
+				w := l.testimony()
+				w.confirm(t, r)
+				w.confirmHeapIsNamed(t, r)
+				w.confirmMapsAreNamed(t, r)
+				if populated := r.ofKind("index")[1].Faults.Populate; populated != 8 || (result.Status == 0) == overflowed {
+					t.Errorf("the index queue of rdma-core 64.0 has %d populate faults, want 8: %s", populated, result)
 				}
 
 				swarm := l.start("swarm")
@@ -58,6 +70,9 @@ func TestHookMechanisms(t *testing.T) {
 				tr := l.attach("--hooks "+hooks, swarm.pid())
 				swarm.Input("\n")
 				r, _ = tr.finish()
+				if hooks == "kprobe" {
+					r.excuse(kretprobeLimit)
+				}
 				r.requireComplete(t)
 				confirmSwarm(t, r, swarm.wait().Stdout)
 			})

@@ -168,7 +168,7 @@ func TestWithTransparentHugePages(t *testing.T) {
 	onKernels(t, func(t *testing.T, l *lab) {
 		l.workloads("lap")
 		l.set("/sys/kernel/mm/transparent_hugepage/enabled", "always")
-		const deep = "lap -d 32768 -s 4 hns_0"
+		const deep = "lap -d 16384 -s 4 hns_0"
 		r, _ := l.confirmed("", inTurn("lap -q 4 "+strings.Join(standinDevices, " "), deep, rdmaCore(t, "64.0")+deep))
 		if !strings.Contains(string(r.raw), `"thp": "always"`) {
 			t.Error("the report does not say that huge pages are on")

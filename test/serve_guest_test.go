@@ -54,7 +54,7 @@ func TestHostWideModes(t *testing.T) {
 	exports := func(patterns ...string) {
 		t.Helper()
 		eventually(t, func() error {
-			return lacking(l.run("busybox wget -qO- http://127.0.0.1:9747/metrics").Stdout, patterns...)
+			return lacking(l.run(`exec 3<>/dev/tcp/127.0.0.1/9747; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3`).Stdout, patterns...)
 		})
 	}
 	exports(`^qtrace_faults_total\{cause="first-touch",device="none",kind="sq",phase="datapath",verb="none"\} 63$`, `^qtrace_processes 6$`)

@@ -1,9 +1,12 @@
 package decode
 
 import (
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,24 +36,20 @@ func (d *Decoder) Find(folder proc.Folder, status proc.Status) {
 	if facts.Is32Bit {
 		d.unsupported(p)
 	}
-	mappings, err := d.mappings(folder, facts)
+	mappings, err := folder.MappingsInFull()
 	if errors.Is(err, fs.ErrPermission) {
 		d.Incomplete(fmt.Sprintf("the mappings of process %d cannot be read; run as root, or grant CAP_SYS_PTRACE", p.pid))
 	}
 	for _, mapping := range mappings {
 		d.findMapping(p, mapping, int(facts.MapCount))
 	}
-	d.usage(p)
 	for _, mapping := range mappings {
 		if mapping.Name == RegistryName && mapping.Offset == 0 {
 			d.findAnnouncements(p, folder, mapping.Range)
 		}
 	}
 	d.findObjects(p, folder, facts.Mm, mappings)
-}
-
-func (d *Decoder) mappings(folder proc.Folder, _ kernel.TaskFacts) ([]proc.Mapping, error) {
-	return folder.MappingsInFull()
+	d.usage(p)
 }
 
 func (d *Decoder) findMapping(p *process, found proc.Mapping, mapCount int) {
@@ -140,6 +139,7 @@ func (d *Decoder) findInFile(p *process, folder proc.Folder, mm uint64, file ker
 	if err != nil {
 		d.Incomplete(fmt.Sprintf("process %d on %s: %v", p.pid, device, err))
 	}
+	strays := map[*ring]uint64{} // with the user handles of their objects
 	for i := range objects {
 		raw := &objects[i]
 		table := d.kernel.Table(raw)
@@ -154,5 +154,28 @@ func (d *Decoder) findInFile(p *process, folder proc.Folder, mm uint64, file ker
 		if raw.UserHandle != 0 && o.Object.Object != trace.ObjectMR && raw.Type < uint32(driver.TypeDCAChunk) {
 			d.findProvider(o, folder, raw.UserHandle)
 		}
+		for _, r := range o.rings {
+			if r.Join == driver.ByKey && r.buffer == nil {
+				strays[r] = raw.UserHandle
+			}
+		}
 	}
+	for _, r := range slices.SortedFunc(maps.Keys(strays), func(a, b *ring) int { return cmp.Compare(a.object.Number, b.object.Number) }) {
+		d.settleIn(r, p.holderByPointer(r.object, folder, strays[r]), d.Now(p.pid))
+	}
+}
+
+// holderByPointer returns the registration that starts where the provider's struct for
+// an object points, or nil. A resize leaves mthca's CQ with the key of its old ring.
+func (p *process) holderByPointer(o *object, folder proc.Folder, userHandle uint64) *buffer {
+	const reach = 192 // past the ibv_cq, and the struct mthca_buf that follows it
+	for word := range slices.Chunk(folder.Read(userHandle, make([]byte, reach)), 8) {
+		for _, mr := range p.objects {
+			b := mr.memory()
+			if len(word) == 8 && mr.Object.Object == trace.ObjectMR && mr.file == o.file && b != nil && b.Start == binary.LittleEndian.Uint64(word) {
+				return b
+			}
+		}
+	}
+	return nil
 }

@@ -144,12 +144,19 @@ func (o *object) event(header trace.Header, kind trace.Kind, r trace.Range, back
 // place names a ring, or arranges for that, by the way in which its driver lets it be found.
 func (d *Decoder) place(r *ring, header trace.Header, resized bool) {
 	o, p := r.object, r.object.process
-	at := span(r.Address, r.Bytes)
 	if r.Join == driver.ByOffset {
 		p.awaited[mappingKey{o.special, r.Key}] = r
 		return
 	}
-	holder := p.holderOf(r, resized)
+	// A late attach has another way, once it has seen every registration.
+	if holder := p.holderOf(r, resized); holder != nil || r.Join != driver.ByKey || !o.found {
+		d.settleIn(r, holder, header)
+	}
+}
+
+// settleIn names a ring in place of the registration that holds it, which may be nil.
+func (d *Decoder) settleIn(r *ring, holder *buffer, header trace.Header) {
+	o, at := r.object, span(r.Address, r.Bytes)
 	switch {
 	case r.Join != driver.None && holder == nil:
 		d.Incomplete(fmt.Sprintf("%s %s %d: the registration that holds its %s was not found", o.device, o.Object.Object, o.Number, r.Kind))
@@ -167,7 +174,7 @@ func (d *Decoder) place(r *ring, header trace.Header, resized bool) {
 		holder.drop()
 		event.Replaces = holder.id
 	}
-	r.buffer = d.name(p, event)
+	r.buffer = d.name(o.process, event)
 }
 
 // holderOf returns the registration that the provider made for a ring, or nil.

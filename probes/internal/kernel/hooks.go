@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/cilium/ebpf"
@@ -168,11 +169,11 @@ func (k *Kernel) hookCalls(wanted trace.Mechanism) (used trace.Mechanism, err er
 func (k *Kernel) HookRDMA(wanted trace.Mechanism) (used trace.Mechanism, err error) {
 	detach(k.rdma)
 	k.rdma = nil
-	err = errors.New("it needs fentry or kprobes")
-	for _, mechanism := range ladder(wanted) {
-		if mechanism == trace.MechanismTracepoint {
-			break
-		}
+	mechanisms := []trace.Mechanism{trace.MechanismFentry, trace.MechanismKprobe} // the core has no tracepoints
+	if slices.Contains(mechanisms, wanted) {
+		mechanisms = []trace.Mechanism{wanted}
+	}
+	for _, mechanism := range mechanisms {
 		if k.rdma, err = k.hookFunctions(mechanism, rdmaHooks); err == nil {
 			return mechanism, nil
 		}

@@ -1,0 +1,148 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"unicode/utf8"
+)
+
+// asNobody runs a program without root, with only the given capabilities.
+func asNobody(capabilities ...string) string {
+	list := strings.Join(append([]string{"-all"}, capabilities...), ",+")
+	return "setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps=" + list + " --ambient-caps=" + list + " "
+}
+
+// withoutBTF runs a command where the kernel seems to have no BTF.
+func withoutBTF(command string) string {
+	return "unshare --mount sh -c 'mount -t tmpfs none /sys/kernel/btf && exec " + command + "'"
+}
+
+func TestBadInput(t *testing.T) {
+	s := localSite(t)
+	s.run("touch plain; echo kept >old")
+	for _, c := range []struct {
+		command string
+		status  int
+		line    string
+	}{
+		{asNobody() + "qtrace run -- true", 125, "permission denied; run as root"},
+		{asNobody() + "qtrace attach -p $$; exit", 1, "permission denied; run as root"},
+		{asNobody() + "qtrace ls", 1, "permission denied; run as root"},
+		{withoutBTF("qtrace run -- true"), 125, "no BTF.*; use one built with CONFIG_DEBUG_INFO_BTF"},
+		{withoutBTF("qtrace ls"), 1, "no BTF.*; use one built with"},
+		{"qtrace attach -p 2147483647", 1, "2147483647: no such process; check"},
+		{"qtrace ls -p 2147483647", 1, "2147483647: no such process; check"},
+		{"exec qtrace attach -p $$", 1, "cannot trace itself"},
+		{"sleep 0 & exec qtrace attach -p $!", 1, "ended.*; "},
+		{"qtrace attach -p twelve", 2, `"twelve" is not a process id`},
+		{"qtrace attach", 2, "say what to trace"},
+		{"qtrace attach -p $$ --duration -1s", 2, "must be above 0"},
+		{"qtrace attach --cgroup /no/such/group", 1, "no cgroup /no/such/group; give"},
+		{"qtrace run", 2, "give a command"},
+		{"qtrace run -o old -- no-such-command", 127, "no-such-command: command not found; check"},
+		{"qtrace run -- ./plain", 126, "cannot run ./plain: permission denied; it must be"},
+		{"qtrace run -o no/folder -- touch ran", 125, "cannot write no/folder: no such file or directory; choose"},
+		{"qtrace run --record no/folder -- touch ran", 125, "cannot write no/folder"},
+		{"qtrace run -o same --record same -- touch ran", 2, "a file of its own"},
+		{"qtrace run --btf no/folder -- touch ran", 125, "no/folder"},
+		{"qtrace run --user no-such-user -- touch ran", 2, "no-such-user"},
+		{"qtrace run --fail-on datapath-falt -- touch ran", 2, `"datapath-falt".*datapath-fault`},
+		{"qtrace run --kind sqq -- touch ran", 2, `"sqq".* sq, `},
+		{"qtrace run --format yaml -- touch ran", 2, `"yaml".* json, `},
+		{"qtrace run --ring-size 3M -- touch ran", 2, "power of two"},
+		{"qtrace explain stale-pen", 2, `"stale-pen".*stale-pin`},
+		{"qtrace atach", 2, `unknown command "atach"`},
+	} {
+		result := s.start(c.command).wait()
+		if result.Status != c.status || result.Stdout != "" || !regexp.MustCompile(`\Aqtrace: .*`+c.line+`.*\n\z`).MatchString(result.Stderr) {
+			t.Errorf("%s: want status %d and one line with %q, got %s", c.command, c.status, c.line, result)
+		}
+	}
+	sameAs(t, "the folder afterwards", "old plain kept\n", s.run("echo * $(cat old)"))
+}
+
+func TestRunTakesItsCommandsStatus(t *testing.T) {
+	s := localSite(t)
+	for command, status := range map[string]int{
+		"true": 4, "sh -c 'exit 7'": 7, "sh -c 'kill -KILL $$'": 137,
+		"strain <<<'1 touch 5'": 3, "sh -c 'strain; exit 9' <<<'1 touch 5'": 9, "strain </dev/null": 0,
+	} {
+		if result := s.start("qtrace run --fail-on datapath-fault -- " + command).wait(); result.Status != status {
+			t.Errorf("%s: want status %d, got %s", command, status, result)
+		}
+	}
+}
+
+func TestSignalsStillGiveTheReport(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		s := localSite(t)
+		w := s.subject(runToReport + "-- strain")
+		tracer := s.watch("", "", w.id)
+		faults := w.do("touch 100")
+		tracer.Signal(signal)
+		tracer.ended(0).exact(faults, "sq")
+
+		// With a terminal, SIGINT would reach the command by itself.
+		must(t, syscall.Kill(-w.pid(), signal))
+		if result := w.wait(); result.Status != 128+int(signal) {
+			t.Errorf("run after %v: %s", signal, result)
+		}
+		s.report(reportFile).exact(faults, "sq")
+	}
+}
+
+func TestAttachEndsOnTime(t *testing.T) {
+	s := localSite(t)
+	w := s.subject("exec strain")
+	if r := s.watch("", "--duration 20ms --fail-on datapath-fault", w.id).ended(0); len(r.ofKind("sq")) != 1 || !r.Buffers[0].Live {
+		t.Errorf("want a live send queue, got %+v", r.Buffers)
+	}
+}
+
+func TestAClosedPipeEndsQuietly(t *testing.T) {
+	s := localSite(t)
+	w := s.subject("exec strain")
+	w.do("start-toil")
+	for _, command := range []string{"qtrace attach --events -p %d | head -n 1", "qtrace ls -p %d | true"} {
+		result := s.start("set -o pipefail; " + fmt.Sprintf(command, w.id)).wait()
+		if _, rest, _ := strings.Cut(result.Stderr, "\n"); result.Status != 0 || rest != "" || strings.Contains(result.Stderr, "qtrace:") {
+			t.Errorf("%s: %s", command, result)
+		}
+	}
+}
+
+func TestTextReportFitsAScreen(t *testing.T) {
+	s := localSite(t)
+	for input, verdict := range map[string]string{
+		"":                           `(?i)\Ano queue faulted; worst stall [\d.]+ .?s in `,
+		`1 touch 100\n2 hoard 200\n`: `\A102 faults in the data path`,
+	} {
+		text := s.run("printf '" + input + "' | qtrace run -- strain 2>&1 >/dev/null")
+		must(t, lacking(text, verdict))
+		lines := strings.Split(text, "\n")
+		for _, line := range lines {
+			if utf8.RuneCountInString(line) > 100 || len(lines) > 40 || strings.Contains(line, "\x1b") {
+				t.Fatalf("this is not one plain screen:\n%s", text)
+			}
+		}
+	}
+}
+
+func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
+	overview, _ := printed(t, 0, qtraceBinary(t), "--help")
+	usage, err := os.ReadFile("../docs/usage.md")
+	must(t, err)
+	commands := regexp.MustCompile(`(?m)^  ([a-z]+)  +[A-Z]`).FindAllStringSubmatch(overview, -1)
+	if len(commands) < 11 {
+		t.Fatalf("too few commands:\n%s", overview)
+	}
+	for _, command := range commands {
+		help, _ := printed(t, 0, qtraceBinary(t), command[1], "--help")
+		must(t, lacking(help, `^Examples?:\n.*qtrace `+command[1]))
+		must(t, lacking(string(usage), "`qtrace "+command[1]))
+	}
+}
