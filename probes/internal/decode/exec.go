@@ -15,7 +15,7 @@ import (
 // mapProgram works out what the kernel mapped in an exec, which makes no mmap calls.
 func (d *Decoder) mapProgram(p *process, r *kernel.Exec, executable *mappedFile) {
 	const arguments = 2 << 20 // they lie above where the stack starts
-	p.reserveStack(r.StartStack + arguments)
+	d.reserveStack(p, trace.Map{Header: d.header(&r.Head)}, r.StartStack+arguments)
 	if executable == nil {
 		return
 	}
@@ -37,10 +37,10 @@ func (d *Decoder) mapProgram(p *process, r *kernel.Exec, executable *mappedFile)
 }
 
 // reserveStack names the room into which the main stack grows unseen. The kernel places no mapping within MIN_GAP of its top.
-func (p *process) reserveStack(top uint64) {
+func (d *Decoder) reserveStack(p *process, event trace.Map, top uint64) {
 	const room = 120 << 20
 	if top > room {
-		p.space.Map(pages(top-room, room), &code.Mapping{Name: stackName, Writable: true})
+		d.mapRange(p, event, pages(top-room, room), &code.Mapping{Name: stackName, Writable: true})
 	}
 }
 

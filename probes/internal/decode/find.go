@@ -36,7 +36,7 @@ func (d *Decoder) Find(folder proc.Folder, status proc.Status) {
 	if facts.Is32Bit {
 		d.unsupported(p)
 	}
-	mappings, err := folder.MappingsInFull()
+	mappings, err := d.mappings(folder, facts.Mm)
 	if errors.Is(err, fs.ErrPermission) {
 		d.Incomplete(fmt.Sprintf("the mappings of process %d cannot be read; run as root, or grant CAP_SYS_PTRACE", p.pid))
 	}
@@ -52,6 +52,24 @@ func (d *Decoder) Find(folder proc.Folder, status proc.Status) {
 	d.usage(p)
 }
 
+// mappings reads smaps, which can stall a large process, only if the kernel's tree cannot be read.
+func (d *Decoder) mappings(folder proc.Folder, mm uint64) ([]proc.Mapping, error) {
+	if vmas := d.kernel.VMAs(mm); vmas != nil {
+		mappings, err := folder.Mappings()
+		missing := 0 // a few may have been unmapped since
+		for i := range mappings {
+			vma, ok := vmas.At(mappings[i].Start)
+			if mappings[i].DontFork, mappings[i].HugePage = vma.DontFork, vma.HugePage; !ok {
+				missing++
+			}
+		}
+		if missing <= len(mappings)/4 {
+			return mappings, err
+		}
+	}
+	return folder.MappingsInFull()
+}
+
 func (d *Decoder) findMapping(p *process, found proc.Mapping, mapCount int) {
 	m := &code.Mapping{Name: anonName, Writable: found.Writable, Executable: found.Executable, Shared: found.Shared, HugePage: found.HugePage}
 	switch {
@@ -61,7 +79,7 @@ func (d *Decoder) findMapping(p *process, found proc.Mapping, mapCount int) {
 		m.Name = found.Name
 	}
 	if m.Name == stackName {
-		p.reserveStack(found.End)
+		d.reserveStack(p, trace.Map{Header: d.Now(p.pid), Found: true}, found.End)
 	}
 	d.mapRange(p, trace.Map{Header: d.Now(p.pid), DontFork: found.DontFork, Found: true, MapCount: mapCount}, found.Range, m)
 }

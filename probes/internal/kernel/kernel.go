@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -196,20 +195,11 @@ func (k *Kernel) Unsettled() uint64 { return atomic.LoadUint64(&k.shared.Unsettl
 // CopiesPinnedPages says whether fork gives the child its own copy of pinned
 // pages. It looks for a field that only that code uses.
 func (k *Kernel) CopiesPinnedPages() trace.Answer {
-	types, err := k.Types.Kernel()
-	var mm *btf.Struct
-	if err != nil || types.TypeByName("mm_struct", &mm) != nil {
-		return trace.Unknown
-	}
-	if hasMember(mm, "write_protect_seq") {
+	if _, ok := k.offsetOf("mm_struct", "write_protect_seq"); ok {
 		return trace.Yes
 	}
-	return trace.No
-}
-
-func hasMember(s *btf.Struct, name string) bool {
-	return slices.ContainsFunc(s.Members, func(m btf.Member) bool {
-		inner, ok := m.Type.(*btf.Struct)
-		return m.Name == name || m.Name == "" && ok && hasMember(inner, name)
-	})
+	if _, ok := k.offsetOf("mm_struct", "pgd"); ok {
+		return trace.No
+	}
+	return trace.Unknown
 }
