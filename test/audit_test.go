@@ -233,7 +233,7 @@ func TestPitfallsAndTheirFixes(t *testing.T) {
 				}
 			}
 		}
-		sameAs(t, "fork protection", jsonProtection{InForce: true, Needed: "no"}, r.ForkProtection)
+		sameAs(t, "fork protection", jsonProtection{InForce: true, Requested: true, Needed: "no"}, r.ForkProtection)
 
 		r, result = l.trace("", inTurn(healthy...))
 		r.requireComplete(t)

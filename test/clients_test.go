@@ -119,7 +119,19 @@ type knownWarning struct {
 	reason        string
 }
 
-var knownWarnings = []knownWarning{}
+var knownWarnings = []knownWarning{
+	{
+		"ibv_srq_pingpon", "datapath-fault", `\[stack\] .* first-touch faults? in poll_cq`, false,
+		"its array of completions is on the stack, and has a slot for each of 500 receives, which only polling writes",
+	},
+	{
+		"ucx_perftest", "stale-pin", "to munmap in ucm_", false,
+		"UCX's cache only queues a registration for release when its memory is unmapped, and another thread may get the address first",
+	},
+	{"ibv_ud_pingpong", "dontfork-spill", "other data", true, "it registers a block from memalign whose size is no multiple of the page"},
+	{"rping", "dontfork-spill", "other data", true, "it registers members of a struct, and blocks from malloc"},
+	{"fi_pingpong", "dontfork-spill", "other data", true, "it registers a block that is smaller than a page"},
+}
 
 func TestRealClientsGetOnlyKnownWarnings(t *testing.T) {
 	var script []string
@@ -133,7 +145,8 @@ func TestRealClientsGetOnlyKnownWarnings(t *testing.T) {
 			if r.requireComplete(t); result.Status != 0 {
 				t.Error(result)
 			}
-			sameAs(t, "fork protection is in force", variables != "", r.ForkProtection.InForce)
+			// UCX calls ibv_fork_init by itself.
+			sameAs(t, "fork protection", jsonProtection{InForce: true, Requested: variables != "", Needed: "no"}, r.ForkProtection)
 			for _, f := range r.Findings {
 				if !slices.ContainsFunc(knownWarnings, func(known knownWarning) bool {
 					return known.program == r.process(f.PID).Comm && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&

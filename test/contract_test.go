@@ -45,8 +45,9 @@ type jsonProcess struct {
 }
 
 type jsonProtection struct {
-	InForce bool   `json:"in_force"`
-	Needed  string `json:"needed"`
+	InForce   bool   `json:"in_force"`
+	Requested bool   `json:"requested"`
+	Needed    string `json:"needed"`
 }
 
 type jsonCrash struct {

@@ -68,8 +68,10 @@ func TestLeastCapabilities(t *testing.T) {
 		w.confirm(t, r.jsonReport)
 		w.confirmHeapIsNamed(t, r.jsonReport)
 
-		s.run(witnessed + least + "qtrace run --format json -o report.json -- lap hns_0 mlx5_0")
-		l.testimony().confirm(t, s.report(reportFile).jsonReport)
+		s.run(least + "qtrace run --format json -o report.json -- lap hns_0 mlx5_0")
+		run := s.report(reportFile)
+		run.requireComplete(t)
+		sameAs(t, "faults under run, against attach", datapathByKind(r.jsonReport), datapathByKind(run.jsonReport))
 	})
 }
 

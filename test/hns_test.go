@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,9 @@ func traceHNS(l *lab, library string, populated bool, pageBytes int) string {
 	t := l.t
 	t.Helper()
 	r, w := l.confirmed("", library+"lap")
-	w.confirmHeapIsNamed(t, r)
+	if !populated || l.Kernel.Arch == guest.AMD64 { // Debian's newer build for arm64 does touch its arrays
+		w.confirmHeapIsNamed(t, r)
+	}
 	w.confirmMapsAreNamed(t, r)
 
 	for kind, bytes := range hnsRingBytes {
@@ -43,14 +46,14 @@ func traceHNS(l *lab, library string, populated bool, pageBytes int) string {
 		sameAs(t, "faults of the "+kind, want.Faults, got[0].Faults)
 		sameAs(t, "causes on the "+kind, want.Causes, got[0].Causes)
 	}
-	confirmProvider(t, r, "libhns")
+	confirmProvider(t, r, l.Root, "libhns")
 	path := filepath.Join(t.TempDir(), reportFile)
 	must(t, os.WriteFile(path, r.raw, 0o644))
 	return path
 }
 
 // confirmProvider checks the path and build ID of a provider against readelf.
-func confirmProvider(t *testing.T, r *jsonReport, name string) {
+func confirmProvider(t *testing.T, r *jsonReport, root, name string) {
 	t.Helper()
 	var report struct {
 		Libraries []struct {
@@ -61,7 +64,7 @@ func confirmProvider(t *testing.T, r *jsonReport, name string) {
 	must(t, json.Unmarshal(r.raw, &report))
 	for _, library := range report.Libraries {
 		if strings.HasPrefix(filepath.Base(library.Path), name) {
-			notes, _ := printed(t, 0, need.Program(t, "readelf"), "--notes", library.Path)
+			notes, _ := printed(t, 0, need.Program(t, "readelf"), "--notes", filepath.Join(root, library.Path))
 			_, id, _ := strings.Cut(notes, "Build ID: ")
 			id, _, _ = strings.Cut(id, "\n")
 			sameAs(t, "build ID of "+library.Path, id, library.BuildID)
@@ -91,7 +94,7 @@ func compareReports(t *testing.T, status int, before, after string) (c jsonCompa
 }
 
 // confirmRingsMoved checks the comparison of hns before and after MAP_POPULATE on 6.12.
-func (c jsonComparison) confirmRingsMoved(t *testing.T, pageBytes int) {
+func (c jsonComparison) confirmRingsMoved(t *testing.T, pageBytes int, remaining ...string) {
 	t.Helper()
 	want, moved := map[string]int{}, map[string]int{}
 	for kind, bytes := range hnsRingBytes {
@@ -101,8 +104,8 @@ func (c jsonComparison) confirmRingsMoved(t *testing.T, pageBytes int) {
 		if k.Moved > 0 {
 			moved[k.Kind] = k.Moved
 		}
-		if left := k.After.Faults.Datapath; (k.Kind == "wrid") != (left > 0) {
-			t.Errorf("%d data-path faults remain on kind %s; want them on wrid alone", left, k.Kind)
+		if left := k.After.Faults.Datapath; slices.Contains(remaining, k.Kind) != (left > 0) {
+			t.Errorf("%d data-path faults remain on kind %s; want them on %q alone", left, k.Kind, remaining)
 		}
 	}
 	sameAs(t, "faults that moved to populate", want, moved)
@@ -120,7 +123,7 @@ func TestHNSBeforeAndAfterPopulate(t *testing.T) {
 		}
 
 		c := compareReports(t, 0, before, after)
-		c.confirmRingsMoved(t, 4096)
+		c.confirmRingsMoved(t, 4096, "wrid")
 		compareReports(t, 3, after, before)
 		if same := compareReports(t, 0, before, before); len(same.Warnings) == 0 {
 			t.Error("comparing a provider with itself gives no warning")

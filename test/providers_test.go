@@ -168,13 +168,13 @@ func TestWithTransparentHugePages(t *testing.T) {
 	onKernels(t, func(t *testing.T, l *lab) {
 		l.workloads("lap")
 		l.set("/sys/kernel/mm/transparent_hugepage/enabled", "always")
-		const deep = "lap -d 16384 -s 4 hns_0"
+		const deep = "lap -d 16384 -s 16 hns_0"
 		r, _ := l.confirmed("", inTurn("lap -q 4 "+strings.Join(standinDevices, " "), deep, rdmaCore(t, "64.0")+deep))
 		if !strings.Contains(string(r.raw), `"thp": "always"`) {
 			t.Error("the report does not say that huge pages are on")
 		}
 
-		if !slices.ContainsFunc(r.ofKind("cq", "sq"), func(b jsonBuffer) bool {
+		if !slices.ContainsFunc(r.ofKind("sge"), func(b jsonBuffer) bool {
 			f := b.Faults
 			return f.Populate+f.Pin+f.Setup+f.Datapath < int(b.Bytes/4096)/2
 		}) {

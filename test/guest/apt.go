@@ -1,9 +1,11 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -12,17 +14,26 @@ import (
 // root, and serves a foreign architecture without the host's dpkg knowing.
 type apt []string
 
-func openApt(arch string) (apt, error) {
+// openApt has the lists of this machine's own sources.
+func openApt(arch string) (apt, error) { return openSuite("", arch) }
+
+// openSuite has those of another release of Debian, from this machine's mirror.
+func openSuite(suite, arch string) (apt, error) {
 	options := func(dir string) apt {
-		return apt{
+		a := apt{
 			"-o", "Dir::State=" + dir, "-o", "Dir::State::status=" + filepath.Join(dir, "status"),
 			"-o", "Dir::Cache=" + dir, "-o", "APT::Architecture=" + arch, "-o", "APT::Architectures=" + arch,
 			"-o", "APT::Sandbox::User=root", "-o", "Acquire::Languages=none",
 		}
+		if suite != "" {
+			a = append(a, "-o", "Dir::Etc::SourceList="+filepath.Join(dir, "sources"), "-o", "Dir::Etc::SourceParts="+os.DevNull)
+		}
+		return slices.Clip(a)
 	}
 	// Mirrors drop superseded kernels, so lists serve for one day only.
-	name := "apt/" + arch + "-" + time.Now().UTC().Format(time.DateOnly)
-	dir, err := cached(name, "fetching Debian's "+arch+" package lists", func(dir string) error {
+	what := strings.TrimSpace(suite + " " + arch)
+	name := "apt/" + strings.ReplaceAll(what, " ", "-") + "-" + time.Now().UTC().Format(time.DateOnly)
+	dir, err := cached(name, "fetching Debian's "+what+" package lists", func(dir string) error {
 		for _, sub := range []string{"lists/partial", "archives/partial"} {
 			if err := os.MkdirAll(filepath.Join(dir, sub), 0o755); err != nil {
 				return err
@@ -31,9 +42,33 @@ func openApt(arch string) (apt, error) {
 		if err := os.WriteFile(filepath.Join(dir, "status"), nil, 0o644); err != nil {
 			return err
 		}
+		if suite != "" {
+			if err := writeSources(filepath.Join(dir, "sources"), suite); err != nil {
+				return err
+			}
+		}
 		return run("", "apt-get", append(options(dir), "-qq", "update")...)
 	})
 	return options(dir), err
+}
+
+func writeSources(path, suite string) error {
+	mirrors, err := output("", "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm")
+	if mirror, _, _ := strings.Cut(mirrors, "\n"); mirror != "" {
+		return os.WriteFile(path, []byte("deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "+mirror+" "+suite+" main\n"), 0o644)
+	}
+	return errors.Join(fmt.Errorf("a mirror of Debian is %w", ErrUnavailable), err)
+}
+
+// closure lists packages with all that they depend on.
+func (a apt) closure(packages ...string) (all []string, err error) {
+	plan, err := output("", "apt-get", slices.Concat(a, []string{"--simulate", "--no-install-recommends", "install"}, packages)...)
+	for line := range strings.Lines(plan) {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == "Inst" {
+			all = append(all, words[1])
+		}
+	}
+	return all, err
 }
 
 // depends lists the direct dependencies of a package that start with a prefix.
@@ -69,4 +104,17 @@ func (a apt) unpack(dir string, packages []string, skip ...string) error {
 		args = append(args, "--exclude="+pattern)
 	}
 	return run(dir, "bash", args...)
+}
+
+// mergeUsr prepares a folder for packages, which hold their files under / or /usr depending on their age.
+func mergeUsr(dir string) error {
+	for _, name := range []string{"bin", "lib", "sbin"} {
+		if err := os.MkdirAll(filepath.Join(dir, "usr", name), 0o755); err != nil {
+			return err
+		}
+		if err := os.Symlink("usr/"+name, filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -31,6 +31,8 @@ type Config struct {
 // Guest is a running guest. Its methods are safe for concurrent use.
 type Guest struct {
 	Kernel *Kernel
+	// Root is the host's folder that the guest has as its root: "/" on amd64.
+	Root string
 	// Dir is a writable folder that has the same path and contents on both
 	// sides. Commands start in it. Every other host file is cached by the guest
 	// at its first use, so later changes to it may not be seen.
@@ -86,6 +88,11 @@ func (g *Guest) boot(config Config) error {
 	standin, err := g.Kernel.Standin()
 	if err != nil {
 		return err
+	}
+	if g.Root = "/"; g.Kernel.Arch != AMD64 {
+		if g.Root, err = arm64Root(); err != nil {
+			return err
+		}
 	}
 	if err := run(g.Dir, "cp", standin, "."); err != nil {
 		return err

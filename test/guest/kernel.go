@@ -88,11 +88,7 @@ func (k *Kernel) fetch(dir string) error {
 	}
 	k.dir, k.Release = dir, strings.TrimPrefix(packages[0], "linux-image-")
 
-	// Packages hold modules under /lib or /usr/lib, depending on their age.
-	if err := os.MkdirAll(filepath.Join(dir, "usr/lib"), 0o755); err != nil {
-		return err
-	}
-	if err := os.Symlink("usr/lib", filepath.Join(dir, "lib")); err != nil {
+	if err := mergeUsr(dir); err != nil {
 		return err
 	}
 	if err := lists.unpack(dir, packages[:1], unusedModules...); err != nil {

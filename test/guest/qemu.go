@@ -17,14 +17,17 @@ const kernelArgs = "loglevel=5 panic=-1 mitigations=off no_timer_check cryptomgr
 	"rcupdate.rcu_cpu_stall_suppress=1 tsc=reliable transparent_hugepage=never"
 
 func (g *Guest) qemu(config Config, initrd string) (*exec.Cmd, error) {
-	program, err := lookPath("qemu-system-x86_64")
+	// With an emulator thread per CPU the guest panics (Oops: int3) when tracing patches kernel text.
+	emulator, console, args := "qemu-system-x86_64", "ttyS0", []string{"-accel", "tcg,thread=single", "-cpu", "max,la57=off"}
+	switch {
+	case g.Kernel.Arch != AMD64:
+		emulator, console, args = "qemu-system-aarch64", "ttyAMA0", []string{"-accel", "tcg,thread=single", "-machine", "virt", "-cpu", "neoverse-n1"}
+	case hasKVM():
+		args = []string{"-accel", "kvm", "-cpu", "host"}
+	}
+	program, err := lookPath(emulator)
 	if err != nil {
 		return nil, err
-	}
-	// With an emulator thread per CPU the guest panics (Oops: int3) when tracing patches kernel text.
-	args := []string{"-accel", "tcg,thread=single", "-cpu", "max,la57=off"}
-	if hasKVM() {
-		args = []string{"-accel", "kvm", "-cpu", "host"}
 	}
 	share := func(tag, path, options string) string {
 		return "local,security_model=none,multidevs=remap,mount_tag=" + tag + ",path=" + strings.ReplaceAll(path, ",", ",,") + options
@@ -32,9 +35,9 @@ func (g *Guest) qemu(config Config, initrd string) (*exec.Cmd, error) {
 	return exec.Command(program, append(args,
 		"-smp", strconv.Itoa(config.CPUs), "-m", strconv.Itoa(config.MemoryMiB),
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-serial", "file:"+g.consolePath(),
-		"-kernel", g.Kernel.image(), "-initrd", initrd, "-append", "console=ttyS0 "+kernelArgs+" "+config.KernelArgs,
+		"-kernel", g.Kernel.image(), "-initrd", initrd, "-append", "console="+console+" "+kernelArgs+" "+config.KernelArgs,
 		"-chardev", "socket,id=agent,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1",
-		"-virtfs", share(wire.RootTag, "/", ",readonly=on"),
+		"-virtfs", share(wire.RootTag, g.Root, ",readonly=on"),
 		"-virtfs", share(wire.ModulesTag, filepath.Join(g.Kernel.dir, "lib/modules"), ",readonly=on"),
 		"-virtfs", share(wire.SharedTag, g.Dir, ""),
 	)...), nil

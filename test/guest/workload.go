@@ -10,7 +10,9 @@ import (
 // BuildWorkload compiles test/workloads/NAME.c or NAME.cc, or the Go package
 // in the folder NAME, into dir and returns the program's path. A comment line
 // " * build: FLAGS" in C or C++ adds compiler flags, such as a further library.
-func BuildWorkload(name, dir string) (string, error) {
+func BuildWorkload(name, dir string) (string, error) { return buildWorkload(name, dir, "") }
+
+func buildWorkload(name, dir, compilerPrefix string, flags ...string) (string, error) {
 	root, err := checkout()
 	if err != nil {
 		return "", err
@@ -38,7 +40,7 @@ func BuildWorkload(name, dir string) (string, error) {
 		if strings.Contains(string(text), "ibv_") {
 			args = append(args, "-libverbs")
 		}
-		return program, run(dir, compiler, args...)
+		return program, run(dir, compilerPrefix+compiler, append(args, flags...)...)
 	}
 	return "", fmt.Errorf("workload %s: no such .c file, .cc file or Go folder in test/workloads", name)
 }

@@ -34,6 +34,7 @@ static char *anonymous(int flags) { return map(MAP_PRIVATE | MAP_ANONYMOUS | fla
 static void lap(const char *name, volatile char *ring)
 {
 	qtrace_announce((char *)ring, bytes, QTRACE_SQ, QTRACE_OBJECT_NONE, 0, name, 0);
+	warm_up();
 	open_window();
 	for (size_t at = 0; at < bytes; at += page)
 		ring[at] = 1;
