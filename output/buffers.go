@@ -139,7 +139,11 @@ func bufferSection(r *analysis.Report, limit limits) section {
 		add(layout.Count(rest.Folded)+" × "+someKinds(restKinds), &rest, false)
 	}
 	if text := breakdown(r.Verbs); text != "" {
-		s.Notes = append(s.Notes, note{"by verb", layout.Quiet, text + " (on any memory)"})
+		where := " (on any memory)"
+		if len(r.Scope.Kinds) > 0 {
+			where = " (on these buffers)"
+		}
+		s.Notes = append(s.Notes, note{"by verb", layout.Quiet, text + where})
 	}
 	if text := breakdown(causes); text != "" {
 		s.Notes = append(s.Notes, note{"by cause", layout.Quiet, text + " (setup and datapath, on these buffers)"})

@@ -20,8 +20,23 @@ const (
 	sampleBefore = "testdata/v1/hns-63.1.qt"
 	sampleAfter  = "testdata/v1/hns-64.0.qt"
 	sampleJSON   = "testdata/v1/hns-63.1.json"
-	sampleFaults = 1 // in the data path, of sampleBefore
+	sampleFaults = 230 // in the data path, of sampleBefore
 )
+
+func TestSamplesOfVersion1OpenWhole(t *testing.T) {
+	saved, err := os.ReadFile(sampleJSON)
+	must(t, err)
+	want := parseReport(t, saved)
+	sameAs(t, "faults on the rings", 200, want.datapath("sq", "rq", "srq", "index"))
+	for _, sample := range []string{sampleBefore, sampleJSON} {
+		got := parseReport(t, []byte(replayed(t, sample, "--format", "json")))
+		got.requireComplete(t)
+		sameAs(t, "processes of "+sample, want.Processes, got.Processes)
+		sameAs(t, "buffers of "+sample, want.Buffers, got.Buffers)
+		sameAs(t, "verbs of "+sample, want.Verbs, got.Verbs)
+		compareReports(t, 0, sample, sampleAfter).confirmRingsMoved(t, 4096, "wrid")
+	}
+}
 
 func TestWrongFilesAreRefusedByName(t *testing.T) {
 	whole, err := os.ReadFile(sampleBefore)

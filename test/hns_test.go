@@ -67,6 +67,9 @@ func confirmProvider(t *testing.T, r *jsonReport, root, name string) {
 			notes, _ := printed(t, 0, need.Program(t, "readelf"), "--notes", filepath.Join(root, library.Path))
 			_, id, _ := strings.Cut(notes, "Build ID: ")
 			id, _, _ = strings.Cut(id, "\n")
+			if id == "" && strings.HasPrefix(library.BuildID, "code-") {
+				return
+			}
 			sameAs(t, "build ID of "+library.Path, id, library.BuildID)
 			return
 		}

@@ -10,6 +10,9 @@ import (
 
 const tagline = "ties page faults and madvise calls to named RDMA queue buffers"
 
+// boolValues is what pflag puts after each switch.
+const boolValues = "[=true|false]"
+
 func writeOverview(w io.Writer) {
 	var text strings.Builder
 	fmt.Fprintf(&text, "qtrace %s.\n\nUsage: qtrace COMMAND [flags]\n\nCommands:\n", tagline)
@@ -27,7 +30,7 @@ func (c command) writeHelp(w io.Writer, flags *pflag.FlagSet) {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Usage: %s\n\n%s\n", strings.TrimSpace("qtrace "+c.name+" "+c.usage), strings.TrimSpace(c.description))
 	if flags.HasAvailableFlags() {
-		fmt.Fprintf(&text, "\nFlags:\n%s", flags.FlagUsagesWrapped(100))
+		fmt.Fprintf(&text, "\nFlags:\n%s", strings.ReplaceAll(flags.FlagUsagesWrapped(100), boolValues, strings.Repeat(" ", len(boolValues))))
 	}
 	text.WriteString("\nExample:\n")
 	for line := range strings.SplitSeq(strings.TrimSpace(c.example), "\n") {

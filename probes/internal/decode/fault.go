@@ -28,6 +28,8 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 	mapping := p.space.At(r.Address).Value
 	if mapping != nil {
 		fault.Mapping, fault.Code = mapping.Name, mapping.IsCode()
+	} else if p.unborn {
+		fault.Mapping = "[exec]"
 	}
 	if r.Flags&(kernel.FaultWalked|kernel.FaultFailed) == kernel.FaultWalked && d.kernel.CanWalkPages() {
 		fault.Cause = causeOf(r, mapping)

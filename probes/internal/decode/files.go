@@ -92,7 +92,9 @@ func (d *Decoder) useLibrary(p *process, header trace.Header, file *code.File, p
 	p.libraries = append(p.libraries, file)
 	event := &trace.Library{Header: header, Path: file.Path, Provider: provider}
 	if file.Image != nil {
-		event.BuildID = file.Image.BuildID()
+		if event.BuildID = file.Image.BuildID(); event.BuildID == "" {
+			event.BuildID = file.Image.CodeDigest()
+		}
 	}
 	d.emit(event)
 }

@@ -10,6 +10,7 @@
 package image
 
 import (
+	"crypto/sha256"
 	"debug/elf"
 	"encoding/binary"
 	"encoding/hex"
@@ -17,6 +18,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 )
 
@@ -170,6 +172,17 @@ func (img *Image) BuildID() string {
 		}
 	}
 	return hex.EncodeToString(fallback)
+}
+
+// CodeDigest tells builds apart that have no build ID: it is "code-" and a hash of the start of the code.
+func (img *Image) CodeDigest() string {
+	const mostBytes, digits = 4 << 20, 20
+	var code []byte
+	if i := slices.IndexFunc(img.segments, func(s Segment) bool { return s.Executable }); i >= 0 {
+		code = img.file.bytes(img.segments[i].Offset, min(img.segments[i].FileBytes, mostBytes))
+	}
+	sum := sha256.Sum256(code)
+	return "code-" + hex.EncodeToString(sum[:digits])
 }
 
 // codeAddress converts a file offset in an executable segment to its link-time address.
