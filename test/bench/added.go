@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // An observer runs a command.
@@ -33,7 +34,7 @@ func (b *bench) underQtrace(flags ...string) observer {
 }
 
 func underPerf(flags string) observer {
-	return observer{prefix: strings.Fields("perf record -c 1 " + flags + " --"), flaw: perfFlaw}
+	return observer{prefix: strings.Fields("perf record -o perf.data -c 1 " + flags + " --"), flaw: perfFlaw}
 }
 
 // once returns the nanoseconds that the work took, and the CPU time of the observer itself.
@@ -44,6 +45,7 @@ func (b *bench) once(o observer, work string, count int) (elapsed, observing flo
 			return 0, 0, err
 		}
 		defer s.close()
+		time.Sleep(200 * time.Millisecond) // for it to fall idle
 	}
 	args := slices.Concat(o.prefix, []string{b.workload, work, strconv.Itoa(count)})
 	var stderr bytes.Buffer

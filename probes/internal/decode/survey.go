@@ -1,6 +1,8 @@
 package decode
 
 import (
+	"slices"
+
 	"qtrace/probes/internal/kernel"
 	"qtrace/probes/internal/proc"
 	"qtrace/trace"
@@ -12,10 +14,13 @@ type survey struct {
 	event  *trace.Residency
 }
 
-// Survey reads the residency of the buffers that were named since it last ran.
-// It reports whether there is anything for [Decoder.ConfirmSurvey].
+// Survey reads the residency of some of the buffers that have been named: few enough that the
+// ring does not fill meanwhile. It reports whether [Decoder.ConfirmSurvey] and another call are due.
 func (d *Decoder) Survey() bool {
-	for rest := d.unsurveyed; len(rest) > 0; {
+	const mostAtOnce = 256
+	d.unsurveyed = d.unsurveyed[d.endedFirst():]
+	batch := d.unsurveyed[:min(len(d.unsurveyed), mostAtOnce)]
+	for rest := batch; len(rest) > 0; {
 		p, run := rest[0].process, 1
 		for run < len(rest) && (rest[run].process == p || rest[run].process == nil) {
 			run++
@@ -25,8 +30,17 @@ func (d *Decoder) Survey() bool {
 		}
 		rest = rest[run:]
 	}
-	d.unsurveyed = nil
-	return len(d.surveyed) > 0
+	clear(batch)
+	d.unsurveyed = d.unsurveyed[len(batch):]
+	return len(d.surveyed)+len(d.unsurveyed) > 0
+}
+
+// endedFirst counts the buffers at the head of the queue that have ended.
+func (d *Decoder) endedFirst() int {
+	if i := slices.IndexFunc(d.unsurveyed, func(b *buffer) bool { return b.process != nil }); i >= 0 {
+		return i
+	}
+	return len(d.unsurveyed)
 }
 
 // SurveyAll reads the residency of every live buffer, and each process's usage, for the end of a trace.
@@ -67,10 +81,10 @@ func (d *Decoder) survey(p *process, buffers []*buffer, final bool) {
 	if err != nil {
 		return
 	}
-	surveyed := d.surveyed
+	surveyed, table := d.surveyed, d.kernel.PageTable(before.Pgd)
 	for _, b := range buffers {
 		if b.process != nil && b.backing != trace.BackingDevice {
-			event := d.residency(folder, before.Pgd, b.Pages(kernel.PageSize))
+			event := residency(folder, table, b.Pages(kernel.PageSize))
 			event.Header, event.ID, event.Final = d.Now(p.pid), b.id, final
 			surveyed = append(surveyed, survey{b, event})
 		}
@@ -81,10 +95,10 @@ func (d *Decoder) survey(p *process, buffers []*buffer, final bool) {
 	}
 }
 
-func (d *Decoder) residency(folder proc.Folder, pgd uint64, r trace.Range) *trace.Residency {
+func residency(folder proc.Folder, table *kernel.PageTable, r trace.Range) *trace.Residency {
 	event := &trace.Residency{Pages: r.Bytes() / kernel.PageSize, Node: -1}
 	event.Cold = event.Pages
-	d.kernel.WalkPages(pgd, r, func(part trace.Range, entry kernel.Entry, huge bool) {
+	table.Walk(r, func(part trace.Range, entry kernel.Entry, huge bool) {
 		count := part.Bytes() / kernel.PageSize
 		switch entry.State() {
 		case kernel.PageAbsent, kernel.PageSwapped, kernel.PageZero:

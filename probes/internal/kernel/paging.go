@@ -79,6 +79,8 @@ func (e Entry) State() PageState {
 // Frame returns the physical address in the entry.
 func (e Entry) Frame() uint64 { return uint64(e) & format.frame }
 
+const mostLevels = 5
+
 var (
 	pageShift = bits.TrailingZeros64(PageSize)
 	indexBits = pageShift - 3
@@ -126,7 +128,7 @@ func (k *Kernel) calibrate(pgd uint64) {
 	}
 	for step := range int64(2 * reach) {
 		away := uint64(step>>1^-(step&1)) * format.alignment // 0, -1, 1, -2...
-		for levels := uint32(2); levels <= 5; levels++ {
+		for levels := uint32(2); levels <= mostLevels; levels++ {
 			if address>>(levelShift(levels)+indexBits) != 0 {
 				continue
 			}
@@ -142,31 +144,49 @@ func (k *Kernel) calibrate(pgd uint64) {
 	}
 }
 
-// WalkPages calls visit for each entry of a page table over a range of whole
-// pages, with the part of the range that it covers. It takes no lock, and time
-// only for the tables that exist.
-func (k *Kernel) WalkPages(pgd uint64, pages trace.Range, visit func(part trace.Range, entry Entry, huge bool)) {
-	if levels := k.shared.Paging.Levels; levels != 0 {
-		k.walkTable(pgd, levels, pages.Intersect(trace.Range{End: 1 << min(levelShift(levels)+indexBits, 57)}), visit)
+// PageTable reads one process's page table, without a lock. It remembers the piece that it
+// last read at each level, so it is for one pass over buffers, which often lie side by side.
+type PageTable struct {
+	kernel *Kernel
+	root   uint64
+	pieces [mostLevels + 1]tablePiece
+}
+
+type tablePiece struct {
+	address uint64
+	entries [512]byte
+}
+
+// PageTable takes [TaskFacts.Pgd].
+func (k *Kernel) PageTable(pgd uint64) *PageTable { return &PageTable{kernel: k, root: pgd} }
+
+// Walk calls visit for each entry over a range of whole pages, with the part of
+// the range that it covers. It takes time only for the tables that exist.
+func (t *PageTable) Walk(pages trace.Range, visit func(part trace.Range, entry Entry, huge bool)) {
+	if levels := t.kernel.shared.Paging.Levels; levels != 0 {
+		t.walk(t.root, levels, pages.Intersect(trace.Range{End: 1 << min(levelShift(levels)+indexBits, 57)}), visit)
 	}
 }
 
-func (k *Kernel) walkTable(table uint64, level uint32, rest trace.Range, visit func(trace.Range, Entry, bool)) {
-	shift := levelShift(level)
-	var chunk [512]byte
-	for !rest.Empty() {
-		entries := chunk[:min(8*((rest.End-1)>>shift-rest.Start>>shift+1), uint64(len(chunk)))]
-		clear(entries)
-		copy(entries, k.peek(entryAddress(table, level, rest.Start), uint64(len(entries))))
-		for ; len(entries) > 0; entries = entries[8:] {
-			entry := Entry(binary.LittleEndian.Uint64(entries))
-			part := trace.Range{Start: rest.Start, End: min(rest.End, (rest.Start>>shift+1)<<shift)}
-			if level > 1 && format.table.matches(entry) {
-				k.walkTable(k.shared.Paging.DirectMap+entry.Frame(), level-1, part, visit)
-			} else {
-				visit(part, entry, level > 1)
-			}
-			rest.Start = part.End
+func (t *PageTable) walk(table uint64, level uint32, rest trace.Range, visit func(trace.Range, Entry, bool)) {
+	for shift := levelShift(level); !rest.Empty(); {
+		entry := t.entry(level, entryAddress(table, level, rest.Start))
+		part := trace.Range{Start: rest.Start, End: min(rest.End, (rest.Start>>shift+1)<<shift)}
+		if level > 1 && format.table.matches(entry) {
+			t.walk(t.kernel.shared.Paging.DirectMap+entry.Frame(), level-1, part, visit)
+		} else {
+			visit(part, entry, level > 1)
 		}
+		rest.Start = part.End
 	}
+}
+
+func (t *PageTable) entry(level uint32, address uint64) Entry {
+	piece := &t.pieces[level]
+	const size = uint64(len(piece.entries))
+	if start := address &^ (size - 1); piece.address != start {
+		*piece = tablePiece{address: start}
+		copy(piece.entries[:], t.kernel.peek(start, size))
+	}
+	return Entry(binary.LittleEndian.Uint64(piece.entries[address%size:]))
 }

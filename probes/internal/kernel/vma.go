@@ -79,9 +79,9 @@ func (v *VMAs) At(address uint64) (VMA, bool) {
 
 // lookUp is mtree_load. Each pivot is the last address of its slot.
 func (v *VMAs) lookUp(address uint64) uint64 {
-	const mostLevels = 31
+	const mostHeight = 31
 	entry := v.kernel.peekNumber(v.mm+v.root, 8)
-	for range mostLevels {
+	for range mostHeight {
 		kind, node := entry>>mapleTypeShift&0xf, v.node(entry&^(mapleNodeBytes-1))
 		if kind < mapleLeaf || kind >= uint64(len(v.slots)) {
 			break
