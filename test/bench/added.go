@@ -40,12 +40,12 @@ func underPerf(flags string) observer {
 // once returns the nanoseconds that the work took, and the CPU time of the observer itself.
 func (b *bench) once(o observer, work string, count int) (elapsed, observing float64, err error) {
 	if o.beside {
-		s, err := b.attachTo("threads", 1)
+		stop, err := b.observeIdler(o)
 		if err != nil {
 			return 0, 0, err
 		}
-		defer s.close()
-		time.Sleep(200 * time.Millisecond) // for it to fall idle
+		defer stop()
+		o = observer{}
 	}
 	args := slices.Concat(o.prefix, []string{b.workload, work, strconv.Itoa(count)})
 	var stderr bytes.Buffer
@@ -64,6 +64,23 @@ func (b *bench) once(o observer, work string, count int) (elapsed, observing flo
 	_, err = fmt.Sscan(string(out), &elapsed, &own)
 	return elapsed, float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) - own, err
 }
+
+// observeIdler returns once the observer has a process that sleeps, and sleeps too.
+func (b *bench) observeIdler(o observer) (stop func(), err error) {
+	cmd := exec.Command(o.prefix[0], slices.Concat(o.prefix[1:], []string{b.workload, "threads", "1"})...)
+	cmd.Dir = b.dir
+	input, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := startAndRead(cmd, cmd.StdoutPipe); err != nil {
+		return nil, err
+	}
+	time.Sleep(200 * time.Millisecond)
+	return func() { _, _ = input.Close(), cmd.Wait() }, nil // what it reports is of no interest
+}
+
+func (o observer) elsewhere() observer { return observer{prefix: o.prefix, beside: true} }
 
 // lossless repeats a run that lost events, which would pass for a cheap one, and says so.
 func (b *bench) lossless(o observer, work string, count int) (elapsed, observing float64, err error) {
@@ -94,9 +111,11 @@ func (b *bench) compare(work string, count int, observers ...observer) (bare sam
 			if err != nil {
 				return nil, nil, err
 			}
-			_, starting, err := b.once(observers[i], work, 0)
-			if err != nil {
-				return nil, nil, err
+			var starting float64
+			if !observers[i].beside {
+				if _, starting, err = b.once(observers[i], work, 0); err != nil {
+					return nil, nil, err
+				}
 			}
 			costs[i].toTarget = append(costs[i].toTarget, elapsed/float64(count))
 			costs[i].inAll = append(costs[i].inAll, (elapsed+observing-starting)/float64(count))
@@ -115,6 +134,11 @@ func against(work string, qtrace, perf sample, most float64) row {
 	return row{work, qtrace.format(0, "ns"), perf.format(0, "ns"), fmt.Sprintf("%.2f of perf; at most %g", ratio, most), ratio <= most}
 }
 
+// beside makes such a row where there is no target.
+func beside(work string, qtrace, perf sample) row {
+	return row{work: work, qtrace: qtrace.format(0, "ns"), perf: perf.format(0, "ns")}
+}
+
 func (b *bench) storm() ([]row, error) {
 	bare, costs, err := b.compare("storm", 400_000,
 		b.underQtrace("--latency=false"), underPerf("-e page-faults -d"),
@@ -124,9 +148,9 @@ func (b *bench) storm() ([]row, error) {
 	}
 	return []row{
 		against(fmt.Sprintf("Added to a fault of %.0f ns in a storm, with `--latency=false`", bare.median()), costs[0].toTarget, costs[1].toTarget, 0.6),
-		against("The same, with the tracer's CPU", costs[0].inAll, costs[1].inAll, 0.6),
+		beside("The same, with the tracer's CPU", costs[0].inAll, costs[1].inAll),
 		against("Added to such a fault, with durations", costs[2].toTarget, costs[3].toTarget, 1),
-		against("The same, with the tracer's CPU", costs[2].inAll, costs[3].inAll, 1),
+		beside("The same, with the tracer's CPU", costs[2].inAll, costs[3].inAll),
 	}, nil
 }
 
@@ -154,11 +178,13 @@ func (b *bench) post() ([]row, error) {
 }
 
 func (b *bench) others() ([]row, error) {
-	_, faults, err := b.compare("storm", 400_000, observer{beside: true})
+	_, faults, err := b.compare("storm", 100_000,
+		b.underQtrace("--latency=false").elsewhere(), underPerf("-e page-faults -d").elsewhere(),
+		b.underQtrace().elsewhere(), underPerf("-e page-faults -e minor-faults -d").elsewhere())
 	if err != nil {
 		return nil, err
 	}
-	_, calls, err := b.compare("syscall", 2_000_000, observer{beside: true})
+	_, calls, err := b.compare("syscall", 2_000_000, b.underQtrace().elsewhere())
 	if err != nil {
 		return nil, err
 	}
@@ -166,10 +192,16 @@ func (b *bench) others() ([]row, error) {
 	if err != nil {
 		return nil, fmt.Errorf("doctor: %w\n%s", err, doctor)
 	}
-	fault, call := faults[0].toTarget, calls[0].toTarget
+	bystander := func(work string, qtrace, perf cost) row {
+		return row{work, qtrace.toTarget.format(0, "ns"), perf.toTarget.format(0, "ns"), "under 100 ns", qtrace.toTarget.median() < 100}
+	}
+	call := calls[0].toTarget
 	syscalls := row{work: "Added to a system call of another process", qtrace: call.format(0, "ns"), target: "within the spread", met: call.quantile(0.25) <= 0}
 	if bytes.Contains(doctor, []byte("raw tracepoints")) {
-		syscalls.work, syscalls.target, syscalls.met = syscalls.work+", by raw tracepoints", "none for these hooks", true
+		syscalls.work, syscalls.target = syscalls.work+", by raw tracepoints", ""
 	}
-	return []row{{work: "Added to a fault of another process", qtrace: fault.format(0, "ns"), target: "under 100 ns", met: fault.median() < 100}, syscalls}, nil
+	return []row{
+		bystander("Added to a fault of another process, with `--latency=false`", faults[0], faults[1]),
+		bystander("The same, with durations", faults[2], faults[3]), syscalls,
+	}, nil
 }

@@ -83,7 +83,11 @@ func (b *bench) run(names []string) (err error) {
 			return fmt.Errorf("%s: %w", m.name, err)
 		}
 		for _, r := range rows {
-			fmt.Printf("| %s | %s | %s | %s | %s |\n", r.work, r.qtrace, r.perf, r.target, map[bool]string{true: "yes", false: "no"}[r.met])
+			var met string
+			if r.target != "" {
+				met = map[bool]string{true: "yes", false: "no"}[r.met]
+			}
+			fmt.Printf("| %s | %s | %s | %s | %s |\n", r.work, r.qtrace, r.perf, r.target, met)
 		}
 	}
 	return nil
