@@ -47,15 +47,15 @@ func markdownTable(table layout.Table) []string {
 		lines[1] += " ---" + when(column.Right, ":") + " |"
 	}
 	for _, row := range table.Rows {
-		line := "|" + when(row.Nested, " ↳")
-		for _, cell := range row.Cells {
+		texts := make([]string, len(row.Cells))
+		for i, cell := range row.Cells {
 			text := markdownText(cell.Text)
 			if text != "" && (cell.Tone == layout.Warning || cell.Tone == layout.Bad) {
 				text = "**" + text + "**"
 			}
-			line += " " + text + " |"
+			texts[i] = " " + text + " |"
 		}
-		lines = append(lines, line)
+		lines = append(lines, "|"+when(row.Nested, " ↳")+strings.Join(texts, ""))
 	}
 	return lines
 }

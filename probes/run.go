@@ -69,7 +69,7 @@ func startError(name string, err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
-	return fmt.Errorf("%w %s: %w; it must be an executable file, and a script must start with #!", ErrCannotRun, name, err)
+	return fmt.Errorf("%w %s: %w; it must be an executable file, and a script needs a #! line", ErrCannotRun, name, err)
 }
 
 // spawn forks from a thread of its own, whose fault events the child inherits.

@@ -78,7 +78,7 @@ func (s *Session) checkDevice(node string) Check {
 	}
 	for _, problem := range s.rdma.problems {
 		if problem.Driver == id {
-			return limited("some rings cannot be told apart: "+problem.Error(), giveTypes)
+			return limited("some rings cannot be told apart: "+problem.String(), giveTypes)
 		}
 	}
 	if table := s.kernel.TableFor(id, driver.TypeQP); table == nil || table.Driver != id {
@@ -93,7 +93,7 @@ func (s *Session) driverOf(node string) (driver.ID, error) {
 	if err != nil {
 		return driver.Any, err
 	}
-	defer device.Close()
+	defer func() { _ = device.Close() }()
 	self, err := proc.Open(os.Getpid())
 	if err != nil {
 		return driver.Any, err

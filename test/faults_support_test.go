@@ -47,8 +47,7 @@ func localSite(t testing.TB) site {
 	need.Root(t)
 	qtraceBinary(t)
 	workload(t, "strain")
-	// Other users must be able to enter it, which t.TempDir does not allow.
-	dir, err := os.MkdirTemp(binDir, "site-")
+	dir, err := os.MkdirTemp(binDir, "site-") //nolint:usetesting // other users must be able to enter it
 	must(t, err)
 	must(t, os.Chmod(dir, 0o755))
 	return site{t, dir, func(script string) siteJob { return startLocal(t, dir, script) }}

@@ -99,7 +99,7 @@ func BenchmarkMerge(b *testing.B) {
 	const ranks = 1000
 	file, err := os.Open(sampleBefore)
 	must(b, err)
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	r, err := trace.NewReader(file)
 	must(b, err)
 	var events []trace.Event

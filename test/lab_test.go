@@ -76,7 +76,7 @@ func bareLab(t *testing.T, config guest.Config) *lab {
 
 func (m *machine) hold(t *testing.T) *lab {
 	t.Helper()
-	dir, err := os.MkdirTemp(m.Dir, "test-")
+	dir, err := os.MkdirTemp(m.Dir, "test-") //nolint:usetesting // it must be in the folder that the guest shares
 	must(t, err)
 	must(t, os.Chmod(dir, 0o777))
 	t.Cleanup(func() {

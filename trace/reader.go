@@ -22,8 +22,8 @@ var decompressor = sync.OnceValues(func() (*zstd.Decoder, error) {
 type damage string
 
 const (
-	cutShort    damage = "is cut short"
-	badChecksum damage = "has a damaged block"
+	errCutShort damage = "is cut short"
+	errChecksum damage = "has a damaged block"
 )
 
 func (d damage) Error() string { return "the recording " + string(d) }
@@ -57,7 +57,7 @@ func NewReader(in io.Reader) (*Reader, error) {
 	r := &Reader{in: in, codec: codec{decoding: true}, offset: int64(n)}
 	err = r.readBlock()
 	if errors.Is(err, io.EOF) {
-		err = cutShort
+		err = errCutShort
 	}
 	if _, damaged := errors.AsType[damage](err); damaged {
 		return nil, fmt.Errorf("%w before its first event", err)
@@ -77,7 +77,7 @@ func (r *Reader) Next() (Event, error) {
 	for r.err == nil && r.codec.position == len(r.codec.data) {
 		r.err = r.readBlock()
 		if errors.Is(r.err, io.EOF) && !r.stopped {
-			r.err = cutShort
+			r.err = errCutShort
 		}
 		if what, damaged := errors.AsType[damage](r.err); damaged {
 			r.err = io.EOF
@@ -109,13 +109,13 @@ func (r *Reader) notice(what damage) *Notice {
 func (r *Reader) readBlock() error {
 	var raw [blockHeaderSize]byte
 	if _, err := io.ReadFull(r.in, raw[:]); errors.Is(err, io.ErrUnexpectedEOF) {
-		return cutShort
+		return errCutShort
 	} else if err != nil {
 		return err
 	}
 	header, intact := parseBlockHeader(raw[:])
 	if !intact {
-		return badChecksum
+		return errChecksum
 	}
 	if size := max(header.stored, header.expanded); size > maxBlock {
 		return fmt.Errorf("the block at byte %d claims %d bytes, and the limit is %d MiB; qtrace writes no such block",
@@ -123,12 +123,12 @@ func (r *Reader) readBlock() error {
 	}
 	r.stored = slices.Grow(r.stored[:0], int(header.stored))[:header.stored]
 	if _, err := io.ReadFull(r.in, r.stored); ranOut(err) {
-		return cutShort
+		return errCutShort
 	} else if err != nil {
 		return err
 	}
 	if crc32.Checksum(r.stored, castagnoli) != header.checksum {
-		return badChecksum
+		return errChecksum
 	}
 	decoder, err := decompressor()
 	if err != nil {

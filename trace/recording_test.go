@@ -54,8 +54,8 @@ func randomise(t testing.TB, random *rand.Rand, v reflect.Value) {
 	case v.Kind() == reflect.String:
 		v.SetString(strings.Repeat(fmt.Sprintf("\xff\x00é%d", random.IntN(20)), random.IntN(3)))
 	case v.Kind() == reflect.Struct:
-		for i := range v.NumField() {
-			randomise(t, random, v.Field(i))
+		for _, field := range v.Fields() {
+			randomise(t, random, field)
 		}
 	case v.Kind() == reflect.Pointer:
 		if random.IntN(4) > 0 {

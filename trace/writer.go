@@ -68,8 +68,7 @@ func (w *Writer) Flush() error {
 		return w.err
 	}
 	header := len(w.pending)
-	block := append(w.pending, make([]byte, blockHeaderSize)...)
-	block = w.compressor.EncodeAll(events, block)
+	block := w.compressor.EncodeAll(events, append(w.pending, make([]byte, blockHeaderSize)...))
 	stored := block[header+blockHeaderSize:]
 	blockHeader{uint32(len(stored)), uint32(len(events)), crc32.Checksum(stored, castagnoli)}.put(block[header:])
 	_, w.err = w.out.Write(block)

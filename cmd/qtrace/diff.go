@@ -49,7 +49,7 @@ func diff(flags *outputFlags, options saved.Options, gate analysis.Gate, paths [
 	if err != nil {
 		return err
 	}
-	defer out.Close()
+	defer func() { _ = out.Close() }()
 	before, err := saved.Load(paths[:1], options)
 	if err != nil {
 		return err

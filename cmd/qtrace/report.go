@@ -50,7 +50,7 @@ func replay(flags *reportFlags, options saved.Options, paths []string) error {
 	if err != nil {
 		return err
 	}
-	defer out.Close()
+	defer func() { _ = out.Close() }()
 	streams := flags.eventWriters(out, os.Stdout)
 	if flags.events {
 		options.Needs = "--events"

@@ -57,7 +57,7 @@ func serve(watch *watchFlags, address string) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	exporter := metrics.New(watch.scope)
 	add := func(event trace.Event) {
 		// The metrics count these, and only the log can say what they were.

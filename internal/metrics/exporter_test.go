@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
@@ -89,7 +90,7 @@ func TestLabelsAreBoundedText(t *testing.T) {
 			e.Add(&trace.Advise{Header: trace.Header{PID: pid}, Target: pid, Advice: trace.Advice(1000 + pid)})
 		}
 		text := scrape(t, e, fmt.Sprintf(`qtrace_buffers{device="other",kind="sq"} %d`, to-1-maxDevices))
-		if strings.ContainsAny(text, "\x1b\xff") || strings.Contains(text, "secret") {
+		if strings.Contains(text, "\x1b") || !utf8.ValidString(text) || strings.Contains(text, "secret") {
 			t.Errorf("a process put its own bytes into the metrics:\n%s", text)
 		}
 		return strings.Count(text, "\n")

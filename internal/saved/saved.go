@@ -121,7 +121,7 @@ func load(path string, options Options) (*analysis.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	report, err := f.narrowed(options)
 	if err != nil {
 		return nil, named(path, err)

@@ -11,7 +11,7 @@ const (
 	newerRoot  = "/opt/" + newerSuite
 )
 
-// NewerRDMACore, before the path of a program in an arm64 guest, runs it with rdma-core 64.0 or later.
+// NewerRDMACore goes before the path of a program in an arm64 guest, and runs it with rdma-core 64.0 or later.
 const NewerRDMACore = newerRoot + arm64Libraries + "/ld-linux-aarch64.so.1 --library-path " +
 	newerRoot + arm64Libraries + ":" + newerRoot + arm64Libraries + "/libibverbs "
 

@@ -28,14 +28,12 @@ func (d *Decoder) name(p *process, event trace.Buffer) *buffer {
 	return b
 }
 
-// drop ends a buffer, if there is one, without an event. It reports whether it was live.
-func (b *buffer) drop() bool {
-	if b == nil || b.process == nil {
-		return false
+// drop ends a buffer, if it is live, without an event.
+func (b *buffer) drop() {
+	if b.process != nil {
+		b.process.buffers.Delete(b)
+		b.process = nil
 	}
-	b.process.buffers.Delete(b)
-	b.process = nil
-	return true
 }
 
 // release ends a buffer, if there is one and it is live.

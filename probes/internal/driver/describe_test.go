@@ -234,14 +234,7 @@ func TestObjectsInTheRealDriversStructs(t *testing.T) {
 					if diff := cmp.Diff(d.rings, got.Rings); diff != "" || got.Slots != d.slots || got.Number != 17 || got.Alias {
 						t.Errorf("%s %s: got %+v\n%s", id, d.name, got, diff)
 					}
-					for _, ring := range got.Rings {
-						if ring.Join == None && !covered(table, values, ring) {
-							t.Errorf("%s %s: the kernel's filter would not know of the %s", id, d.name, ring.Kind)
-						}
-						if ring.Join == None && ring.Kind != trace.KindDoorbell && got.Owner != owner {
-							t.Errorf("%s %s: the owner is %#x", id, d.name, got.Owner)
-						}
-					}
+					checkCoverage(t, id.String()+" "+d.name, table, values)
 					if fallback := findTable(tables, Any, d.kind); fallback != nil {
 						if bare := fallback.Describe(k.walk(fallback, uobject)); bare.Number != 17 || bare.Object != got.Object || bare.Rings != nil {
 							t.Errorf("%s %s without its table: got %+v", id, d.name, bare)
@@ -250,6 +243,20 @@ func TestObjectsInTheRealDriversStructs(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// checkCoverage checks that the rings of an object are marked for the filter, and have their owner.
+func checkCoverage(t *testing.T, name string, table *Table, values []uint64) {
+	t.Helper()
+	object := table.Describe(values)
+	for _, ring := range object.Rings {
+		if ring.Join == None && !covered(table, values, ring) {
+			t.Errorf("%s: the kernel's filter would not know of the %s", name, ring.Kind)
+		}
+		if ring.Join == None && ring.Kind != trace.KindDoorbell && object.Owner != owner {
+			t.Errorf("%s: the owner is %#x", name, object.Owner)
+		}
 	}
 }
 

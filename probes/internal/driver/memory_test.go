@@ -2,6 +2,7 @@ package driver
 
 import (
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,7 +25,7 @@ type members map[string]uint64
 
 func newKernelMemory(tb testing.TB, types *Types) *kernelMemory {
 	k := &kernelMemory{tb: tb}
-	for _, m := range append(types.modules[:len(types.modules):len(types.modules)], types.base) {
+	for _, m := range append(slices.Clip(types.modules), types.base) {
 		spec, err := m.spec()
 		check(tb, err)
 		k.specs = append(k.specs, spec)

@@ -16,7 +16,7 @@ const (
 	MaxRanges = 6
 )
 
-// OnePage, in place of the index of a length, means that a range is one page long.
+// OnePage stands in for the index of a length where a range is one page long.
 const OnePage = 0xff
 
 // Path leads from a root address to an integer. Each step but the last loads
@@ -62,7 +62,7 @@ type Problem struct {
 	Err    error
 }
 
-func (p Problem) Error() string { return p.Driver.String() + ": " + p.Err.Error() }
+func (p Problem) String() string { return p.Driver.String() + ": " + p.Err.Error() }
 
 // Tables returns a table for each type of object of each driver that has BTF,
 // and one per type for [Any], which gives an object's number and no rings.

@@ -3,6 +3,7 @@ package driver
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,9 +49,7 @@ func sysfs(tb testing.TB, modules map[string][]byte, more map[string][]byte) str
 			files["kernel/btf/"+name] = data
 		}
 	}
-	for name, data := range more {
-		files[name] = data
-	}
+	maps.Copy(files, more)
 	return folder(tb, files)
 }
 
@@ -134,7 +133,7 @@ func TestTheModuleThatDrivesTheDeviceWins(t *testing.T) {
 	standin := builds[5].file(t, MLX5)
 	modules := withCore(t, map[string][]byte{"mlx5_ib": rawBTF(t, current.file(t, MLX5)), "standin": rawBTF(t, standin)})
 	ids, problems := tablesAt(t, sysfs(t, modules, nil), "")
-	if slices.Contains(ids, MLX5) || len(problems) != 1 || !strings.Contains(problems[0].Error(), "define struct mlx5_ib_qp differently") {
+	if slices.Contains(ids, MLX5) || len(problems) != 1 || !strings.Contains(problems[0].String(), "define struct mlx5_ib_qp differently") {
 		t.Errorf("with two rivals: tables for %v, and the problems %v", ids, problems)
 	}
 
@@ -155,7 +154,7 @@ func TestARenamedMemberCostsOnlyItsObject(t *testing.T) {
 	types, err := loadAt(t, sysfs(t, withCore(t, map[string][]byte{"bnxt_re": renamed}), nil), "")
 	check(t, err)
 	tables, problems := types.Tables()
-	if len(problems) != 1 || !strings.Contains(problems[0].Error(), "bnxt_re: qp: ") || !strings.Contains(problems[0].Error(), "no member rumem") {
+	if len(problems) != 1 || !strings.Contains(problems[0].String(), "bnxt_re: qp: ") || !strings.Contains(problems[0].String(), "no member rumem") {
 		t.Errorf("problems: %v", problems)
 	}
 	if findTable(tables, BnxtRE, TypeQP) != nil || findTable(tables, BnxtRE, TypeCQ) == nil || findTable(tables, Any, TypeQP) == nil {

@@ -34,7 +34,7 @@ type debugger struct {
 func debug(tb testing.TB, a arch, path string) *debugger {
 	tb.Helper()
 	cpu, _, _ := strings.Cut(a.triplet, "-")
-	dir, err := os.MkdirTemp(buildDir, "")
+	dir, err := os.MkdirTemp(buildDir, "") //nolint:usetesting // the path of a socket must be short
 	check(tb, err)
 	socket := filepath.Join(dir, "gdb")
 	cmd := exec.Command(need.Program(tb, "qemu-"+cpu), "-cpu", "max", "-L", "/usr/"+a.triplet, "-g", socket, path)

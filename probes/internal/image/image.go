@@ -233,10 +233,8 @@ func (img *Image) loadSections() []section {
 // section returns the first section that has one of the names.
 func (img *Image) section(names ...string) (section, bool) {
 	for _, s := range img.sections() {
-		for _, name := range names {
-			if s.name == name {
-				return s, true
-			}
+		if slices.Contains(names, s.name) {
+			return s, true
 		}
 	}
 	return section{}, false

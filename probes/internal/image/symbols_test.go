@@ -25,7 +25,7 @@ func listFunctions(t *testing.T, a arch, args ...string) map[uint64]listed {
 	functions := map[uint64]listed{}
 	for line := range strings.Lines(output(t, "sh", "-c", `c++filt --no-params --no-verbose <"$0"`, path)) {
 		cells := strings.SplitN(strings.TrimSpace(line), " ", 4)
-		if len(cells) == 4 && len(cells[2]) == 1 && strings.Contains("tTWi", cells[2]) {
+		if len(cells) == 4 && len(cells[2]) == 1 && strings.ContainsAny(cells[2], "tTWi") {
 			address, _ := strconv.ParseUint(cells[0], 16, 64)
 			size, _ := strconv.ParseUint(cells[1], 16, 64)
 			functions[address] = listed{append(functions[address].names, cells[3]), size}

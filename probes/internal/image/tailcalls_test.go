@@ -31,35 +31,42 @@ func TestTailCallsOfAProgram(t *testing.T) {
 	}
 }
 
+// disassembledJumps says, by function and target, whether the one jumps to the very start of the other.
+func disassembledJumps(t *testing.T, a arch, path string, img *Image) map[uint64]map[uint64]bool {
+	t.Helper()
+	jump := regexp.MustCompile(`^ *([0-9a-f]+):\t(?:j[a-z]+|b|b\.[a-z]+|[ct]bn?z)\s+(?:\S+, )*([0-9a-f]+) <`)
+	jumps := map[uint64]map[uint64]bool{}
+	for line := range strings.Lines(output(t, a.triplet+"-objdump", "--disassemble", "--no-show-raw-insn", "--section=.text", path)) {
+		if !strings.HasSuffix(line, ">\n") && !strings.Contains(line, ">  //") {
+			continue
+		}
+		if m := jump.FindStringSubmatch(line); m != nil {
+			from, _ := strconv.ParseUint(m[1], 16, 64)
+			to, _ := strconv.ParseUint(m[2], 16, 64)
+			caller, ok := img.findFDE(from)
+			callee, found := img.findFDE(to)
+			if _, stub := img.plt(to); !ok || !found || stub {
+				continue
+			}
+			if jumps[caller.start] == nil {
+				jumps[caller.start] = map[uint64]bool{}
+			}
+			if callee.start != caller.start {
+				jumps[caller.start][callee.start] = jumps[caller.start][callee.start] || to == callee.start
+			}
+		}
+	}
+	return jumps
+}
+
 // The search does not decode x86 instructions, so a disassembler has to show
 // that it finds the jumps of real code and takes no other bytes for one.
 func TestTailCallsAgreeWithObjdump(t *testing.T) {
-	jump := regexp.MustCompile(`^ *([0-9a-f]+):\t(?:j[a-z]+|b|b\.[a-z]+|[ct]bn?z)\s+(?:\S+, )*([0-9a-f]+) <`)
 	for _, a := range []arch{amd64, arm64} {
 		t.Run(a.goarch, func(t *testing.T) {
 			path := a.libc(t)
 			img, file := open(t, path), openELF(t, path)
-			jumps := map[uint64]map[uint64]bool{} // by function and target: whether it jumps to the very start
-			for line := range strings.Lines(output(t, a.triplet+"-objdump", "--disassemble", "--no-show-raw-insn", "--section=.text", path)) {
-				if !strings.HasSuffix(line, ">\n") && !strings.Contains(line, ">  //") {
-					continue
-				}
-				if m := jump.FindStringSubmatch(line); m != nil {
-					from, _ := strconv.ParseUint(m[1], 16, 64)
-					to, _ := strconv.ParseUint(m[2], 16, 64)
-					caller, ok := img.findFDE(from)
-					callee, found := img.findFDE(to)
-					if _, stub := img.plt(to); !ok || !found || stub {
-						continue
-					}
-					if jumps[caller.start] == nil {
-						jumps[caller.start] = map[uint64]bool{}
-					}
-					if callee.start != caller.start {
-						jumps[caller.start][callee.start] = jumps[caller.start][callee.start] || to == callee.start
-					}
-				}
-			}
+			jumps := disassembledJumps(t, a, path, img)
 			var total, missed, invented int
 			for start, targets := range jumps {
 				got := img.TailCalls(offsetIn(t, file, start))

@@ -6,6 +6,8 @@ import (
 )
 
 // The records of bpf/records.h, where their fields are explained.
+//
+//nolint:revive // a comment on each alias could only repeat its name
 type (
 	Head         = bpfHead
 	Stack        = bpfStack
@@ -78,8 +80,7 @@ type Record []byte
 
 // As views bytes as the struct that they start with. The ring aligns its records.
 func As[T any](data []byte) *T {
-	var value *T
-	_ = data[unsafe.Sizeof(*value)-1]
+	_ = data[unsafe.Sizeof(*new(T))-1]
 	return (*T)(unsafe.Pointer(unsafe.SliceData(data)))
 }
 

@@ -9,7 +9,7 @@ import (
 	"qtrace/trace"
 )
 
-// AnyInode, in place of an inode's number, accepts whichever file is there.
+// AnyInode stands in for an inode's number, and accepts whichever file is there.
 const AnyInode = 0
 
 // OpenMapped opens the file of a mapping, even if it was deleted or replaced.

@@ -73,7 +73,7 @@ func (f Folder) read(name string, limit int64) []byte {
 	if err != nil {
 		return nil
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	data, _ := io.ReadAll(io.LimitReader(file, limit))
 	return data
 }
@@ -179,7 +179,7 @@ func Processes() []int {
 var direntBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
 
 func numbersIn(dir *os.File) (ids []int) {
-	defer dir.Close()
+	defer func() { _ = dir.Close() }()
 	buffer, _ := direntBuffers.Get().(*[256 << 10]byte)
 	defer direntBuffers.Put(buffer)
 	for {

@@ -36,7 +36,7 @@ func (f Folder) mappings(name string) ([]Mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	return parseMappings(file)
 }
 
