@@ -84,6 +84,9 @@ func TestDoctorOnDevicesAndLockdown(t *testing.T) {
 	must(t, lacking(s.diagnosis(0, doctor), `^ok hooks: fentry`, `^ok lockdown: none`,
 		`^ok rdma: rxe0: the rings of rxe are named`, `^ok rdma: hns_0`, `^ok rdma: mlx5_0`, `^limited rdma: vmw_pvrdma0: no table`))
 
+	l.run("echo integrity >/sys/kernel/security/lockdown")
+	must(t, lacking(s.diagnosis(0, doctor), `^ok lockdown: integrity`, `^ok rdma: hns_0`))
+
 	l.run("echo confidentiality >/sys/kernel/security/lockdown")
 	must(t, lacking(s.diagnosis(3, doctor), `^failed lockdown: .*lockdown=integrity`))
 	must(t, lacking(l.expect(125, "qtrace run -- true").Stderr, `\Aqtrace: the kernel is in lockdown.*\n\z`))
