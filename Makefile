@@ -14,9 +14,10 @@ demo: build
 	@scripts/as-root bin/qtrace verify lazy populate
 
 # TESTFLAGS go to go test, as in: make test TESTFLAGS='-v -run HNS'
+# The longest package comes first, so that the others run beside it.
 test:
 	@scripts/setup test
-	scripts/test $(TESTFLAGS) ./...
+	scripts/test $(TESTFLAGS) ./test ./...
 
 test-arm64:
 	@scripts/setup test-arm64

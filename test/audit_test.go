@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"qtrace/test/guest"
 )
 
 const forkSafe = "RDMAV_FORK_SAFE=1 "
@@ -67,7 +69,7 @@ var pitfalls = []pitfall{
 	{
 		forkSafe, "many_registrations", "refused",
 		[]verdict{
-			{"vma-pressure", "warning", "many_registrations", true, `65,53\d of 65,530 mappings`},
+			{"vma-pressure", "warning", "many_registrations", true, `5,53\d of 6?5,530 mappings`},
 			{"madvise-failed", "warning", "many_registrations", false, "EAGAIN: the mapping could not be split"},
 		},
 		[]remedy{{"register a few large pools", forkSafe + "pitfalls many_registrations fixed"}},
@@ -208,7 +210,10 @@ func confirmCrashes(t *testing.T, r *jsonReport, a account) {
 func TestPitfallsAndTheirFixes(t *testing.T) {
 	onKernels(t, func(t *testing.T, l *lab) {
 		l.workloads("pitfalls")
-		l.set("/proc/sys/vm/nr_hugepages", "2")
+		l.set(hugePagesFile, "2")
+		if l.Kernel.Series == guest.Linux61 { // the usual limit takes a minute to reach, and once is enough
+			l.set("/proc/sys/vm/max_map_count", "5530")
+		}
 		var faulty []string
 		healthy := slices.Clone(nearMisses)
 		for _, p := range pitfalls {
@@ -263,6 +268,8 @@ func TestPitfallsFoundLate(t *testing.T) {
 			[]verdict{{"child-crash", "error", "leak_on_release", false, "holds no buffer"}},
 		},
 		{"pitfalls stale_purge wait", nil, []verdict{{"stale-pin", "warning", "purge", true, before}}},
+		{forkSafe + "pitfalls part_of_huge_page fixed wait", nil, nil},
+		{forkSafe + "pitfalls part_of_huge_page wait", nil, []verdict{{"madvise-failed", "warning", "part_of_huge_page", false, "2 MiB huge page"}}},
 		{
 			forkSafe + "pitfalls many_registrations wait",
 			[]verdict{{"vma-pressure", "warning", "", true, "of 4,000 mappings"}},
@@ -272,6 +279,7 @@ func TestPitfallsFoundLate(t *testing.T) {
 	onKernels(t, func(t *testing.T, l *lab) {
 		l.workloads("pitfalls")
 		l.set("/proc/sys/vm/max_map_count", "4000")
+		l.set(hugePagesFile, "2")
 		var jobs []guestJob
 		var pids []int
 		for _, p := range late {
@@ -295,5 +303,9 @@ func TestPitfallsFoundLate(t *testing.T) {
 		}
 		// A page for the message, and 1 MiB.
 		sameAs(t, "pinned bytes of stale_purge", 4096+1<<20, listed.process(pids[2]).PinnedBytes)
+		huge := slices.DeleteFunc(listed.ofKind("mr"), func(b jsonBuffer) bool { return b.PID != pids[3] || b.Bytes != 2<<20 })
+		if len(huge) != 1 || !huge[0].Dontfork || huge[0].Residency != (jsonResidency{Resident: 512, Huge: 512}) {
+			t.Errorf("want one DONTFORK registration on a huge page of node 0, got %+v", huge)
+		}
 	})
 }

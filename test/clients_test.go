@@ -3,6 +3,7 @@ package test
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -55,32 +56,58 @@ func (l *lab) removeStandin() {
 	l.undo("insmod /run/standin.ko")
 }
 
+// traceClients runs each client against its server, both under one qtrace, and checks the
+// findings. It returns the clients' process ids. before goes ahead of each client.
+func traceClients(l *lab, variables, before string) (r *jsonReport, pids []int) {
+	t := l.t
+	t.Helper()
+	var script []string
+	for _, client := range rxeClients {
+		script = append(script, cmp.Or(client.server, client.command)+" & server=$!", awaitListener,
+			before+client.command+" "+client.address+" & echo $! >>clients", "wait $!", "wait $server")
+	}
+	r, result := l.trace("--fail-on error", variables+inTurn(script...))
+	if r.requireComplete(t); result.Status != 0 {
+		t.Fatal(result)
+	}
+	// UCX calls ibv_fork_init by itself.
+	sameAs(t, "fork protection", jsonProtection{InForce: true, Requested: variables != "", Needed: "no"}, r.ForkProtection)
+	for _, f := range r.Findings {
+		if !slices.ContainsFunc(knownWarnings, func(known knownWarning) bool {
+			return known.program == r.process(f.PID).Comm && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&
+				regexp.MustCompile(known.message).MatchString(f.Message)
+		}) {
+			t.Errorf("%s%s: %s: %s", variables, r.process(f.PID).Comm, f.Rule, f.Message)
+		}
+	}
+	for word := range strings.FieldsSeq(string(l.read("clients"))) {
+		pids = append(pids, int(parseNumber(t, word)))
+	}
+	return r, pids
+}
+
 func TestRealClientsOnSoftRoCE(t *testing.T) {
-	onKernels(t, func(_ *testing.T, l *lab) {
+	onKernels(t, func(t *testing.T, l *lab) {
 		l.workloads("reslog")
 		l.removeStandin()
-		for _, client := range rxeClients {
-			l.sub(client.name, func(t *testing.T, l *lab) {
-				server := l.start(cmp.Or(client.server, client.command))
-				l.run(awaitListener)
-				r, result := l.trace("", "LD_PRELOAD=/run/bin/reslog "+client.command+" "+client.address)
-				if result.Status != 0 {
-					t.Fatal(result)
-				}
-				server.wait()
-				r.requireComplete(t)
-				sameAs(t, "objects", listedObjects(t, string(l.read("resources"))), r.objects())
-
-				counts := map[string]int{}
-				for object := range r.objects() {
+		r, pids := traceClients(l, "", "LD_PRELOAD=/run/bin/reslog ")
+		found := r.objects()
+		maps.DeleteFunc(found, func(object rdmaObject, _ bool) bool { return !slices.Contains(pids, object.PID) })
+		sameAs(t, "objects", listedObjects(t, string(l.read("resources"))), found)
+		for i, client := range rxeClients {
+			counts := map[string]int{}
+			for object := range found {
+				if object.PID == pids[i] {
 					counts[object.Object]++
 				}
-				sameAs(t, "numbers of objects", client.objects, counts)
-				if faults := r.datapath("cq", "sq", "rq", "srq"); faults != 0 {
-					t.Errorf("%d data-path faults on rings that the kernel maps whole", faults)
-				}
-			})
+			}
+			sameAs(t, "objects of "+client.name, client.objects, counts)
 		}
+		if faults := r.datapath("cq", "sq", "rq", "srq"); faults != 0 {
+			t.Errorf("%d data-path faults on rings that the kernel maps whole", faults)
+		}
+
+		traceClients(l, forkSafe, "")
 	})
 }
 
@@ -131,30 +158,4 @@ var knownWarnings = []knownWarning{
 	{"ibv_ud_pingpong", "dontfork-spill", "other data", true, "it registers a block from memalign whose size is no multiple of the page"},
 	{"rping", "dontfork-spill", "other data", true, "it registers members of a struct, and blocks from malloc"},
 	{"fi_pingpong", "dontfork-spill", "other data", true, "it registers a block that is smaller than a page"},
-}
-
-func TestRealClientsGetOnlyKnownWarnings(t *testing.T) {
-	var script []string
-	for _, client := range rxeClients {
-		script = append(script, cmp.Or(client.server, client.command)+" &", awaitListener, client.command+" "+client.address, "wait $!")
-	}
-	onKernels(t, func(t *testing.T, l *lab) {
-		l.removeStandin()
-		for _, variables := range []string{"", forkSafe} {
-			r, result := l.trace("--fail-on error", variables+inTurn(script...))
-			if r.requireComplete(t); result.Status != 0 {
-				t.Error(result)
-			}
-			// UCX calls ibv_fork_init by itself.
-			sameAs(t, "fork protection", jsonProtection{InForce: true, Requested: variables != "", Needed: "no"}, r.ForkProtection)
-			for _, f := range r.Findings {
-				if !slices.ContainsFunc(knownWarnings, func(known knownWarning) bool {
-					return known.program == r.process(f.PID).Comm && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&
-						regexp.MustCompile(known.message).MatchString(f.Message)
-				}) {
-					t.Errorf("%s%s: %s: %s", variables, r.process(f.PID).Comm, f.Rule, f.Message)
-				}
-			}
-		}
-	})
 }

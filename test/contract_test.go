@@ -88,10 +88,15 @@ type jsonBuffer struct {
 		Site   string `json:"site"`
 		Faults int    `json:"faults"`
 	} `json:"call_sites"`
-	Residency struct {
-		Cold int `json:"cold"`
-	} `json:"residency"`
-	Folded int `json:"folded"`
+	Residency jsonResidency `json:"residency"`
+	Folded    int           `json:"folded"`
+}
+
+type jsonResidency struct {
+	Resident int `json:"resident"`
+	Cold     int `json:"cold"`
+	Huge     int `json:"huge"`
+	Node     int `json:"node"`
 }
 
 type jsonFinding struct {

@@ -15,8 +15,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
-
-	"qtrace/test/guest"
 )
 
 const runToReport = "exec qtrace run --format json -o report.json "
@@ -170,7 +168,7 @@ func TestSIGKILLLeavesNoMark(t *testing.T) {
 
 // Only a guest has fentry and kprobes, and no other user of BPF.
 func TestSIGKILLLeavesTheKernelAsItWas(t *testing.T) {
-	l := newLab(t, guest.Config{})
+	l := newLab(t, eitherKernel)
 	const state = `bpftool prog; bpftool map | grep -v libbpf; bpftool link; ls /sys/fs/bpf
 		cat /sys/kernel/tracing/{kprobe_events,uprobe_events,enabled_functions} /sys/kernel/debug/kprobes/list
 		cat /sys/module/{ib_uverbs,standin}/refcnt`
@@ -382,7 +380,7 @@ func TestLibraryIsGoneFromTheDisk(t *testing.T) {
 
 // An exec that gains privileges strips the task's perf events.
 func TestExecThatGainsPrivileges(t *testing.T) {
-	l := newLab(t, guest.Config{})
+	l := newLab(t, eitherKernel)
 	l.workloads("strain")
 	l.undo("rm /run/raised")
 	for name, grant := range map[string]string{"setuid": "chmod u+s", "cap_ipc_lock": "setcap cap_ipc_lock=ep"} {

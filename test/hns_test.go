@@ -28,6 +28,11 @@ func traceHNS(l *lab, library string, populated bool, pageBytes int) string {
 	}
 	w.confirmMapsAreNamed(t, r)
 
+	status := 3
+	if populated || l.Kernel.Series == guest.Linux61 {
+		status = 0
+	}
+	printed(t, status, qtraceBinary(t), append([]string{"report", filepath.Join(l.dir, recordingFile)}, strings.Fields(ringGate)...)...)
 	for kind, bytes := range hnsRingBytes {
 		var want jsonBuffer
 		switch pages := bytes / pageBytes; {
@@ -146,26 +151,16 @@ func TestHNSBeforeAndAfterPopulate(t *testing.T) {
 }
 
 func TestHNSGate(t *testing.T) {
-	onKernels(t, func(t *testing.T, l *lab) {
-		l.workloads("lap")
-		type run struct {
-			version, command string
-			status           int
+	l := newLab(t, guest.Config{})
+	l.workloads("lap")
+	for _, run := range []struct {
+		version, command string
+		status           int
+	}{{"63.1", "lap -q 4 -s 4", 3}, {"64.0", "lap -q 4 -s 4", 0}, {"44", "true", 4}} {
+		r, result := l.trace(ringGate, rdmaCore(t, run.version)+run.command)
+		r.requireComplete(t)
+		if result.Status != run.status {
+			t.Errorf("%s with rdma-core %s: want status %d, got %s", run.command, run.version, run.status, result)
 		}
-		runs := map[guest.Series][]run{
-			guest.Linux61: {{"63.1", "lap -q 4 -s 4", 0}},
-			guest.Linux612: {
-				{"63.1", "lap", 3}, {"63.1", "lap -q 4 -s 4", 3},
-				{"64.0", "lap", 0}, {"64.0", "lap -q 4 -s 4", 0},
-				{"44", "true", 4},
-			},
-		}
-		for _, run := range runs[l.Kernel.Series] {
-			r, result := l.trace(ringGate, rdmaCore(t, run.version)+run.command)
-			r.requireComplete(t)
-			if result.Status != run.status {
-				t.Errorf("%s with rdma-core %s: want status %d, got %s", run.command, run.version, run.status, result)
-			}
-		}
-	})
+	}
 }

@@ -112,7 +112,7 @@ func TestNonsenseInTheTargetsRegistry(t *testing.T) {
 }
 
 func TestTheReportNamesTheCgroup(t *testing.T) {
-	l := newLab(t, guest.Config{})
+	l := newLab(t, eitherKernel)
 	const group = "/sys/fs/cgroup/store.service"
 	l.run("mkdir " + group)
 	l.undo("rmdir " + group)

@@ -18,7 +18,8 @@ import (
 const commandTimeout = 5 * time.Minute
 
 // lab is one test's hold on a guest. Guests are shared, so a test must undo
-// what it changes (see undo) and must not call t.Parallel.
+// what it changes (see undo). Each guest takes its tests one at a time, in the
+// order of the source, once the tests of this machine have ended.
 type lab struct {
 	*machine
 	t   *testing.T
@@ -27,25 +28,74 @@ type lab struct {
 
 type machine struct {
 	*guest.Guest
-	booting   sync.Mutex
-	installed sync.Map // by host path
+	config    guest.Config
+	installed sync.Map      // by host path
+	lastTurn  chan struct{} // closed when the last test in its queue has ended
 }
 
-var machines sync.Map // by guest.Config
+// machines changes only while the tests run one by one.
+var machines = map[guest.Config]*machine{}
 
-// onKernels runs a test on 6.1 and on 6.12, side by side.
+// turn is a place in a guest's queue.
+type turn struct {
+	*machine
+	previous chan struct{}
+	end      func()
+}
+
+func queueFor(t *testing.T, config guest.Config) turn {
+	t.Helper()
+	config.Series, config.Arch = cmp.Or(config.Series, guest.Linux612), cmp.Or(config.Arch, guest.AMD64)
+	if machines[config] == nil {
+		machines[config] = &machine{config: config, lastTurn: make(chan struct{})}
+		close(machines[config].lastTurn)
+	}
+	m, own := machines[config], make(chan struct{})
+	previous := m.lastTurn
+	m.lastTurn = own
+	end := sync.OnceFunc(func() { <-previous; close(own) })
+	t.Cleanup(end) // for a subtest that -run leaves out
+	return turn{m, previous, end}
+}
+
+// take waits for the turn, and boots the guest if need be. A kernel oops fails the test.
+func (turn turn) take(t *testing.T) *lab {
+	t.Helper()
+	t.Parallel()
+	t.Cleanup(turn.end)
+	<-turn.previous
+	m := turn.machine
+	if m.Guest != nil && !m.Running() {
+		must(t, m.Close())
+		m.Guest = nil
+		m.installed.Clear()
+	}
+	if m.Guest == nil {
+		var err error
+		m.Guest, err = guest.Boot(m.config)
+		must(t, err)
+	}
+	return m.hold(t)
+}
+
+// onKernels runs a test on 6.1 and on 6.12.
 func onKernels(t *testing.T, test func(t *testing.T, l *lab)) {
 	t.Helper()
-	for _, series := range []guest.Series{guest.Linux61, guest.Linux612} {
-		t.Run(string(series), func(t *testing.T) {
-			t.Parallel()
-			test(t, newLab(t, guest.Config{Series: series}))
+	turns := []turn{queueFor(t, guest.Config{Series: guest.Linux61}), queueFor(t, guest.Config{Series: guest.Linux612})}
+	t.Parallel()
+	for _, turn := range turns {
+		t.Run(string(turn.config.Series), func(t *testing.T) {
+			l := turn.take(t)
+			l.install(qtraceBinary(t))
+			test(t, l)
 		})
 	}
 }
 
-// newLab returns a guest that has qtrace on its PATH, booting it at the first
-// use of its configuration. A kernel oops fails the test.
+// eitherKernel is for a test to which the kernel makes no difference. 6.12 has more tests of its own.
+var eitherKernel = guest.Config{Series: guest.Linux61}
+
+// newLab returns a guest that has qtrace on its PATH. A test may call it once, and not from a subtest.
 func newLab(t *testing.T, config guest.Config) *lab {
 	t.Helper()
 	l := bareLab(t, config)
@@ -56,22 +106,7 @@ func newLab(t *testing.T, config guest.Config) *lab {
 // bareLab is newLab without qtrace.
 func bareLab(t *testing.T, config guest.Config) *lab {
 	t.Helper()
-	config.Series, config.Arch = cmp.Or(config.Series, guest.Linux612), cmp.Or(config.Arch, guest.AMD64)
-	entry, _ := machines.LoadOrStore(config, &machine{})
-	m := entry.(*machine)
-	m.booting.Lock()
-	defer m.booting.Unlock()
-	if m.Guest != nil && !m.Running() {
-		must(t, m.Close())
-		m.Guest = nil
-		m.installed.Clear()
-	}
-	if m.Guest == nil {
-		var err error
-		m.Guest, err = guest.Boot(config)
-		must(t, err)
-	}
-	return m.hold(t)
+	return queueFor(t, config).take(t)
 }
 
 func (m *machine) hold(t *testing.T) *lab {
@@ -88,8 +123,8 @@ func (m *machine) hold(t *testing.T) *lab {
 }
 
 func closeGuests() (err error) {
-	for _, entry := range machines.Range {
-		if m := entry.(*machine); m.Guest != nil {
+	for _, m := range machines {
+		if m.Guest != nil {
 			err = errors.Join(err, m.Close())
 		}
 	}

@@ -4,6 +4,7 @@ package test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,6 +28,11 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
+	}
+	// A test that waits for its turn in a guest counts as running.
+	flag.Parse()
+	if err := flag.Set("test.parallel", "1000"); err != nil {
+		panic(err)
 	}
 	status := m.Run()
 	if err := errors.Join(closeGuests(), os.RemoveAll(binDir)); err != nil {

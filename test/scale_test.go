@@ -107,38 +107,39 @@ func TestAHundredThousandAnnouncedBuffers(t *testing.T) {
 	}
 }
 
-func TestManyRDMAObjects(t *testing.T) {
+func TestTenThousandQPs(t *testing.T) {
 	l := newLab(t, guest.Config{})
 	l.workloads("multitude")
-	l.sub("10,000 QPs", func(t *testing.T, l *lab) {
-		const staying, passing = 10_000, 1000
-		s := l.site()
-		w := s.subject(runToReport + roomyRing + "-- multitude hns_0")
-		faults := w.do("qps %d", staying) + w.do("churn %d", passing)
-		w.finish(0)
-		r := s.report("report.json")
-		// Linux 6.12 leaves each ring write-protected, and a post is to the first page.
-		if r.exact(staying+passing, "rq"); r.Verbs["post_recv"] != faults || r.count("sq") != staying+passing {
-			t.Errorf("%d QPs, and %d faults in post_recv where the workload counted %d", r.count("sq"), r.Verbs["post_recv"], faults)
-		}
-	})
-	// Most are there before the attach, since emulating the hooks takes long.
-	l.sub("100,000 registrations", func(t *testing.T, l *lab) {
-		s := l.site()
-		w := s.subject("exec multitude rxe0")
-		w.do("mrs 94999")
-		tracer := s.watch("", "--kind mr", w.id)
-		w.do("mrs 5000")
-		r := tracer.stop(0)
-		r.requireComplete(t)
-		addresses := map[string]bool{}
-		for _, b := range r.ofKind("mr") {
-			addresses[b.Address] = b.Live
-		}
-		if r.count("mr") != 100_000 || len(addresses) != 100_000 {
-			t.Errorf("%d registrations at %d addresses", r.count("mr"), len(addresses))
-		}
-	})
+	const staying, passing = 10_000, 1000
+	s := l.site()
+	w := s.subject(runToReport + roomyRing + "-- multitude hns_0")
+	faults := w.do("qps %d", staying) + w.do("churn %d", passing)
+	w.finish(0)
+	r := s.report("report.json")
+	// Linux 6.12 leaves each ring write-protected, and a post is to the first page.
+	if r.exact(staying+passing, "rq"); r.Verbs["post_recv"] != faults || r.count("sq") != staying+passing {
+		t.Errorf("%d QPs, and %d faults in post_recv where the workload counted %d", r.count("sq"), r.Verbs["post_recv"], faults)
+	}
+}
+
+// Most are there before the attach, since emulating the hooks takes long.
+func TestAHundredThousandRegistrations(t *testing.T) {
+	l := newLab(t, eitherKernel)
+	l.workloads("multitude")
+	s := l.site()
+	w := s.subject("exec multitude rxe0")
+	w.do("mrs 94999")
+	tracer := s.watch("", "--kind mr", w.id)
+	w.do("mrs 5000")
+	r := tracer.stop(0)
+	r.requireComplete(t)
+	addresses := map[string]bool{}
+	for _, b := range r.ofKind("mr") {
+		addresses[b.Address] = b.Live
+	}
+	if r.count("mr") != 100_000 || len(addresses) != 100_000 {
+		t.Errorf("%d registrations at %d addresses", r.count("mr"), len(addresses))
+	}
 }
 
 // BenchmarkScale shows the tracer's own cost for an amount of work and for four

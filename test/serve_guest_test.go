@@ -80,7 +80,7 @@ func TestHostWideModes(t *testing.T) {
 }
 
 func TestRecordingsInTheGuest(t *testing.T) {
-	l := newLab(t, guest.Config{})
+	l := newLab(t, eitherKernel)
 	l.workloads("ringwriter")
 
 	l.sub("full disk", func(t *testing.T, l *lab) {

@@ -13,7 +13,6 @@ import (
 	"unicode/utf8"
 
 	"qtrace/internal/need"
-	"qtrace/test/guest"
 )
 
 var verifyScenarios = strings.Fields("lazy populate heap mmap fork spill wrid custom huge dca")
@@ -121,7 +120,7 @@ func TestVerifyInGuest(t *testing.T) {
 
 // The guest is the one machine that is known to have no huge pages.
 func TestVerifySkips(t *testing.T) {
-	out := newLab(t, guest.Config{}).run("qtrace verify huge").Stdout
+	out := newLab(t, eitherKernel).run("qtrace verify huge").Stdout
 	must(t, lacking(out, `^Nothing was verified; huge skipped`, `skipped +.*vm.nr_hugepages`))
 }
 

@@ -242,7 +242,10 @@ CALL_SITE static const char *part_of_huge_page(void)
 
 	if (huge == MAP_FAILED)
 		err(1, "mmap of a huge page");
-	return try_register(huge, fixed ? 2 * MIB : page) ? "fine" : "refused";
+	if (fixed)
+		registered(huge, 2 * MIB);
+	trap_is_set();
+	return fixed || try_register(huge, page) ? "fine" : "refused";
 }
 
 /* Gives a block that the program kept from children back to malloc, and has a child use what comes there next. */
