@@ -27,6 +27,7 @@ func TestManualIsWhatExplainPrints(t *testing.T) {
 	manual := readDoc(t, "findings.md")
 	introduction, _, _ := strings.Cut(manual, marker)
 	want := introduction + marker
+	var sections []string
 	for _, rule := range Rules() {
 		text, err := Explain(rule.Name)
 		if err != nil {
@@ -34,8 +35,9 @@ func TestManualIsWhatExplainPrints(t *testing.T) {
 		}
 		contains(t, strings.Join(strings.Fields(text), " "), "## "+rule.Name, "Severity: "+rule.Severity.String(), "**Mechanism.**", "**Silent**", "**Fix.**")
 		contains(t, introduction, fmt.Sprintf("| [`%s`](#%[1]s) | %v | %s |", rule.Name, rule.Severity, rule.Summary))
-		want += "\n" + text
+		sections = append(sections, text)
 	}
+	want += "\n" + strings.Join(sections, "\n")
 	if *update {
 		if err := os.WriteFile("../docs/findings.md", []byte(want), 0o644); err != nil {
 			t.Fatal(err)

@@ -174,7 +174,7 @@ func TestFaultsThatDifferInOneField(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	var events []Event
 	var fault Fault
-	fields := reflect.VisibleFields(reflect.TypeOf(fault))
+	fields := reflect.VisibleFields(reflect.TypeFor[Fault]())
 	for i := range 100 * len(fields) {
 		field := reflect.ValueOf(&fault).Elem().FieldByIndex(fields[i%len(fields)].Index)
 		field.SetZero()

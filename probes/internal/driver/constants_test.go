@@ -49,9 +49,11 @@ func TestConstantsAreTheKernels(t *testing.T) {
 func evaluate(t *testing.T, version string, expressions ...string) []int {
 	t.Helper()
 	source := "#include <infiniband/mlx5dv.h>\n#include <stddef.h>\n#include <stdio.h>\nint main(void) {\n"
-	for _, e := range expressions {
-		source += fmt.Sprintf("printf(\"%%ld\\n\", (long)(%s));\n", e)
+	statements := make([]string, len(expressions))
+	for i, e := range expressions {
+		statements[i] = fmt.Sprintf("printf(\"%%ld\\n\", (long)(%s));\n", e)
 	}
+	source += strings.Join(statements, "")
 	program := filepath.Join(t.TempDir(), "evaluate")
 	cmd := exec.Command(need.Program(t, "gcc"), "-o", program, "-xc", "-")
 	if version != "" {
