@@ -111,7 +111,9 @@ func (a *Analyzer) tell(rule string, severity Severity) {
 
 // checkState applies the rules that judge a state and not an event.
 func (a *Analyzer) checkState(table *findings, p *process, t time.Duration, ending bool) {
-	a.checkCold(table, p, t)
+	if !ending { // a process that has ended will fault no more
+		a.checkCold(table, p, t)
+	}
 	a.checkLeaks(table, p, t, ending)
 }
 

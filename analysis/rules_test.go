@@ -98,6 +98,7 @@ var coldCases = []ruleCase{
 	{"a ring of the kernel's", func(s *stream) { coldRing(s, trace.KindSQ, 8).Backing = trace.BackingMapped }, nil},
 	{"a registration", func(s *stream) { coldRing(s, trace.KindMR, 8) }, nil},
 	{"a destroyed ring", func(s *stream) { s.release(coldRing(s, trace.KindSQ, 8)) }, nil},
+	{"a ring that went with its process", func(s *stream) { coldRing(s, trace.KindSQ, 8); add(s, &trace.Exit{}) }, nil},
 	{"a ring that has had its lap", func(s *stream) { s.fill(coldRing(s, trace.KindSQ, 8).Range) }, nil},
 }
 

@@ -23,7 +23,8 @@ var rxeClients = []struct {
 	{"write_bw", "ib_write_bw -d rxe0 -x 1 -F -q 8 -s 4096 -n 100", "127.0.0.1", "", map[string]int{"cq": 1, "qp": 8, "mr": 1}},
 	{"rping", "rping -c -C 10 -a", "192.0.2.1", "rping -s -C 10 -a 192.0.2.1", map[string]int{"cq": 1, "qp": 1, "mr": 4}},
 	{"ucx", "ucx_perftest -t am_lat -x rc_verbs -d rxe0:1 -n 100 -w 10", "127.0.0.1", "", map[string]int{"cq": 3, "qp": 3, "srq": 1, "mr": 3}},
-	{"libfabric", "fi_pingpong -p verbs -e msg -I 100 -S 64", "127.0.0.1", "", map[string]int{"cq": 6, "qp": 39, "mr": 1}},
+	// Most of these QPs probe for the inline size, so their number depends on the interfaces.
+	{"libfabric", "fi_pingpong -p verbs -e msg -I 100 -S 64", "127.0.0.1", "", map[string]int{"cq": 6, "qp": 21, "mr": 1}},
 }
 
 // awaitListener waits for a server on TCP or the RDMA connection manager.

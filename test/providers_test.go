@@ -168,6 +168,7 @@ func TestWithTransparentHugePages(t *testing.T) {
 	onKernels(t, func(t *testing.T, l *lab) {
 		l.workloads("lap")
 		l.set("/sys/kernel/mm/transparent_hugepage/enabled", "always")
+		l.set("/sys/kernel/mm/transparent_hugepage/defrag", "always") // earlier tests have fragmented the memory
 		const deep = "lap -d 16384 -s 16 hns_0"
 		r, _ := l.confirmed("", inTurn("lap -q 4 "+strings.Join(standinDevices, " "), deep, rdmaCore(t, "64.0")+deep))
 		if !strings.Contains(string(r.raw), `"thp": "always"`) {

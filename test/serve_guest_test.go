@@ -46,6 +46,10 @@ func TestHostWideModes(t *testing.T) {
 
 	late := []guestJob{early("exec ringwriter"), early("exec /tmp/chosen"), early("echo $$ >" + group + "/cgroup.procs; exec ringwriter")}
 	top.await("6 queue buffers")
+	// A tracer has three perf events for each process that it has found.
+	for tracer, processes := range map[guestJob]int{tracers[0]: 6, tracers[1]: 2, tracers[2]: 2, serve: 6, top: 6} {
+		l.run(fmt.Sprintf("until [ $(ls -l /proc/%d/fd | grep -c perf_event) = %d ]; do sleep 0.3; done", tracer.pid(), 3*processes))
+	}
 	for i, j := range append([]guestJob{plain, named, grouped}, late...) {
 		j.Input(strconv.Itoa(1<<i) + "\n")
 		j.await("faults " + strconv.Itoa(1<<i))
