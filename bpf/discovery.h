@@ -24,7 +24,7 @@ __noinline int send_candidate(bool uses_rdma)
 		return 0;
 	if (uses_rdma)
 		*slot = identity;
-	record->uses_rdma = uses_rdma;
+	BPF_CORE_READ_INTO(&record->comm, current(), group_leader, comm);
 	send_now(record);
 	return 0;
 }

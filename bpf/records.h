@@ -163,7 +163,7 @@ struct uncovered_record {
 /* A process that is not traced, and that a selection may want. */
 struct candidate_record {
 	struct head head;
-	bool uses_rdma;
+	u8 comm[16];
 };
 
 #define MAX_STEPS 6

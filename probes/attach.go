@@ -165,15 +165,23 @@ func (s *Session) adoptOne(pid int) error {
 	return nil
 }
 
+const endedUnseen = "a process ended before it could be traced; qtrace run misses nothing"
+
 // adoptCandidates takes in the processes that a selection has come to want.
 func (s *Session) adoptCandidates() {
-	pids := s.selection.takeCandidates()
+	pids, missed := s.selection.takeCandidates()
+	if missed {
+		s.decoder.Incomplete(endedUnseen)
+	}
 	pids = slices.DeleteFunc(pids, s.decoder.Traces)
 	if len(pids) == 0 {
 		return
 	}
 	if err := s.adopt(pids); err != nil {
 		s.decoder.Incomplete("some processes are not traced: " + err.Error())
+	}
+	if slices.ContainsFunc(pids, func(pid int) bool { return !s.decoder.Traces(pid) }) {
+		s.decoder.Incomplete(endedUnseen)
 	}
 	s.decoder.Warn("processes that began during the trace were found a moment later, and their first faults are not counted")
 	if slices.ContainsFunc(pids, s.decoder.HasBuffers) {

@@ -79,14 +79,23 @@ func (s *selection) rescan() {
 	}
 }
 
-// takeCandidates returns those that fit. Where the use of RDMA is asked for, that made them candidates.
-func (s *selection) takeCandidates() []int {
-	if s == nil {
-		return nil
+// consider takes word of an exec, or of a first use of RDMA. A process of another PID namespace has no id here.
+func (s *selection) consider(r *kernel.Candidate) {
+	if r.Head.Pid != 0 && (s.name == "" || s.name == kernel.String(r.Comm[:])) {
+		s.candidates = append(s.candidates, int(r.Head.Pid))
 	}
-	pids := s.fitting(s.candidates, false)
+}
+
+// takeCandidates returns those that fit, and whether one that did has ended; of that one the cgroup
+// cannot be told. Where the use of RDMA is asked for, that made them candidates.
+func (s *selection) takeCandidates() (pids []int, missed bool) {
+	if s == nil {
+		return nil, false
+	}
+	pids = s.fitting(slices.Clone(s.candidates), false)
+	missed = s.cgroup == "" && slices.ContainsFunc(s.candidates, func(pid int) bool { return !slices.Contains(pids, pid) })
 	s.candidates = nil
-	return pids
+	return pids, missed
 }
 
 func (s *selection) newMembers() (pids []int) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
+	"slices"
 	"time"
 
 	"qtrace/probes/internal/decode"
@@ -149,7 +150,7 @@ func (s *Session) drain() {
 		case kernel.RecordUncovered:
 			s.onUncovered(kernel.As[kernel.Uncovered](record))
 		case kernel.RecordCandidate:
-			s.selection.candidates = append(s.selection.candidates, int(record.Head().Pid))
+			s.selection.consider(kernel.As[kernel.Candidate](record))
 		case kernel.RecordModule:
 			s.rdma.stale = true
 		default:
@@ -189,6 +190,9 @@ func (s *Session) finish() {
 		stop.Status = s.command.status()
 	}
 	s.stopFaults()
+	if pids, missed := s.selection.takeCandidates(); missed || slices.ContainsFunc(pids, func(pid int) bool { return !s.decoder.Traces(pid) }) {
+		s.decoder.Incomplete("a process began or ended before it could be traced; qtrace run misses nothing")
+	}
 	s.decoder.SurveyAll()
 	s.drain()
 	s.decoder.ConfirmSurvey()

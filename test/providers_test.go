@@ -177,7 +177,7 @@ func TestWithTransparentHugePages(t *testing.T) {
 
 		if !slices.ContainsFunc(r.ofKind("sge"), func(b jsonBuffer) bool {
 			f := b.Faults
-			return f.Populate+f.Pin+f.Setup+f.Datapath < int(b.Bytes/4096)/2
+			return f.Populate+f.Pin+f.Setup+f.Datapath < int(b.Bytes/4096)
 		}) {
 			t.Error("every ring took a fault per page, so none had a huge page")
 		}

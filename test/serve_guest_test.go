@@ -47,8 +47,11 @@ func TestHostWideModes(t *testing.T) {
 	late := []guestJob{early("exec ringwriter"), early("exec /tmp/chosen"), early("echo $$ >" + group + "/cgroup.procs; exec ringwriter")}
 	top.await("6 queue buffers")
 	// A tracer has three perf events for each process that it has found.
-	for tracer, processes := range map[guestJob]int{tracers[0]: 6, tracers[1]: 2, tracers[2]: 2, serve: 6, top: 6} {
+	awaitFound := func(tracer guestJob, processes int) {
 		l.run(fmt.Sprintf("until [ $(ls -l /proc/%d/fd | grep -c perf_event) = %d ]; do sleep 0.3; done", tracer.pid(), 3*processes))
+	}
+	for tracer, processes := range map[guestJob]int{tracers[0]: 6, tracers[1]: 2, tracers[2]: 2, serve: 6, top: 6} {
+		awaitFound(tracer, processes)
 	}
 	for i, j := range append([]guestJob{plain, named, grouped}, late...) {
 		j.Input(strconv.Itoa(1<<i) + "\n")
@@ -79,8 +82,33 @@ func TestHostWideModes(t *testing.T) {
 		j.CloseInput()
 		j.wait()
 	}
-	l.run("lap -d 8192 hns_0")
+	awaitFound(serve, 0)
+	lap := l.start("exec lap -w hns_0")
+	lap.await("ready")
+	awaitFound(serve, 1)
+	lap.Input("\n")
 	exports(`^qtrace_faults_total\{cause="write-protect",device="hns_0",kind="sq",phase="datapath",verb="post_send"\} 128$`, `^qtrace_processes 0$`)
+}
+
+func TestAProcessThatEndsBeforeItIsFound(t *testing.T) {
+	l := newLab(t, eitherKernel)
+	l.workloads("ringwriter")
+	s := l.site()
+	var tracers []watcher
+	for i, selection := range []string{"--all", "--name ringwriter", "--name other"} {
+		file := fmt.Sprint(i, ".json")
+		tracer := watcher{s.start("exec qtrace attach --format json -o " + file + " " + selection), s, file}
+		tracer.await("tracing")
+		s.freeze(tracer)
+		tracers = append(tracers, tracer)
+	}
+	s.run("ringwriter")
+	for i, tracer := range tracers {
+		tracer.Signal(syscall.SIGCONT)
+		if r := tracer.stop(0); mentions(r.Incomplete, "ended before") != (i < 2) {
+			t.Errorf("selection %d is incomplete for %q", i, r.Incomplete)
+		}
+	}
 }
 
 func TestRecordingsInTheGuest(t *testing.T) {

@@ -2,6 +2,7 @@ package test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -27,7 +28,8 @@ func TestUnusualObjects(t *testing.T) {
 		r, w := l.confirmed("", inTurn(commands...))
 		w.confirmMapsAreNamed(t, r)
 		confirmCallSites(t, r, map[string]string{"sq": "write_entries", "devx": "write_entries", "rwq": "fill_work_queue"})
-		sameAs(t, "warnings", nil, r.Warnings)
+		// Whether the loading of libraries passes the budget depends on the emulator's speed.
+		sameAs(t, "warnings", nil, slices.DeleteFunc(r.Warnings, func(text string) bool { return strings.Contains(text, "rate budget") }))
 		for _, f := range r.Findings {
 			if f.Rule != "datapath-fault" {
 				t.Errorf("false alarm: %+v", f)

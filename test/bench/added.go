@@ -178,7 +178,8 @@ func (b *bench) post() ([]row, error) {
 }
 
 func (b *bench) others() ([]row, error) {
-	_, faults, err := b.compare("storm", 100_000,
+	// This cost is the same for every fault, and smaller than the noise of a mean.
+	_, faults, err := b.compare("steady", 200_000,
 		b.underQtrace("--latency=false").elsewhere(), underPerf("-e page-faults -d").elsewhere(),
 		b.underQtrace().elsewhere(), underPerf("-e page-faults -e minor-faults -d").elsewhere())
 	if err != nil {

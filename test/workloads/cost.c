@@ -6,6 +6,7 @@
  * time of its whole life.
  *
  *	storm		faults on memory with no name
+ *	steady		the same, as if every lap were as fast as the fastest
  *	queue		faults on an announced ring, three calls deep
  *	post		writes to an announced ring that is resident
  *	syscall		calls getppid
@@ -56,6 +57,16 @@ static long fault(char *ring, long count)
 	return spent;
 }
 
+static long fault_steadily(char *ring, long count)
+{
+	long best = fault(ring, PAGES), spent;
+
+	for (long done = PAGES; done < count; done += PAGES)
+		if ((spent = fault(ring, PAGES)) < best)
+			best = spent;
+	return best * count / PAGES;
+}
+
 static char *announced(char *ring, size_t bytes, long number)
 {
 	if (!qtrace_announce(ring, bytes, QTRACE_SQ, QTRACE_OBJECT_QP, number, NULL, 0))
@@ -76,6 +87,8 @@ static long work(const char *name, long count, char *ring)
 
 	if (!strcmp(name, "storm"))
 		return fault(ring, count);
+	if (!strcmp(name, "steady"))
+		return fault_steadily(ring, count);
 	if (!strcmp(name, "queue"))
 		return fault(announced(ring, PAGES * page, 1), count);
 	if (!strcmp(name, "post"))

@@ -52,10 +52,9 @@ type bpfCallRecord struct {
 }
 
 type bpfCandidateRecord struct {
-	_        structs.HostLayout
-	Head     bpfHead
-	UsesRdma bool
-	_        [7]byte
+	_    structs.HostLayout
+	Head bpfHead
+	Comm [16]uint8
 }
 
 type bpfCommand uint32
