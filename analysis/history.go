@@ -54,6 +54,10 @@ func (h *history) add(entry pastFault) {
 		// What the young log has yet to forget of the old one goes with it.
 		h.old, h.young = h.young, generation{log: h.old.log[:0]}
 	}
+	// Growing in steps would leave four times the log's size as garbage.
+	if log := h.young.log; len(log) == cap(log) && len(log) >= historyLength/64 {
+		h.young.log = append(make([]pastFault, 0, historyLength), log...)
+	}
 	h.young.log = append(h.young.log, entry)
 }
 

@@ -42,7 +42,7 @@ var formats = [...]struct {
 	events     func() eventEncoder
 }{
 	Text:     {"text", writeTextReport, writeTextComparison, newTextEvents},
-	JSON:     {"json", writeJSON[*analysis.Report], writeJSON[*analysis.Comparison], nil},
+	JSON:     {"json", writeJSONReport, writeJSONComparison, nil},
 	Markdown: {"markdown", writeMarkdownReport, writeMarkdownComparison, nil},
 	HTML:     {"html", writeHTMLReport, writeHTMLComparison, nil},
 	Pprof:    {"pprof", writePprof, nil, nil},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -95,8 +96,14 @@ func (r *reporter) add(event trace.Event) {
 	if r.recording != nil {
 		r.recording.Write(event)
 	}
-	if stop, ok := event.(*trace.Stop); ok {
-		r.status = stop.Status
+	switch event := event.(type) {
+	case *trace.Start:
+		// Start-up is over, and from here on memory matters more than the collector's time.
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(50)
+		}
+	case *trace.Stop:
+		r.status = event.Status
 	}
 	r.analyzer.Add(event)
 }
