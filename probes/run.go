@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"qtrace/trace"
 )
@@ -25,13 +26,28 @@ type command struct {
 	process     *os.Process
 	result      atomic.Int32
 	parentFreed chan struct{}
+	seenEndedAt time.Time
 }
 
 // status is as in [trace.Stop].
 func (c *command) status() int { return int(c.result.Load()) }
 
+// isOver reports whether the command has ended, and its descendants have too or
+// have had their time: one that is on its way out should not spoil the trace.
+func (c *command) isOver(live int) bool {
+	const grace = time.Second
+	if c.status() < 0 {
+		return false
+	}
+	if c.seenEndedAt.IsZero() {
+		c.seenEndedAt = time.Now()
+	}
+	return live == 0 || time.Since(c.seenEndedAt) >= grace
+}
+
 // Run starts a command and traces it from its first instruction, with its
-// threads and children, until it exits.
+// threads and children, until it exits. A descendant that outlives it by more
+// than a second is left running, and makes the trace incomplete.
 func Run(options Options, c Command) (*Session, error) {
 	if len(c.Args) == 0 {
 		return nil, fmt.Errorf("%w: none was given", ErrNotFound)

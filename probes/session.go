@@ -138,7 +138,7 @@ func (s *Session) Stream(ctx context.Context, emit func(trace.Event)) error {
 
 func (s *Session) targetEnded() bool {
 	if s.command != nil {
-		return s.command.status() >= 0
+		return s.command.isOver(len(s.members))
 	}
 	return s.selection == nil && len(s.roots) == 0
 }
@@ -197,13 +197,30 @@ func (s *Session) finish() {
 	s.drain()
 	s.decoder.ConfirmSurvey()
 	s.closeAccounts()
-	if live := len(s.Processes()); stop.Status >= 0 && live > 0 {
-		s.decoder.Warn(fmt.Sprintf("%d of the command's descendants outlived it, and were traced only until it ended", live))
-	}
+	s.reportSurvivors(stop.Status >= 0)
 	s.decoder.WarnOfBudget()
 	s.selection.warnIfBarren(s.decoder)
 	stop.Header = s.decoder.Now(0)
 	s.deliver(stop)
+}
+
+// reportSurvivors names the processes that the end of their ancestor cut off. An
+// attach covers a span of time, and a run the whole of a command's work.
+func (s *Session) reportSurvivors(commandEnded bool) {
+	live := s.Processes()
+	if len(live) == 0 {
+		return
+	}
+	who := fmt.Sprint("process ", live[0])
+	if len(live) > 1 {
+		who += fmt.Sprintf(" and %d more", len(live)-1)
+	}
+	switch {
+	case commandEnded:
+		s.decoder.Incomplete(who + " outlived the command, and went on untraced; have the command wait, or stay in the foreground")
+	case s.command == nil && s.targetEnded():
+		s.decoder.Warn(who + " outlived the target, and went on untraced")
+	}
 }
 
 // Close ends a session without its events, and leaves its processes running.

@@ -77,6 +77,31 @@ func TestRunTakesItsCommandsStatus(t *testing.T) {
 	}
 }
 
+// A daemon's work comes after its command has ended, so silence until then proves nothing.
+func TestADescendantThatOutlivesTheCommand(t *testing.T) {
+	s := localSite(t)
+	const gated = runToReport + "--fail-on datapath-fault -- "
+	s.run("mkfifo stay")
+	s.run(gated + "sh -c 'strain; sleep 0.05 &'")
+	s.report(reportFile).requireComplete(t)
+
+	daemon := s.start("(" + gated + "sh -c 'strain </dev/null; cat stay &'); echo status $?")
+	must(t, lacking(daemon.await("status").Stdout, "^status 4$"))
+	s.run(": >stay")
+	if r := s.report(reportFile); !mentions(r.Incomplete, "outlived the command") {
+		t.Errorf("incomplete for %q", r.Incomplete)
+	}
+
+	parent := s.subject("cat stay & exec strain")
+	tracer := s.watch("", "", parent.id)
+	parent.CloseInput()
+	r := tracer.ended(0)
+	s.run(": >stay")
+	if !r.Complete || !mentions(r.Warnings, "outlived the target") {
+		t.Errorf("attach is incomplete for %q, and warns of %q", r.Incomplete, r.Warnings)
+	}
+}
+
 func TestSignalsStillGiveTheReport(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		s := localSite(t)
