@@ -104,7 +104,7 @@ __noinline int enter_call(enum call call)
 		return 0;
 	process = this_process();
 	if (!process)
-		return call == CALL_MSYNC ? send_candidate(true) : 0;
+		return call == CALL_MSYNC ? send_candidate(SIGHTING_RDMA) : 0;
 	/* A 32-bit program numbers its calls in another way. */
 	if (process->is_32_bit || !(thread = this_thread(process)))
 		return 0;

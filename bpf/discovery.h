@@ -2,29 +2,57 @@
 /* Word of processes that are not traced, for selections that keep finding new ones. */
 #pragma once
 
-#include "ring.h"
+#include "files.h"
 
 #define RECENT 1024
+#define PF_KTHREAD 0x200000
 
-/* When the processes last reported were started, which tells a reused id from the old one. */
-u64 reported[RECENT] SEC(".bss");
+/* The start times of processes that need no more word. They tell a reused id from the old one. */
+u64 settled[RECENT] SEC(".bss");
 
-__noinline int send_candidate(bool uses_rdma)
+static __always_inline u64 *settled_slot(void) { return &settled[(u32)current()->tgid % RECENT]; }
+static __always_inline u64 identity(void) { return BPF_CORE_READ(current(), group_leader, start_time); }
+
+/* A cgroup goes by its path, since a service that restarts gets a new one of the same name. */
+__noinline bool copy_cgroup(struct names *path)
 {
-	u64 *slot = &reported[(u32)current()->tgid % RECENT];
-	u64 identity = BPF_CORE_READ(current(), group_leader, start_time);
+	struct cgroup *group;
+
+	if (!path || !bpf_core_field_exists(struct task_struct, cgroups))
+		return false;
+	path->used = 0;
+	group = BPF_CORE_READ(current(), cgroups, dfl_cgrp);
+	for (u32 i = 0; i < MAX_DEPTH && group; i++) {
+		if (BPF_CORE_READ(group, kn, id) == shared.cgroup_root)
+			return true;
+		if (!copy_name(path, (u64)BPF_CORE_READ(group, kn, name)))
+			break;
+		group = BPF_CORE_READ(group, self.parent, cgroup);
+	}
+	return false;
+}
+
+__noinline int send_candidate(enum sighting sighting)
+{
 	struct candidate_record *record;
 
-	if (!uses_rdma && shared.discover_rdma)
-		*slot = 0;
-	if (uses_rdma ? !shared.discover_rdma || *slot == identity : !shared.discover_execs)
+	if (sighting == SIGHTING_EXEC && shared.discover_rdma)
+		*settled_slot() = 0;
+	if (sighting == SIGHTING_RDMA ? !shared.discover_rdma : !shared.discover_lives)
+		return 0;
+	if (*settled_slot() == identity() || current()->flags & PF_KTHREAD)
 		return 0;
 	record = open_record(RECORD_CANDIDATE, sizeof(*record), 0, ROOM_CALLS, visible_pid(current()), 0);
 	if (!record)
 		return 0;
-	if (uses_rdma)
-		*slot = identity;
+	if (sighting == SIGHTING_RDMA)
+		*settled_slot() = identity();
+	record->sighting = sighting;
+	record->has_cgroup = shared.cgroup_root && copy_cgroup(&record->cgroup);
 	BPF_CORE_READ_INTO(&record->comm, current(), group_leader, comm);
-	send_now(record);
+	if (sighting == SIGHTING_EXIT)
+		send(record);
+	else
+		send_now(record);
 	return 0;
 }

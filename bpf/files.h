@@ -5,7 +5,6 @@
 #include "ring.h"
 
 #define HUGETLBFS_MAGIC 0x958458f6
-#define MAX_DEPTH 32
 
 struct climb {
 	struct dentry *dentry;
@@ -36,20 +35,21 @@ __noinline s64 climb(struct climb *at)
 	return (s64)BPF_CORE_READ(dentry, d_name.name);
 }
 
-__noinline int copy_name(struct file_record *record, u64 name)
+/* Returns whether there was room. */
+__noinline bool copy_name(struct names *names, u64 name)
 {
 	u32 used;
 	long length;
 
-	if (!record || !name)
-		return 0;
-	used = record->used;
+	if (!names || !name)
+		return false;
+	used = names->used;
 	if (used >= PATH_BYTES)
-		return 0;
-	length = bpf_probe_read_kernel_str(record->names + used, 256, (void *)name);
+		return false;
+	length = bpf_probe_read_kernel_str(names->text + used, 256, (void *)name);
 	if (length > 0)
-		record->used = used + length;
-	return 0;
+		names->used = used + length;
+	return length > 0;
 }
 
 __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
@@ -75,13 +75,13 @@ __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 	record->is_uverbs = thread->mapped_uverbs;
 	record->dont_copy = thread->dont_copy;
 	record->driver = thread->driver;
-	record->used = 0;
+	record->path.used = 0;
 	for (u32 i = 0; i < MAX_DEPTH; i++) {
 		s64 name = climb(&at);
 
 		if (name == -1)
 			break;
-		copy_name(record, name);
+		copy_name(&record->path, name);
 	}
 	if (urgent)
 		send_now(record);

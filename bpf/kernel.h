@@ -57,6 +57,11 @@ struct file { struct { struct vfsmount *mnt; struct dentry *dentry; } f_path; st
 struct fdtable { unsigned int max_fds; struct file **fd; };
 struct files_struct { struct fdtable *fdt; };
 
+struct kernfs_node { const char *name; u64 id; };
+struct cgroup_subsys_state { struct cgroup *cgroup; struct cgroup_subsys_state *parent; };
+struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; };
+struct css_set { struct cgroup *dfl_cgrp; };
+
 struct xarray { void *xa_head; };
 struct xa_node { unsigned char shift; void *slots[64]; };
 
@@ -93,6 +98,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct hlist_node pid_links[4];
 	const struct cred *cred;
+	struct css_set *cgroups;
 	struct files_struct *files;
 	struct signal_struct *signal;
 	struct perf_event_context *perf_event_ctxp;

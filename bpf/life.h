@@ -65,7 +65,7 @@ int on_exec(u64 *context)
 	struct thread *thread;
 
 	if (!process)
-		return send_candidate(false);
+		return send_candidate(SIGHTING_EXEC);
 	process->salt = bpf_get_prandom_u32();
 	process->has_provider = false;
 	process->is_32_bit = is_32_bit(current());
@@ -126,7 +126,11 @@ static __always_inline void send_exit(struct process *process)
 	u64 tally = process->tally, unsent = tally - process->tally_sent;
 	u32 tgid = current()->tgid, pid = process->pid;
 
-	/* Threads that exit together may all find that none is left. One of them wins here. */
+	/*
+	 * Threads that exit together may all find that none is left. One of them wins here, and those
+	 * that come later must not take the process for one that was never traced.
+	 */
+	*settled_slot() = identity();
 	if (bpf_map_delete_elem(&processes, &tgid))
 		return;
 	record = open_record(RECORD_EXIT, sizeof(*record), 0, ROOM_ALL, pid, 0);
@@ -154,7 +158,7 @@ int on_exit(u64 *context)
 		bpf_map_delete_elem(&threads, &task);
 	}
 	if (!process)
-		return 0;
+		return BPF_CORE_READ(current(), signal, live.counter) ? 0 : send_candidate(SIGHTING_EXIT);
 	/* A thread that ends while /proc lists its siblings can hide them from the listing. */
 	if (shared.attaching && !is_covered((void *)task))
 		__sync_fetch_and_add(&shared.unsettled, 1);

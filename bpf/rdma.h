@@ -72,7 +72,7 @@ __noinline int send_object(u64 uobject)
 	u32 type;
 
 	if (!process)
-		return send_candidate(true);
+		return send_candidate(SIGHTING_RDMA);
 	if (!thread)
 		return 0;
 	/* Of PDs, address handles and the like, only a pin would be news. */
@@ -249,7 +249,7 @@ ON_ENTRY(map, 2)
 	struct thread *thread = process ? this_thread(process) : NULL;
 
 	if (!process)
-		send_candidate(true);
+		send_candidate(SIGHTING_RDMA);
 	if (!process || !thread)
 		return;
 	thread->vma = scalar(second);

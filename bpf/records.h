@@ -92,6 +92,13 @@ struct vector_record {
 };
 
 #define PATH_BYTES 512
+#define MAX_DEPTH 32
+
+/* A path from its last name up to the root, each name ending in NUL. */
+struct names {
+	u32 used;
+	u8 text[PATH_BYTES + 256];
+};
 
 /* The file of the mmap call or exec that comes next on the same thread. */
 struct file_record {
@@ -101,9 +108,8 @@ struct file_record {
 	u32 device;
 	u32 special;	/* the number of a device node */
 	u32 driver;	/* enum rdma_driver_id, for a uverbs file */
-	u32 used;	/* bytes of names */
 	bool is_uverbs, dont_copy;
-	u8 names[PATH_BYTES + 256];	/* from the file up to the root, each ending in NUL */
+	struct names path;
 };
 
 #define MAX_SLOTS 4
@@ -160,10 +166,15 @@ struct uncovered_record {
 	bool after_exec;
 };
 
+enum sighting { SIGHTING_EXEC, SIGHTING_RDMA, SIGHTING_EXIT };
+
 /* A process that is not traced, and that a selection may want. */
 struct candidate_record {
 	struct head head;
+	enum sighting sighting;
+	bool has_cgroup;	/* its whole path, from shared.cgroup_root */
 	u8 comm[16];
+	struct names cgroup;
 };
 
 #define MAX_STEPS 6
@@ -295,7 +306,8 @@ struct shared_memory {
 	u32 pid_level;
 	u32 begin_program, end_program;
 	u32 attaching, reader_waiting;
-	bool discover_execs, discover_rdma;
+	bool discover_lives, discover_rdma;
+	u64 cgroup_root;	/* the id of the cgroup at which candidates' paths start, or 0 for no paths */
 	u8 table_of[MAX_DRIVERS][TYPE_SLOTS];
 	struct table tables[MAX_TABLES];
 

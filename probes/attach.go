@@ -23,7 +23,7 @@ func Attach(options Options, target Target) (*Session, error) {
 		s.roots[pid] = true
 	}
 	if s.selection != nil {
-		s.kernel.Discover(s.selection.rdma)
+		s.kernel.Discover(s.selection.rdma, s.selection.root)
 	}
 	err = s.adopt(append(pids, s.selection.scan(s.kernel)...))
 	if err == nil {

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"qtrace/probes/internal/decode"
 	"qtrace/probes/internal/kernel"
 	"qtrace/probes/internal/proc"
@@ -22,9 +24,11 @@ type selection struct {
 	name   string
 	cgroup string // as in /proc/PID/cgroup
 	folder string // of the cgroup
+	root   uint64 // the id of the cgroup at the top of the mount
 	rdma   bool
 
 	candidates []int
+	missed     bool // a process that fitted has ended untraced
 	found      bool
 	// No hook sees a process move into a cgroup, so its members are listed now and then.
 	members  map[int]bool
@@ -51,7 +55,9 @@ func newSelection(target Target) (*selection, error) {
 	for _, mount := range cgroupMounts {
 		s.cgroup = path.Join("/", strings.TrimPrefix(group, mount))
 		s.folder = path.Join(mount, s.cgroup)
-		if _, err := os.Stat(path.Join(s.folder, "cgroup.controllers")); err == nil {
+		var top unix.Stat_t
+		if _, err := os.Stat(path.Join(s.folder, "cgroup.controllers")); err == nil && unix.Stat(mount, &top) == nil {
+			s.root = top.Ino
 			return s, nil
 		}
 	}
@@ -79,23 +85,49 @@ func (s *selection) rescan() {
 	}
 }
 
-// consider takes word of an exec, or of a first use of RDMA. A process of another PID namespace has no id here.
-func (s *selection) consider(r *kernel.Candidate) {
-	if r.Head.Pid != 0 && (s.name == "" || s.name == kernel.String(r.Comm[:])) {
-		s.candidates = append(s.candidates, int(r.Head.Pid))
+// lookLast makes candidates of the processes that came to fit with no hook to
+// tell: by a move into the cgroup, or by taking the name.
+func (s *selection) lookLast() {
+	// One that has only opened a device is rightly not yet traced.
+	if s != nil && !s.rdma {
+		s.candidates = append(s.candidates, s.scan(s.kernel)...)
 	}
 }
 
-// takeCandidates returns those that fit, and whether one that did has ended; of that one the cgroup
-// cannot be told. Where the use of RDMA is asked for, that made them candidates.
+// consider takes word of an exec, an exit or a first use of RDMA. Where that use is asked for, the word proves it.
+func (s *selection) consider(r *kernel.Candidate) {
+	pid := int(r.Head.Pid)
+	switch {
+	case pid == 0: // it is of another PID namespace
+	case s.name != "" && s.name != kernel.String(r.Comm[:]):
+	case r.HasCgroup && !s.holds(r.Cgroup.Path()):
+	case r.Sighting != kernel.SightingExit && s.fits(pid, false):
+		s.candidates, s.found = append(s.candidates, pid), true
+	case s.cgroup == "" || r.HasCgroup:
+		s.missed, s.found = true, true
+	}
+}
+
+// forget drops a process that was traced to its end, such as the child of another.
+func (s *selection) forget(pid int) {
+	if s != nil {
+		s.candidates = slices.DeleteFunc(s.candidates, func(other int) bool { return other == pid })
+	}
+}
+
+// takeCandidates returns the processes that were seen to fit, and whether another has ended untraced.
 func (s *selection) takeCandidates() (pids []int, missed bool) {
 	if s == nil {
 		return nil, false
 	}
-	pids = s.fitting(slices.Clone(s.candidates), false)
-	missed = s.cgroup == "" && slices.ContainsFunc(s.candidates, func(pid int) bool { return !slices.Contains(pids, pid) })
-	s.candidates = nil
+	pids, missed = s.candidates, s.missed
+	s.candidates, s.missed = nil, false
 	return pids, missed
+}
+
+// holds reports whether a cgroup is the selected one, or below it.
+func (s *selection) holds(cgroup string) bool {
+	return strings.HasPrefix(cgroup+"/", strings.TrimSuffix(s.cgroup, "/")+"/")
 }
 
 func (s *selection) newMembers() (pids []int) {
@@ -135,7 +167,7 @@ func (s *selection) fits(pid int, checkRDMA bool) bool {
 		return false
 	}
 	defer folder.Close()
-	if s.cgroup != "" && !strings.HasPrefix(folder.Cgroup()+"/", strings.TrimSuffix(s.cgroup, "/")+"/") {
+	if s.cgroup != "" && !s.holds(folder.Cgroup()) {
 		return false
 	}
 	return !checkRDMA || s.usesRDMA(folder)

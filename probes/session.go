@@ -96,6 +96,7 @@ func (s *Session) deliver(event trace.Event) {
 	case *trace.Exit:
 		s.leave(event.PID)
 		delete(s.roots, event.PID)
+		s.selection.forget(event.PID)
 	}
 	s.emit(event)
 }
@@ -150,7 +151,9 @@ func (s *Session) drain() {
 		case kernel.RecordUncovered:
 			s.onUncovered(kernel.As[kernel.Uncovered](record))
 		case kernel.RecordCandidate:
-			s.selection.consider(kernel.As[kernel.Candidate](record))
+			if !s.decoder.Traces(int(record.Head().Pid)) {
+				s.selection.consider(kernel.As[kernel.Candidate](record))
+			}
 		case kernel.RecordModule:
 			s.rdma.stale = true
 		default:
@@ -189,6 +192,7 @@ func (s *Session) finish() {
 	if s.command != nil {
 		stop.Status = s.command.status()
 	}
+	s.selection.lookLast()
 	s.stopFaults()
 	if pids, missed := s.selection.takeCandidates(); missed || slices.ContainsFunc(pids, func(pid int) bool { return !s.decoder.Traces(pid) }) {
 		s.decoder.Incomplete("a process began or ended before it could be traced; qtrace run misses nothing")

@@ -92,21 +92,36 @@ func TestHostWideModes(t *testing.T) {
 
 func TestAProcessThatEndsBeforeItIsFound(t *testing.T) {
 	l := newLab(t, eitherKernel)
-	l.workloads("ringwriter")
+	l.workloads("ringwriter", "swarm")
 	s := l.site()
-	var tracers []watcher
-	for i, selection := range []string{"--all", "--name ringwriter", "--name other"} {
-		file := fmt.Sprint(i, ".json")
-		tracer := watcher{s.start("exec qtrace attach --format json -o " + file + " " + selection), s, file}
+	const groups = "/sys/fs/cgroup/"
+	s.run("cd " + groups + " && mkdir restarted moved restart parents")
+	l.undo("cd " + groups + " && rmdir restarted/below restarted moved restart parents")
+	parent := l.start("echo $$ >" + groups + "parents/cgroup.procs; echo ready; read -r; swarm </dev/null; true")
+	parent.await("ready")
+	missed := map[string]bool{
+		"--all": true, "--name ringwriter": true, "--cgroup restarted": true, "--cgroup moved": true,
+		// Nothing ran in the one. In the other, children of a traced process come and go.
+		"--cgroup restart": false, "--cgroup parents": false,
+	}
+	tracers := map[string]watcher{}
+	for selection := range missed {
+		file := fmt.Sprint(len(tracers), ".json")
+		tracers[selection] = watcher{s.start("exec qtrace attach --hooks tracepoint --format json -o " + file + " " + selection), s, file}
+	}
+	for _, tracer := range tracers {
 		tracer.await("tracing")
 		s.freeze(tracer)
-		tracers = append(tracers, tracer)
 	}
-	s.run("ringwriter")
-	for i, tracer := range tracers {
+	// A service that restarts has a new cgroup of the old name. The second process moves, and has no exec after that.
+	s.run("cd " + groups + " && rmdir restarted && mkdir -p restarted/below && echo $$ >restarted/below/cgroup.procs && exec ringwriter")
+	s.run("echo $$ >" + groups + "moved/cgroup.procs")
+	parent.Input("\n")
+	parent.wait()
+	for selection, tracer := range tracers {
 		tracer.Signal(syscall.SIGCONT)
-		if r := tracer.stop(0); mentions(r.Incomplete, "ended before") != (i < 2) {
-			t.Errorf("selection %d is incomplete for %q", i, r.Incomplete)
+		if r := tracer.stop(0); mentions(r.Incomplete, "ended before") != missed[selection] {
+			t.Errorf("%s is incomplete for %q", selection, r.Incomplete)
 		}
 	}
 }

@@ -30,10 +30,8 @@ type mappedFile struct {
 }
 
 func (d *Decoder) onFile(r *kernel.File) {
-	names := strings.Split(string(r.Names[:r.Used]), "\x00")
-	slices.Reverse(names) // the empty name after the last NUL gives the leading slash
 	d.process(&r.Head).call(int(r.Head.Tid)).file = &mappedFile{
-		Identity: code.Identity{Path: strings.Join(names, "/"), Device: r.Device, Inode: r.Inode},
+		Identity: code.Identity{Path: r.Path.Path(), Device: r.Device, Inode: r.Inode},
 		hugePage: r.HugePage, special: r.Special, uverbs: r.IsUverbs, dontCopy: r.DontCopy, driver: driver.ID(r.Driver),
 	}
 }

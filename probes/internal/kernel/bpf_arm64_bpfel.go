@@ -52,9 +52,14 @@ type bpfCallRecord struct {
 }
 
 type bpfCandidateRecord struct {
-	_    structs.HostLayout
-	Head bpfHead
-	Comm [16]uint8
+	_         structs.HostLayout
+	Head      bpfHead
+	Sighting  bpfSighting
+	HasCgroup bool
+	Comm      [16]uint8
+	_         [3]byte
+	Cgroup    bpfNames
+	_         [4]byte
 }
 
 type bpfCommand uint32
@@ -161,11 +166,11 @@ type bpfFileRecord struct {
 	Device   uint32
 	Special  uint32
 	Driver   uint32
-	Used     uint32
 	IsUverbs bool
 	DontCopy bool
-	Names    [768]uint8
-	_        [6]byte
+	_        [2]byte
+	Path     bpfNames
+	_        [4]byte
 }
 
 type bpfForkRecord struct {
@@ -192,6 +197,12 @@ type bpfList struct {
 	_       structs.HostLayout
 	Address uint64
 	First   uint64
+}
+
+type bpfNames struct {
+	_    structs.HostLayout
+	Used uint32
+	Text [768]uint8
 }
 
 type bpfObject struct {
@@ -304,10 +315,11 @@ type bpfSharedMemory struct {
 	EndProgram    uint32
 	Attaching     uint32
 	ReaderWaiting uint32
-	DiscoverExecs bool
+	DiscoverLives bool
 	DiscoverRdma  bool
-	TableOf       [32][32]uint8
 	_             [2]byte
+	CgroupRoot    uint64
+	TableOf       [32][32]uint8
 	Tables        [128]bpfTable
 	Task          bpfTaskFacts
 	Object        bpfObject
@@ -318,9 +330,17 @@ type bpfSharedMemory struct {
 	NoRoom        uint64
 	Unpaired      uint64
 	Unsettled     uint64
-	_             [16]byte
+	_             [8]byte
 	Cpus          [1024]bpfCpu
 }
+
+type bpfSighting uint32
+
+const (
+	bpfSightingSIGHTING_EXEC bpfSighting = 0
+	bpfSightingSIGHTING_RDMA bpfSighting = 1
+	bpfSightingSIGHTING_EXIT bpfSighting = 2
+)
 
 type bpfSignalRecord struct {
 	_       structs.HostLayout
@@ -439,8 +459,8 @@ const (
 	bpfVarFilter              = "filter"
 	bpfVarLatency             = "latency"
 	bpfVarPageShift           = "page_shift"
-	bpfVarReported            = "reported"
 	bpfVarRingBytes           = "ring_bytes"
+	bpfVarSettled             = "settled"
 	bpfVarShared              = "shared"
 	bpfVarSpawner             = "spawner"
 )
@@ -545,8 +565,8 @@ type bpfVariableSpecs struct {
 	Filter        *ebpf.VariableSpec `ebpf:"filter"`
 	Latency       *ebpf.VariableSpec `ebpf:"latency"`
 	PageShift     *ebpf.VariableSpec `ebpf:"page_shift"`
-	Reported      *ebpf.VariableSpec `ebpf:"reported"`
 	RingBytes     *ebpf.VariableSpec `ebpf:"ring_bytes"`
+	Settled       *ebpf.VariableSpec `ebpf:"settled"`
 	Shared        *ebpf.VariableSpec `ebpf:"shared"`
 	Spawner       *ebpf.VariableSpec `ebpf:"spawner"`
 }
@@ -594,8 +614,8 @@ type bpfVariables struct {
 	Filter        *ebpf.Variable `ebpf:"filter"`
 	Latency       *ebpf.Variable `ebpf:"latency"`
 	PageShift     *ebpf.Variable `ebpf:"page_shift"`
-	Reported      *ebpf.Variable `ebpf:"reported"`
 	RingBytes     *ebpf.Variable `ebpf:"ring_bytes"`
+	Settled       *ebpf.Variable `ebpf:"settled"`
 	Shared        *ebpf.Variable `ebpf:"shared"`
 	Spawner       *ebpf.Variable `ebpf:"spawner"`
 }

@@ -177,8 +177,11 @@ func (k *Kernel) Close() {
 // Now reads the clock that stamps the records, which a time namespace does not shift.
 func (k *Kernel) Now() uint64 { return k.clockAt + uint64(time.Since(k.opened)) }
 
-// Discover turns on a [Candidate] record for each process that starts to use RDMA, or else for each exec.
-func (k *Kernel) Discover(rdma bool) { k.shared.DiscoverRdma, k.shared.DiscoverExecs = rdma, !rdma }
+// Discover turns on a [Candidate] record for each process that starts to use RDMA, or else for each
+// exec and exit. With the id of a cgroup, the records have the process's path from there.
+func (k *Kernel) Discover(rdma bool, cgroupRoot uint64) {
+	k.shared.CgroupRoot, k.shared.DiscoverRdma, k.shared.DiscoverLives = cgroupRoot, rdma, !rdma
+}
 
 // SetAttaching says whether a thread that ends without its fault events counts as unsettled.
 func (k *Kernel) SetAttaching(attaching bool) {

@@ -2,6 +2,8 @@ package kernel
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 	"unsafe"
 )
 
@@ -12,6 +14,7 @@ type (
 	Head         = bpfHead
 	Stack        = bpfStack
 	Slot         = bpfSlot
+	Names        = bpfNames
 	Object       = bpfObject
 	Fault        = bpfFaultRecord
 	Tally        = bpfTallyRecord
@@ -74,6 +77,9 @@ const (
 	FaultFailed = uint32(bpfFaultFlagFAULT_FAILED)
 )
 
+// SightingExit marks a [Candidate] that has ended.
+const SightingExit = bpfSightingSIGHTING_EXIT
+
 // Record is one record, still in the ring. Neither it nor anything taken from
 // it may be kept once its reader returns.
 type Record []byte
@@ -103,4 +109,11 @@ func (r Record) Stack() (*Stack, []byte) {
 func String(text []byte) string {
 	text, _, _ = bytes.Cut(text, []byte{0})
 	return string(text)
+}
+
+// Path puts the names in their usual order. The root is "".
+func (n *Names) Path() string {
+	names := strings.Split(string(n.Text[:n.Used]), "\x00")
+	slices.Reverse(names) // the empty name after the last NUL gives the leading slash
+	return strings.Join(names, "/")
 }
