@@ -62,6 +62,9 @@ struct cgroup_subsys_state { struct cgroup *cgroup; struct cgroup_subsys_state *
 struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; };
 struct css_set { struct cgroup *dfl_cgrp; };
 
+struct io_kiocb { u8 opcode; };
+struct io_cmd_data { struct file *file; };
+
 struct xarray { void *xa_head; };
 struct xa_node { unsigned char shift; void *slots[64]; };
 

@@ -5,6 +5,7 @@
 #include "faults.h"
 #include "life.h"
 #include "rdma.h"
+#include "uring.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

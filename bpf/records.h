@@ -318,7 +318,7 @@ struct shared_memory {
 	u8 page[4096];
 
 	/* Written by the hooks. */
-	u64 lost_faults, lost_records, no_room, unpaired;
+	u64 lost_faults, lost_records, no_room, unpaired, uring_advice;
 	u64 unsettled;	/* threads that began or ended without their fault events */
 	struct cpu cpus[MAX_CPUS] __attribute__((aligned(64)));
 };

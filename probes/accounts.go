@@ -17,6 +17,7 @@ const (
 	// The kernel does not enter a program in which another thread on that CPU was preempted.
 	hooksSkipped = "the kernel skipped a hook that was busy on that CPU" + useTracepoints
 	unpaired     = "a kprobe missed the entry or the return of a call" + useTracepoints
+	uringAdvice  = "madvise went through io_uring, where qtrace sees neither range nor advice"
 
 	useTracepoints = "; --hooks tracepoint misses no memory call"
 )
@@ -75,6 +76,7 @@ func (s *Session) reportLosses(now kernel.Losses) {
 	s.reported = now
 	s.lose(now.Faults-before.Faults, now.Records-before.Records, ringFull)
 	s.lose(0, now.Unpaired-before.Unpaired, unpaired)
+	s.lose(0, now.Uring-before.Uring, uringAdvice)
 	if now.NoRoom != before.NoRoom {
 		processes, threads := s.kernel.Limits()
 		s.lose(0, now.NoRoom-before.NoRoom, fmt.Sprintf("more than %d processes or %d threads were traced at once", processes, threads))

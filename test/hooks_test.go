@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"qtrace/internal/need"
+	"qtrace/test/guest"
 )
 
 // confirmSwarm checks each child's faults against the count that its parent got from wait4.
@@ -78,4 +81,31 @@ func TestHookMechanisms(t *testing.T) {
 			})
 		}
 	})
+}
+
+// confirmUring requires that each madvise request counts as lost, and no request of another type does.
+func confirmUring(s site, hooks string) {
+	s.t.Helper()
+	s.run(runToReport + "--hooks " + hooks + " -- sh -c 'uring 0 && uring 5'")
+	if r := s.report(reportFile); r.Complete || r.Lost != 5 || r.LostFaults != 0 || !mentions(r.Incomplete, "io_uring") {
+		s.t.Errorf("by %s, %d events are lost, want 5; reasons: %q", hooks, r.Lost, r.Incomplete)
+	}
+}
+
+func TestMadviseThroughIOUring(t *testing.T) {
+	workload(t, "uring")
+	s := localSite(t)
+	if result := s.start("uring").wait(); result.Status == 77 {
+		need.Skip(t, "needs io_uring: "+result.Stderr)
+	}
+	confirmUring(s, "auto")
+}
+
+// Linux 6.1 has the older of the two tracepoints.
+func TestMadviseThroughIOUringByEachHook(t *testing.T) {
+	l := newLab(t, guest.Config{Series: guest.Linux61})
+	l.workloads("uring")
+	for _, hooks := range []string{"fentry", "kprobe", "tracepoint"} {
+		confirmUring(l.site(), hooks)
+	}
 }

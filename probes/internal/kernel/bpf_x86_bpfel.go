@@ -329,8 +329,8 @@ type bpfSharedMemory struct {
 	LostRecords   uint64
 	NoRoom        uint64
 	Unpaired      uint64
+	UringAdvice   uint64
 	Unsettled     uint64
-	_             [8]byte
 	Cpus          [1024]bpfCpu
 }
 
@@ -445,6 +445,8 @@ const (
 	bpfProgOnFork             = "on_fork"
 	bpfProgOnModule           = "on_module"
 	bpfProgOnSignal           = "on_signal"
+	bpfProgOnUringReq         = "on_uring_req"
+	bpfProgOnUringSqe         = "on_uring_sqe"
 	bpfProgPinFentry          = "pin_fentry"
 	bpfProgPinKprobe          = "pin_kprobe"
 	bpfProgPinnedFexit        = "pinned_fexit"
@@ -455,6 +457,8 @@ const (
 	bpfProgSysExit            = "sys_exit"
 	bpfProgUnpinFentry        = "unpin_fentry"
 	bpfProgUnpinKprobe        = "unpin_kprobe"
+	bpfProgUringFentry        = "uring_fentry"
+	bpfProgUringKprobe        = "uring_kprobe"
 	bpfVarExportedTypes       = "exported_types"
 	bpfVarFilter              = "filter"
 	bpfVarLatency             = "latency"
@@ -535,6 +539,8 @@ type bpfProgramSpecs struct {
 	OnFork             *ebpf.ProgramSpec `ebpf:"on_fork"`
 	OnModule           *ebpf.ProgramSpec `ebpf:"on_module"`
 	OnSignal           *ebpf.ProgramSpec `ebpf:"on_signal"`
+	OnUringReq         *ebpf.ProgramSpec `ebpf:"on_uring_req"`
+	OnUringSqe         *ebpf.ProgramSpec `ebpf:"on_uring_sqe"`
 	PinFentry          *ebpf.ProgramSpec `ebpf:"pin_fentry"`
 	PinKprobe          *ebpf.ProgramSpec `ebpf:"pin_kprobe"`
 	PinnedFexit        *ebpf.ProgramSpec `ebpf:"pinned_fexit"`
@@ -545,6 +551,8 @@ type bpfProgramSpecs struct {
 	SysExit            *ebpf.ProgramSpec `ebpf:"sys_exit"`
 	UnpinFentry        *ebpf.ProgramSpec `ebpf:"unpin_fentry"`
 	UnpinKprobe        *ebpf.ProgramSpec `ebpf:"unpin_kprobe"`
+	UringFentry        *ebpf.ProgramSpec `ebpf:"uring_fentry"`
+	UringKprobe        *ebpf.ProgramSpec `ebpf:"uring_kprobe"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
@@ -652,6 +660,8 @@ type bpfPrograms struct {
 	OnFork             *ebpf.Program `ebpf:"on_fork"`
 	OnModule           *ebpf.Program `ebpf:"on_module"`
 	OnSignal           *ebpf.Program `ebpf:"on_signal"`
+	OnUringReq         *ebpf.Program `ebpf:"on_uring_req"`
+	OnUringSqe         *ebpf.Program `ebpf:"on_uring_sqe"`
 	PinFentry          *ebpf.Program `ebpf:"pin_fentry"`
 	PinKprobe          *ebpf.Program `ebpf:"pin_kprobe"`
 	PinnedFexit        *ebpf.Program `ebpf:"pinned_fexit"`
@@ -662,6 +672,8 @@ type bpfPrograms struct {
 	SysExit            *ebpf.Program `ebpf:"sys_exit"`
 	UnpinFentry        *ebpf.Program `ebpf:"unpin_fentry"`
 	UnpinKprobe        *ebpf.Program `ebpf:"unpin_kprobe"`
+	UringFentry        *ebpf.Program `ebpf:"uring_fentry"`
+	UringKprobe        *ebpf.Program `ebpf:"uring_kprobe"`
 }
 
 func (p *bpfPrograms) Close() error {
@@ -694,6 +706,8 @@ func (p *bpfPrograms) Close() error {
 		p.OnFork,
 		p.OnModule,
 		p.OnSignal,
+		p.OnUringReq,
+		p.OnUringSqe,
 		p.PinFentry,
 		p.PinKprobe,
 		p.PinnedFexit,
@@ -704,6 +718,8 @@ func (p *bpfPrograms) Close() error {
 		p.SysExit,
 		p.UnpinFentry,
 		p.UnpinKprobe,
+		p.UringFentry,
+		p.UringKprobe,
 	)
 }
 

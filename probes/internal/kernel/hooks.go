@@ -157,10 +157,26 @@ func (k *Kernel) hookCalls(wanted trace.Mechanism) (used trace.Mechanism, err er
 			k.keep(links...)
 		}
 		if err == nil {
-			return used, nil
+			return used, k.hookUring(used)
 		}
 	}
 	return used, fmt.Errorf("hook the memory calls by %s: %w", used, err)
+}
+
+// hookUring counts the requests for madvise. A kernel with none of these hooks has no io_uring.
+func (k *Kernel) hookUring(mechanism trace.Mechanism) error {
+	if mechanism != trace.MechanismTracepoint {
+		if links, err := k.hookFunctions(mechanism, []hook{{functions: []string{"io_madvise_prep"}, entry: "uring"}}); err == nil {
+			k.keep(links...)
+			return nil
+		}
+	}
+	for _, name := range []string{bpfProgOnUringReq, bpfProgOnUringSqe} {
+		if err := k.hookTracepoint(name); !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }
 
 // HookRDMA hooks the RDMA core, whose modules must be loaded, in place of any

@@ -12,6 +12,7 @@ type Losses struct {
 	Records  uint64 // of other types, likewise
 	NoRoom   uint64 // times that a process or thread did not fit in its map
 	Unpaired uint64 // calls of which a kprobe saw only the entry or the return
+	Uring    uint64 // requests for madvise through io_uring
 }
 
 // Losses reads the counters, at no cost to speak of.
@@ -20,6 +21,7 @@ func (k *Kernel) Losses() Losses {
 		Faults:  atomic.LoadUint64(&k.shared.LostFaults),
 		Records: atomic.LoadUint64(&k.shared.LostRecords),
 		NoRoom:  atomic.LoadUint64(&k.shared.NoRoom),
+		Uring:   atomic.LoadUint64(&k.shared.UringAdvice),
 	}
 	// The other mechanisms miss nothing. With them, it is a call that seccomp or a debugger refused.
 	if k.kprobes {
