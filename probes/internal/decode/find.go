@@ -55,19 +55,35 @@ func (d *Decoder) Find(folder proc.Folder, status proc.Status) {
 // mappings reads smaps, which can stall a large process, only if the kernel's tree cannot be read.
 func (d *Decoder) mappings(folder proc.Folder, mm uint64) ([]proc.Mapping, error) {
 	if vmas := d.kernel.VMAs(mm); vmas != nil {
-		mappings, err := folder.Mappings()
-		missing := 0 // a few may have been unmapped since
-		for i := range mappings {
-			vma, ok := vmas.At(mappings[i].Start)
-			if mappings[i].DontFork, mappings[i].HugePage = vma.DontFork, vma.HugePage; !ok {
-				missing++
-			}
-		}
-		if missing <= len(mappings)/4 {
+		listed, err := folder.Mappings()
+		if mappings, ok := fillIn(listed, vmas); ok {
 			return mappings, err
 		}
 	}
 	return folder.MappingsInFull()
+}
+
+// fillIn adds what only the tree knows, and reports whether it had an answer for every mapping.
+func fillIn(listed []proc.Mapping, vmas *kernel.VMAs) (mappings []proc.Mapping, ok bool) {
+	gone := 0
+	for _, m := range listed {
+		pieces, ok := vmas.Within(m.Range)
+		if !ok {
+			return nil, false
+		}
+		if len(pieces) == 0 {
+			gone++
+			mappings = append(mappings, m) // the hooks tell of its end
+		}
+		for _, vma := range pieces {
+			piece := m
+			piece.Range, piece.Offset = vma.Range, m.Offset+vma.Start-m.Start
+			piece.DontFork, piece.HugePage = vma.DontFork, vma.HugePage
+			mappings = append(mappings, piece)
+		}
+	}
+	// Many that are gone mean a tree of a layout that is not known.
+	return mappings, gone <= len(listed)/4
 }
 
 func (d *Decoder) findMapping(p *process, found proc.Mapping, mapCount int) {

@@ -2,14 +2,18 @@ package kernel
 
 import (
 	"encoding/binary"
+	"math"
+	"time"
 
-	"github.com/cilium/ebpf/btf"
+	"qtrace/trace"
 )
 
 // VMA is what the kernel knows of a mapping beyond what /proc/PID/maps shows.
 type VMA struct {
+	trace.Range
 	DontFork bool
 	HugePage uint64 // bytes, on hugetlbfs
+	hole     bool
 }
 
 // VMAs finds the mappings of one address space in the kernel's own tree. Unlike
@@ -19,8 +23,8 @@ type VMAs struct {
 	mm     uint64
 	nodes  map[uint64]*[mapleNodeBytes]byte
 
-	root, start, end, flags    uint64
-	file, inode, super, blocks uint64
+	root, lock, start, end, owner, flags uint64
+	file, inode, super, blocks           uint64
 	// These are by enum maple_type: a leaf, an inner node, and an inner node that knows its gaps.
 	pivots, slots [4]uint64
 }
@@ -44,7 +48,9 @@ func (k *Kernel) VMAs(mm uint64) *VMAs {
 	v := &VMAs{
 		kernel: k, mm: mm, nodes: map[uint64]*[mapleNodeBytes]byte{},
 		root:  offset("mm_struct", "mm_mt") + offset("maple_tree", "ma_root"),
-		start: offset("vm_area_struct", "vm_start"), end: offset("vm_area_struct", "vm_end"), flags: offset("vm_area_struct", "vm_flags"),
+		lock:  offset("mm_struct", "mmap_lock") + offset("rw_semaphore", "count"),
+		start: offset("vm_area_struct", "vm_start"), end: offset("vm_area_struct", "vm_end"),
+		owner: offset("vm_area_struct", "vm_mm"), flags: offset("vm_area_struct", "vm_flags"),
 		file: offset("vm_area_struct", "vm_file"), inode: offset("file", "f_inode"),
 		super: offset("inode", "i_sb"), blocks: offset("super_block", "s_blocksize"),
 		pivots: [4]uint64{0, pivots, pivots, offset("maple_arange_64", "pivot")},
@@ -56,47 +62,90 @@ func (k *Kernel) VMAs(mm uint64) *VMAs {
 	return v
 }
 
-// At reports false if nothing is mapped at the address, or the tree would not hold still.
-func (v *VMAs) At(address uint64) (VMA, bool) {
-	const tries, dontCopy, hugetlb = 3, 0x20000, 0x400000 // VM_DONTCOPY and VM_HUGETLB
-	word := func(pointer, offset uint64) uint64 { return v.kernel.peekNumber(pointer+offset, 8) }
-	for range tries {
-		vma := v.lookUp(address)
-		fields := v.kernel.peek(vma, max(v.start, v.end, v.flags, v.file)+8)
-		field := func(offset uint64) uint64 { return binary.LittleEndian.Uint64(fields[offset:]) }
-		if fields == nil || address < field(v.start) || address >= field(v.end) {
+// Within returns what is mapped in a range that /proc/PID/maps has listed: one mapping,
+// unless it has changed since. It reports false if the tree would not hold still.
+func (v *VMAs) Within(listed trace.Range) (pieces []VMA, ok bool) {
+	if vma, ok := v.read(listed.Start); ok && vma.Range == listed && !vma.hole {
+		return []VMA{vma}, true
+	}
+	for at := listed.Start; at < listed.End; {
+		vma, ok := v.readAtRest(at)
+		if !ok {
+			return nil, false
+		}
+		if vma.Range = (trace.Range{Start: at, End: min(vma.End, listed.End)}); !vma.hole {
+			pieces = append(pieces, vma)
+		}
+		at = vma.End
+	}
+	return pieces, true
+}
+
+// readAtRest believes two readings that agree, with no writer at work between them.
+// Halfway through a merge, a mapping has its neighbour's range and not yet its flags.
+func (v *VMAs) readAtRest(address uint64) (VMA, bool) {
+	const tries, pause, writerLocked = 100, 100 * time.Microsecond, 1 // RWSEM_WRITER_LOCKED
+	for try := range tries {
+		clear(v.nodes)
+		if first, ok := v.read(address); ok && v.kernel.peekNumber(v.mm+v.lock, 8)&writerLocked == 0 {
 			clear(v.nodes)
-			continue
+			if second, ok := v.read(address); ok && second == first {
+				return first, true
+			}
 		}
-		found := VMA{DontFork: field(v.flags)&dontCopy != 0}
-		if field(v.flags)&hugetlb != 0 {
-			found.HugePage = word(word(word(field(v.file), v.inode), v.super), v.blocks)
+		if try >= tries/10 {
+			time.Sleep(pause)
 		}
-		return found, true
 	}
 	return VMA{}, false
 }
 
-// lookUp is mtree_load. Each pivot is the last address of its slot.
-func (v *VMAs) lookUp(address uint64) uint64 {
-	const mostHeight = 31
-	entry := v.kernel.peekNumber(v.mm+v.root, 8)
+// read finds the mapping or the hole at an address. With no lock held it may meet freed memory, and then reports false.
+func (v *VMAs) read(address uint64) (VMA, bool) {
+	const dontCopy, hugetlb = 0x20000, 0x400000 // VM_DONTCOPY and VM_HUGETLB
+	pointer, last, ok := v.lookUp(address)
+	if !ok || pointer == 0 {
+		return VMA{Range: trace.Range{Start: address, End: last + 1}, hole: true}, ok
+	}
+	fields := v.kernel.peek(pointer, max(v.start, v.end, v.owner, v.flags, v.file)+8)
+	field := func(offset uint64) uint64 { return binary.LittleEndian.Uint64(fields[offset:]) }
+	if fields == nil || field(v.owner) != v.mm || address < field(v.start) || address >= field(v.end) {
+		return VMA{}, false
+	}
+	found := VMA{Range: trace.Range{Start: field(v.start), End: field(v.end)}, DontFork: field(v.flags)&dontCopy != 0}
+	if field(v.flags)&hugetlb != 0 {
+		word := func(pointer, offset uint64) uint64 { return v.kernel.peekNumber(pointer+offset, 8) }
+		found.HugePage = word(word(word(field(v.file), v.inode), v.super), v.blocks)
+	}
+	return found, true
+}
+
+// lookUp is mtree_load. It returns the leaf's entry and the last address of its slot, which the pivots give.
+func (v *VMAs) lookUp(address uint64) (entry, last uint64, ok bool) {
+	const mostHeight, tagBits = 31, mapleNodeBytes - 1
+	entry, last = v.kernel.peekNumber(v.mm+v.root, 8), math.MaxUint64-1
 	for range mostHeight {
-		kind, node := entry>>mapleTypeShift&0xf, v.node(entry&^(mapleNodeBytes-1))
-		if kind < mapleLeaf || kind >= uint64(len(v.slots)) {
+		kind, node := entry>>mapleTypeShift&0xf, v.node(entry&^tagBits)
+		// A node that has been replaced is its own parent, and one that could not be read has none.
+		parent := binary.LittleEndian.Uint64(node[:]) &^ tagBits
+		if kind < mapleLeaf || kind >= uint64(len(v.slots)) || parent == 0 || parent == entry&^tagBits {
 			break
 		}
 		at := v.pivots[kind]
 		for ; at < v.slots[kind]; at += 8 {
-			if pivot := binary.LittleEndian.Uint64(node[at:]); pivot >= address || pivot == 0 && at > v.pivots[kind] {
+			pivot := binary.LittleEndian.Uint64(node[at:])
+			if pivot >= address {
+				last = min(last, pivot)
+			}
+			if pivot >= address || pivot == 0 && at > v.pivots[kind] {
 				break
 			}
 		}
 		if entry = binary.LittleEndian.Uint64(node[v.slots[kind]+at-v.pivots[kind]:]); kind == mapleLeaf {
-			return entry
+			return entry, last, true
 		}
 	}
-	return 0
+	return 0, 0, false
 }
 
 func (v *VMAs) node(pointer uint64) *[mapleNodeBytes]byte {
@@ -105,36 +154,4 @@ func (v *VMAs) node(pointer uint64) *[mapleNodeBytes]byte {
 		copy(v.nodes[pointer][:], v.kernel.peek(pointer, mapleNodeBytes))
 	}
 	return v.nodes[pointer]
-}
-
-// offsetOf finds a member of one of the kernel's structs.
-func (k *Kernel) offsetOf(name, member string) (uint64, bool) {
-	types, err := k.Types.Kernel()
-	var s *btf.Struct
-	if err != nil || types.TypeByName(name, &s) != nil {
-		return 0, false
-	}
-	return offsetAmong(s.Members, member)
-}
-
-func offsetAmong(members []btf.Member, name string) (uint64, bool) {
-	for _, m := range members {
-		var inner []btf.Member
-		switch t := m.Type.(type) {
-		case *btf.Struct:
-			inner = t.Members
-		case *btf.Union:
-			inner = t.Members
-		}
-		if m.Name == name {
-			return uint64(m.Offset.Bytes()), true
-		}
-		if m.Name != "" {
-			continue
-		}
-		if offset, ok := offsetAmong(inner, name); ok {
-			return uint64(m.Offset.Bytes()) + offset, true
-		}
-	}
-	return 0, false
 }
