@@ -83,14 +83,22 @@ func (b *bench) observeIdler(o observer) (stop func(), err error) {
 func (o observer) elsewhere() observer { return observer{prefix: o.prefix, beside: true} }
 
 // lossless repeats a run that lost events, which would pass for a cheap one, and says so.
-func (b *bench) lossless(o observer, work string, count int) (elapsed, observing float64, err error) {
+func lossless(program string, run func() error) (err error) {
 	const tries = 5
 	for range tries {
-		if elapsed, observing, err = b.once(o, work, count); !errors.Is(err, errLossy) {
+		if err = run(); !errors.Is(err, errLossy) {
 			break
 		}
-		log.Printf("%s lost events, and runs again", o.prefix[0])
+		log.Printf("%s lost events, and runs again", program)
 	}
+	return err
+}
+
+func (b *bench) measure(o observer, work string, count int) (elapsed, observing float64, err error) {
+	err = lossless(strings.Join(o.prefix, " "), func() error {
+		elapsed, observing, err = b.once(o, work, count)
+		return err
+	})
 	return elapsed, observing, err
 }
 
@@ -107,7 +115,7 @@ func (b *bench) compare(work string, count int, observers ...observer) (bare sam
 	for round := range b.rounds {
 		for turn := range observers {
 			i := (round + turn) % len(observers)
-			elapsed, observing, err := b.lossless(observers[i], work, count)
+			elapsed, observing, err := b.measure(observers[i], work, count)
 			if err != nil {
 				return nil, nil, err
 			}

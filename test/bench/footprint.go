@@ -82,12 +82,16 @@ func (a *attachment) total(files string, figure *regexp.Regexp) (sum float64) {
 // each takes a figure from a new attachment in each of so many rounds.
 func (b *bench) each(rounds int, work string, count int, figure func(*attachment) (float64, error)) (s sample, err error) {
 	for range rounds {
-		a, err := b.attachTo(work, count)
+		var value float64
+		err := lossless(b.qtrace, func() error {
+			a, err := b.attachTo(work, count)
+			if err == nil {
+				value, err = figure(a)
+				a.close()
+			}
+			return err
+		})
 		if err != nil {
-			return nil, err
-		}
-		value, err := figure(a)
-		if a.close(); err != nil {
 			return nil, err
 		}
 		s = append(s, value)
@@ -124,8 +128,11 @@ func peakMiB(a *attachment) (float64, error) {
 		return 0, err
 	}
 	_ = a.tracer.Process.Signal(os.Interrupt) // Wait says how it ended
-	if err := a.tracer.Wait(); err != nil {
-		return 0, fmt.Errorf("the trace is incomplete: %w", err)
+	const inconclusive = 4
+	if err := a.tracer.Wait(); a.tracer.ProcessState.ExitCode() == inconclusive {
+		return 0, errLossy
+	} else if err != nil {
+		return 0, fmt.Errorf("attach: %w", err)
 	}
 	usage, _ := a.tracer.ProcessState.SysUsage().(*syscall.Rusage)
 	return (float64(usage.Maxrss)*1024 + inKernel) / (1 << 20), nil
