@@ -21,7 +21,7 @@ type Options struct {
 	// RingBytes is the size of the kernel's buffer for events: a power of two,
 	// and at least a page. 0 means [DefaultRingBytes].
 	RingBytes int
-	// Delay is how long an event may wait in that buffer. 0 means a quarter of a second.
+	// Delay is how long an event may wait in that buffer. 0 means half a second.
 	Delay time.Duration
 	// Tick, if not nil, is called by [Session.Stream] between events, about once
 	// in each Delay, whether or not there are any.

@@ -35,7 +35,7 @@ type Session struct {
 
 // newSession loads the programs and emits the Start. Nothing is traced yet.
 func newSession(options Options, mode trace.Mode) (*Session, error) {
-	options.Delay = cmp.Or(max(options.Delay, 0), 250*time.Millisecond)
+	options.Delay = cmp.Or(max(options.Delay, 0), 500*time.Millisecond)
 	options.RingBytes = cmp.Or(options.RingBytes, DefaultRingBytes)
 	if bits.OnesCount(uint(options.RingBytes)) != 1 || options.RingBytes < os.Getpagesize() || options.RingBytes > 1<<30 {
 		return nil, fmt.Errorf("a ring of %d bytes: the size must be a power of two from a page to 1 GiB", options.RingBytes)
