@@ -33,9 +33,12 @@ static char *anonymous(int flags) { return map(MAP_PRIVATE | MAP_ANONYMOUS | fla
 
 static void lap(const char *name, volatile char *ring)
 {
+	const struct timespec moment = { .tv_nsec = 100000 };
+
 	qtrace_announce((char *)ring, bytes, QTRACE_SQ, QTRACE_OBJECT_NONE, 0, name, 0);
 	warm_up();
 	open_window();
+	syscall(SYS_nanosleep, &moment, NULL);	/* to lose the CPU must add no fault */
 	for (size_t at = 0; at < bytes; at += page)
 		ring[at] = 1;
 	printf("%s %ld %ld\n", name, close_window("-", "", "", 0), populated);

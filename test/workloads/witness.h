@@ -27,6 +27,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/rseq.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -117,6 +118,9 @@ static inline uint64_t samples_so_far(void)
 
 static inline void open_window(void)
 {
+	/* The kernel writes here when it has preempted the thread, and a fork makes the page read-only. */
+	((volatile struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset))->rseq_cs = 0;
+
 	/* The first pass takes the faults of the bookkeeping itself. */
 	for (int pass = 0; pass < 2; pass++) {
 		witness.faults = faults_so_far();
