@@ -33,7 +33,13 @@ static __always_inline enum detail spend_budget(struct cpu *cpu)
 			cpu->spent = spent = 1;
 		}
 	}
-	return spent <= BUDGET_STACKS ? DETAIL_STACK : spent <= BUDGET_FAULTS ? DETAIL_SHORT : DETAIL_COUNT;
+	return spent <= BUDGET_STACKS ? DETAIL_STACK : spent <= BUDGET_FAULTS || every_fault ? DETAIL_SHORT : DETAIL_COUNT;
+}
+
+/* Whether the fault is lost, and not just tallied, if it gets no record. */
+static __always_inline bool needs_record(struct pending *fault)
+{
+	return every_fault || fault->flags & FAULT_WANTED;
 }
 
 static __always_inline struct fault_record *reserve_fault(struct pending *fault)
@@ -44,7 +50,7 @@ static __always_inline struct fault_record *reserve_fault(struct pending *fault)
 
 	if (fault->detail == DETAIL_STACK)
 		record = reserve_with_stack(RECORD_FAULT, size, SHALLOW, wanted ? ROOM_WANTED_STACKS : ROOM_OTHER_STACKS);
-	return record ?: reserve(RECORD_FAULT, size, 0, wanted ? ROOM_WANTED_FAULTS : ROOM_OTHER_FAULTS);
+	return record ?: reserve(RECORD_FAULT, size, 0, needs_record(fault) ? ROOM_WANTED_FAULTS : ROOM_OTHER_FAULTS);
 }
 
 /* Accounts for a fault, once: as a record, in the tally, or as lost. ended is 0 if it was not seen to end. */
@@ -57,7 +63,7 @@ __noinline int report_fault(struct process *process, struct pending *fault, u32 
 	if (fault->detail > DETAIL_COUNT)
 		record = reserve_fault(fault);
 	if (!record) {
-		__sync_fetch_and_add(fault->flags & FAULT_WANTED ? &shared.lost_faults : &process->tally, 1);
+		__sync_fetch_and_add(needs_record(fault) ? &shared.lost_faults : &process->tally, 1);
 		return 0;
 	}
 	record->head.pid = process->pid;

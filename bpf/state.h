@@ -7,6 +7,7 @@
 
 /* User space sets these before loading, so that the verifier drops what they turn off. */
 const volatile bool latency = true;
+const volatile bool every_fault = false;	/* no fault is only counted */
 const volatile u32 page_shift = 12;
 const volatile u64 ring_bytes = 1 << 24;
 

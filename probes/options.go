@@ -13,6 +13,9 @@ type Options struct {
 	// Latency times each fault, which doubles its cost. Without it a fault on a
 	// page that was already there has no known cause.
 	Latency bool
+	// EveryFault gives each fault an event of its own, or counts it as lost. Without
+	// it, a flood of faults outside any buffer or verb is summed up in a [trace.Tally].
+	EveryFault bool
 	// Hooks forces one mechanism for the hooks other than those on faults.
 	// Tracepoints serve only the memory calls, and the RDMA hooks then take what they can get.
 	Hooks trace.Mechanism

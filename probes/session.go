@@ -43,7 +43,7 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 	if err := proc.Check(); err != nil {
 		return nil, err
 	}
-	k, err := kernel.Open(kernel.Config{Latency: options.Latency, RingBytes: options.RingBytes})
+	k, err := kernel.Open(kernel.Config{Latency: options.Latency, EveryFault: options.EveryFault, RingBytes: options.RingBytes})
 	if err != nil {
 		return nil, explain(err)
 	}

@@ -5,7 +5,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"qtrace/analysis"
 	"qtrace/internal/need"
@@ -67,6 +69,21 @@ func TestWrongTracesDoNotPass(t *testing.T) {
 		if err != nil || result.Verdict() != c.want || result.OK != (c.want == analysis.Passed) || !strings.Contains(text.String(), c.text) {
 			t.Errorf("%s: %v, %v; want %v and %q\n%s", what, result.Verdict(), err, c.want, c.text, &text)
 		}
+	}
+}
+
+// A reader that falls behind costs stacks, but none of the faults that open and close a window.
+func TestCountsHoldWhileTheRingIsNearlyFull(t *testing.T) {
+	need.Root(t)
+	b := batch{Shape: Shape{1024, 4096}, Jobs: []job{{"lazy", "lazy"}, {"populate", "populate"}}, Self: []string{os.Args[0], childArgument}}
+	stall := sync.OnceFunc(func() { time.Sleep(2 * time.Second) })
+	outcomes, events, err := b.trace(t.Context(), probes.Options{RingBytes: 4 << 20, Delay: time.Microsecond, Tick: stall})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if result := judge(b.Shape, []*scenario{&scenarios[0], &scenarios[1]}, outcomes, outcomes, events); !result.OK {
+		var text strings.Builder
+		t.Error(result.WriteText(&text, false), "\n", &text)
 	}
 }
 

@@ -127,6 +127,7 @@ func (b batch) trace(ctx context.Context, options probes.Options) ([]outcome, []
 		return nil, nil, err
 	}
 	defer func() { _ = replies.Close() }()
+	options.EveryFault = true // a tally would not say which window its faults fell in
 	session, err := probes.Run(options, probes.Command{Args: b.command(), Env: childEnvironment(), Stdout: stdout})
 	_ = stdout.Close() // nothing was written through this descriptor
 	if err != nil {

@@ -459,6 +459,7 @@ const (
 	bpfProgUnpinKprobe        = "unpin_kprobe"
 	bpfProgUringFentry        = "uring_fentry"
 	bpfProgUringKprobe        = "uring_kprobe"
+	bpfVarEveryFault          = "every_fault"
 	bpfVarExportedTypes       = "exported_types"
 	bpfVarFilter              = "filter"
 	bpfVarLatency             = "latency"
@@ -569,6 +570,7 @@ type bpfMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
+	EveryFault    *ebpf.VariableSpec `ebpf:"every_fault"`
 	ExportedTypes *ebpf.VariableSpec `ebpf:"exported_types"`
 	Filter        *ebpf.VariableSpec `ebpf:"filter"`
 	Latency       *ebpf.VariableSpec `ebpf:"latency"`
@@ -618,6 +620,7 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
+	EveryFault    *ebpf.Variable `ebpf:"every_fault"`
 	ExportedTypes *ebpf.Variable `ebpf:"exported_types"`
 	Filter        *ebpf.Variable `ebpf:"filter"`
 	Latency       *ebpf.Variable `ebpf:"latency"`

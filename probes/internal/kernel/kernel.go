@@ -30,8 +30,9 @@ var PageSize = uint64(os.Getpagesize())
 
 // Config fixes what the programs are built for.
 type Config struct {
-	Latency   bool
-	RingBytes int
+	Latency    bool
+	EveryFault bool
+	RingBytes  int
 }
 
 // Kernel is a set of BPF maps and the programs on them. It is for one goroutine
@@ -110,6 +111,7 @@ func (k *Kernel) createMaps() (err error) {
 	variables := k.spec.Variables
 	err = errors.Join(
 		variables[bpfVarLatency].Set(k.config.Latency),
+		variables[bpfVarEveryFault].Set(k.config.EveryFault),
 		variables[bpfVarPageShift].Set(uint32(bits.TrailingZeros64(PageSize))),
 		variables[bpfVarRingBytes].Set(uint64(k.config.RingBytes)))
 	if err != nil {
