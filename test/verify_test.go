@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,10 +25,11 @@ func verified(t *testing.T, data string, names []string, maySkip string) map[str
 	var result struct {
 		Schema    int `json:"schema"`
 		Scenarios []struct {
-			Name    string          `json:"name"`
-			OK      bool            `json:"ok"`
-			Skipped string          `json:"skipped"`
-			Report  json.RawMessage `json:"report"`
+			Name     string          `json:"name"`
+			OK       bool            `json:"ok"`
+			Skipped  string          `json:"skipped"`
+			Report   json.RawMessage `json:"report"`
+			Variants json.RawMessage `json:"variants"`
 		} `json:"scenarios"`
 	}
 	must(t, json.Unmarshal([]byte(data), &result))
@@ -37,7 +39,7 @@ func verified(t *testing.T, data string, names []string, maySkip string) map[str
 		got = append(got, s.Name)
 		report := parseReport(t, s.Report)
 		if report.requireComplete(t); !s.OK || s.Skipped != "" && s.Name != maySkip {
-			t.Errorf("%s: ok is %t, skipped is %q", s.Name, s.OK, s.Skipped)
+			t.Errorf("%s: ok is %t, skipped is %q: %s", s.Name, s.OK, s.Skipped, strings.Fields(string(s.Variants)))
 		}
 		if s.Skipped == "" {
 			reports[s.Name] = report
@@ -94,9 +96,14 @@ func TestVerify(t *testing.T) {
 	need.Root(t)
 	for _, shape := range [][2]int{{8192, 64}, {1, 16}, {1000, 128}, {4096, 4096}} {
 		t.Run(fmt.Sprintf("%dx%d", shape[0], shape[1]), func(t *testing.T) {
-			stdout, _ := printed(t, 0, qtraceBinary(t), "verify", "--format", "json",
+			verify := exec.Command(qtraceBinary(t), "verify", "--format", "json",
 				"--depth", fmt.Sprint(shape[0]), "--entry-size", fmt.Sprint(shape[1]))
-			checkVerifyCounts(t, verified(t, stdout, verifyScenarios, "huge"), shape[0], shape[1], os.Getpagesize())
+			verify.Stderr = t.Output()
+			stdout, err := verify.Output()
+			if err != nil {
+				t.Error(err) // the failed checks follow, without the long reports
+			}
+			checkVerifyCounts(t, verified(t, string(stdout), verifyScenarios, "huge"), shape[0], shape[1], os.Getpagesize())
 		})
 	}
 }
@@ -155,6 +162,16 @@ func TestVerifyChecksItself(t *testing.T) {
 	stdout, stderr := printed(t, 3, need.Program(t, "strace"), "-f", "--seccomp-bpf", "-o", os.DevNull,
 		"-e", "trace=getrusage", "-e", "inject=getrusage:retval=0", qtraceBinary(t), "verify", "lazy")
 	must(t, lacking(stdout+stderr, `^Failed: lazy`, `FAIL +lazy: while posting, qtrace counted [1-9]\d+ faults and getrusage 0`, `a check failed`))
+}
+
+// No reader keeps up with a ring of one page, so the loss outlasts the repeats.
+func TestVerifyRepeatsAfterALoss(t *testing.T) {
+	need.Root(t)
+	out, err := exec.Command(qtraceBinary(t), "verify", "--ring-size", strconv.Itoa(os.Getpagesize()), "lazy").Output()
+	if err == nil {
+		t.Error("it passed")
+	}
+	must(t, lacking(string(out), `lazy was repeated: the tracer lost events`, `The trace is incomplete`))
 }
 
 func TestVerifyList(t *testing.T) {

@@ -20,7 +20,8 @@ func judge(shape Shape, selected []*scenario, traced, timed []outcome, events []
 }
 
 func (s *scenario) judge(traced, timed []outcome, events []trace.Event) Scenario {
-	result := Scenario{Name: s.name, Summary: s.summary, Variants: []Variant{}, Report: replay(events, traced...)}
+	result := Scenario{Name: s.name, Summary: s.summary, Repeats: []Disturbance{}, Variants: []Variant{}, timed: timed}
+	result.Report = replay(events, traced...)
 	result.OK = result.Report.Complete
 	for _, o := range slices.Concat(traced, timed) {
 		if o.Skipped != "" {

@@ -22,8 +22,11 @@ type Scenario struct {
 	OK       bool             `json:"ok"`
 	Skipped  string           `json:"skipped"` // the reason, or ""
 	Summary  string           `json:"summary"`
+	Repeats  []Disturbance    `json:"repeats"`  // why each earlier run was set aside
 	Variants []Variant        `json:"variants"` // none if it was skipped
 	Report   *analysis.Report `json:"report"`   // on all its processes
+
+	timed []outcome
 }
 
 // Variant is the result of one process of a scenario.
@@ -54,6 +57,7 @@ type Observed struct {
 	Posts         int     `json:"posts"`
 	DontForkBytes uint64  `json:"dontfork_bytes"`      // by smaps, before its buffers were freed
 	DontForkLeft  uint64  `json:"dontfork_left_bytes"` // afterwards
+	PagesMoved    bool    `json:"pages_moved"`         // by the kernel, anywhere on the host, while it ran
 	Child         *Forked `json:"child,omitempty"`
 	Lent          uint64  `json:"lent,omitempty"` // blocks, by a custom allocator
 	Returned      uint64  `json:"returned,omitempty"`

@@ -67,6 +67,7 @@ func (v *variant) play(shape Shape, timed bool) (_ outcome, err error) {
 	if s.fences, err = mapPages(fences * pageSize); err != nil {
 		return outcome{}, err
 	}
+	moves := pageMoves()
 	err = v.run(s)
 	if errors.Is(err, alloc.ErrNoHugePages) {
 		s.Skipped, err = "too few huge pages are free; reserve some with sysctl vm.nr_hugepages", nil
@@ -76,7 +77,7 @@ func (v *variant) play(shape Shape, timed bool) (_ outcome, err error) {
 		err = errors.Join(err, release())
 	}
 	left, leftErr := dontForkBytes()
-	s.DontForkBytes, s.DontForkLeft = kept, left
+	s.DontForkBytes, s.DontForkLeft, s.PagesMoved = kept, left, pageMoves() != moves
 	return s.outcome, errors.Join(err, keptErr, leftErr)
 }
 

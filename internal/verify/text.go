@@ -53,9 +53,7 @@ func (r *Result) WriteText(w io.Writer, color bool) error {
 	report := r.Scenarios[0].Report
 	p.line(layout.Quiet, fmt.Sprintf("Linux %s, %s, %s pages; rings of %s × %d bytes", report.Host.Kernel,
 		report.Host.Arch, layout.Bytes(report.Host.PageSize), layout.Count(r.Depth), r.EntryBytes))
-	for _, reason := range report.Incomplete {
-		p.line(layout.Warning, "The trace is incomplete: "+reason)
-	}
+	p.caveats(r.Scenarios)
 	for rest := r.Scenarios; len(rest) > 0; {
 		n := 1
 		if len(rest) > 1 && len(rest[0].Variants) == 1 && len(rest[1].Variants) == 1 {
@@ -97,6 +95,24 @@ func (r *Result) headline() (layout.Tone, string) {
 		return layout.Warning, "Nothing was verified" + aside
 	}
 	return layout.Good, layout.Plural(passed, "scenario") + " passed, and qtrace's counts equal the kernel's" + aside
+}
+
+func (p *page) caveats(scenarios []Scenario) {
+	var said []string
+	say := func(tone layout.Tone, text string) {
+		if !slices.Contains(said, text) {
+			said = append(said, text)
+			p.line(tone, text)
+		}
+	}
+	for _, s := range scenarios {
+		for _, why := range s.Repeats {
+			say(layout.Quiet, s.Name+" was repeated: "+why.explained())
+		}
+		for _, reason := range s.Report.Incomplete {
+			say(layout.Warning, "The trace is incomplete: "+reason)
+		}
+	}
 }
 
 // group writes scenarios that share a table.

@@ -79,12 +79,7 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := batch{Self: options.Self, Shape: options.Shape}
-	for _, s := range selected {
-		for _, v := range s.variants {
-			all.Jobs = append(all.Jobs, job{s.name, v.name})
-		}
-	}
+	all := options.batch(selected...)
 	traced, events, err := all.trace(ctx, options.Probes)
 	if err != nil {
 		return nil, err
@@ -93,7 +88,32 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return judge(options.Shape, selected, traced, timed, events), nil
+	result := judge(options.Shape, selected, traced, timed, events)
+	for i, s := range selected {
+		judged := &result.Scenarios[i]
+		err := judged.settle(func() (Scenario, error) {
+			traced, events, err := options.batch(s).trace(ctx, options.Probes)
+			if err != nil {
+				return Scenario{}, err
+			}
+			return s.judge(traced, judged.timed, events), nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	result.OK = result.Verdict() == analysis.Passed
+	return result, nil
+}
+
+func (o *Options) batch(scenarios ...*scenario) batch {
+	b := batch{Self: o.Self, Shape: o.Shape}
+	for _, s := range scenarios {
+		for _, v := range s.variants {
+			b.Jobs = append(b.Jobs, job{s.name, v.name})
+		}
+	}
+	return b
 }
 
 const timedRuns = 3

@@ -1,0 +1,43 @@
+package verify
+
+import (
+	"slices"
+	"testing"
+
+	"qtrace/analysis"
+)
+
+func TestOnlyADisturbedScenarioIsRepeated(t *testing.T) {
+	complete := &analysis.Report{Complete: true}
+	moved := Observed{PagesMoved: true}
+	var (
+		good       = Scenario{OK: true, Report: complete, Variants: []Variant{{OK: true, Observed: moved}}}
+		lossy      = Scenario{Report: &analysis.Report{Lost: 1}, Variants: []Variant{{}}}
+		partial    = Scenario{Report: &analysis.Report{}, Variants: []Variant{{OK: true}}}
+		migrated   = Scenario{Report: complete, Variants: []Variant{{OK: true}, {Observed: moved}}}
+		wrong      = Scenario{Report: complete, Variants: []Variant{{Observed: moved}, {}}}
+		miscounted = Scenario{Report: complete, Variants: []Variant{{Observed: moved, Getrusage: []Check{{posting, 1, 2}}}}}
+	)
+	for what, c := range map[string]struct {
+		runs    []Scenario
+		ok      bool
+		repeats []Disturbance
+	}{
+		"a pass":                      {[]Scenario{good}, true, nil},
+		"a loss":                      {[]Scenario{lossy, good}, true, []Disturbance{EventsLost}},
+		"one of each":                 {[]Scenario{migrated, lossy, good}, true, []Disturbance{PagesMoved, EventsLost}},
+		"a failure that stays":        {[]Scenario{migrated, migrated, migrated, good}, false, []Disturbance{PagesMoved, PagesMoved}},
+		"a failure on a quiet host":   {[]Scenario{wrong, good}, false, nil},
+		"a difference from getrusage": {[]Scenario{miscounted, good}, false, nil},
+		"incomplete without a loss":   {[]Scenario{partial, good}, false, nil},
+	} {
+		s, rest := c.runs[0], c.runs[1:]
+		err := s.settle(func() (next Scenario, _ error) {
+			next, rest = rest[0], rest[1:]
+			return next, nil
+		})
+		if err != nil || s.OK != c.ok || !slices.Equal(s.Repeats, c.repeats) {
+			t.Errorf("%s: ok is %t after %q (%v), want %t after %q", what, s.OK, s.Repeats, err, c.ok, c.repeats)
+		}
+	}
+}
