@@ -14,8 +14,9 @@ import (
 	"qtrace/test/guest"
 )
 
-// commandTimeout only catches hangs: the emulator's speed depends on the host.
-const commandTimeout = 5 * time.Minute
+// commandTimeout only catches hangs. The longest wait, for the report on 10,000
+// QPs, takes the emulator a minute alone and several beside the other guests.
+const commandTimeout = 12 * time.Minute
 
 // lab is one test's hold on a guest. Guests are shared, so a test must undo
 // what it changes (see undo). Each guest takes its tests one at a time, in the
