@@ -56,10 +56,14 @@ func (s *Scenario) settle(again func() (Scenario, error)) error {
 // pageMoves returns text that changes whenever the kernel migrates a page, swaps
 // one out or unmaps one for NUMA balancing. Each can make a page fault again.
 func pageMoves() string {
-	counters := []string{"pgmigrate_success", "pgmigrate_fail", "pswpout", "zswpout", "swpout_zero", "numa_pte_updates"}
 	text, _ := os.ReadFile("/proc/vmstat") // without it, no failure is put down to the kernel
+	return moveCounters(string(text))
+}
+
+func moveCounters(vmstat string) string {
+	counters := []string{"pgmigrate_success", "pgmigrate_fail", "pswpout", "zswpout", "swpout_zero", "numa_pte_updates"}
 	var moves strings.Builder
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(vmstat) {
 		if name, _, _ := strings.Cut(line, " "); slices.Contains(counters, name) {
 			moves.WriteString(line)
 		}

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"qtrace/analysis"
@@ -39,5 +40,16 @@ func TestOnlyADisturbedScenarioIsRepeated(t *testing.T) {
 		if err != nil || s.OK != c.ok || !slices.Equal(s.Repeats, c.repeats) {
 			t.Errorf("%s: ok is %t after %q (%v), want %t after %q", what, s.OK, s.Repeats, err, c.ok, c.repeats)
 		}
+	}
+}
+
+// A counter that always moves would excuse every failure.
+func TestOnlyMovesOfPagesCount(t *testing.T) {
+	const vmstat = "pswpin 1\npswpout 2\npgfault 3\nnuma_hit 4\nnuma_pte_updates 5\npgmigrate_success 6\n"
+	if got, want := moveCounters(vmstat), "pswpout 2\nnuma_pte_updates 5\npgmigrate_success 6\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got := pageMoves(); !strings.Contains(got, "pswpout ") {
+		t.Errorf("this kernel's counters read as %q", got)
 	}
 }
