@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
+	"qtrace/cmd/qtrace/internal/verify"
 	"qtrace/internal/layout"
-	"qtrace/internal/verify"
 	"qtrace/trace"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
-	"qtrace/internal/saved"
+	"qtrace/cmd/qtrace/internal/saved"
 	"qtrace/output"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"qtrace/cmd/qtrace/internal/metrics"
 	"qtrace/internal/layout"
-	"qtrace/internal/metrics"
 	"qtrace/trace"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
-	"qtrace/internal/top"
+	"qtrace/cmd/qtrace/internal/top"
 	"qtrace/probes"
 	"qtrace/trace"
 )

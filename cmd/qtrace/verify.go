@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
-	"qtrace/internal/verify"
+	"qtrace/cmd/qtrace/internal/verify"
 	"qtrace/output"
 )
 
