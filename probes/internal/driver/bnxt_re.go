@@ -2,8 +2,12 @@ package driver
 
 import "qtrace/trace"
 
+// BnxtRE is RDMA_DRIVER_BNXT_RE.
+const BnxtRE ID = 6
+
 var bnxtRE = driver{
 	id:     BnxtRE,
+	name:   "bnxt_re",
 	marker: "bnxt_re_qp",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "bnxt_re_qp", member: "ib_qp", layout: bnxtQP},

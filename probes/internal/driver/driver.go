@@ -8,7 +8,6 @@
 package driver
 
 import (
-	"fmt"
 	"os"
 
 	"qtrace/trace"
@@ -17,47 +16,25 @@ import (
 // ID is the kernel's enum rdma_driver_id.
 type ID uint32
 
-// The drivers that have tables.
-const (
-	// Any stands for all the others. It is RDMA_DRIVER_UNKNOWN.
-	Any    ID = 0
-	MLX5   ID = 1
-	MLX4   ID = 2
-	MTHCA  ID = 5
-	BnxtRE ID = 6
-	IRDMA  ID = 9
-	HNS    ID = 12
-	RXE    ID = 14
-	ERDMA  ID = 19
-)
+// Any stands for every driver that has no table. It is RDMA_DRIVER_UNKNOWN.
+const Any ID = 0
 
-const efa ID = 17
+func (id ID) String() string { return byID(id).name }
 
-var idNames = [...]string{
-	"unknown", "mlx5", "mlx4", "cxgb3", "cxgb4", "mthca", "bnxt_re", "ocrdma", "nes", "irdma", "vmw_pvrdma",
-	"qedr", "hns", "usnic", "rxe", "hfi1", "qib", "efa", "siw", "erdma", "mana", "ionic",
-}
-
-func (id ID) String() string {
-	if int(id) < len(idNames) {
-		return idNames[id]
-	}
-	return fmt.Sprintf("driver %d", uint32(id))
-}
-
-// ObjectType is uverbs_api_object.id. From 0x1000 up its meaning depends on the driver.
+// ObjectType is uverbs_api_object.id.
 type ObjectType uint16
 
 // The types of object that own memory.
 const (
-	TypeCQ       ObjectType = 3
-	TypeQP       ObjectType = 4
-	TypeSRQ      ObjectType = 5
-	TypeMR       ObjectType = 7
-	TypeWQ       ObjectType = 12
-	TypeDCAChunk ObjectType = 0x1000 // hns
-	TypeDEVXUmem ObjectType = 0x1002 // mlx5
+	TypeCQ  ObjectType = 3
+	TypeQP  ObjectType = 4
+	TypeSRQ ObjectType = 5
+	TypeMR  ObjectType = 7
+	TypeWQ  ObjectType = 12
 )
+
+// FirstDriverType is where the types start that each driver numbers for itself.
+const FirstDriverType ObjectType = 0x1000
 
 // Object is an RDMA object with its memory.
 type Object struct {
@@ -116,7 +93,11 @@ const (
 
 // driver is all that is known of one driver and its provider.
 type driver struct {
-	id ID
+	id   ID
+	name string // the kernel's, in enum rdma_driver_id
+	// library and directVerbs are for a provider that programs may call
+	// directly: the start of its file's name, and of its functions' names.
+	library, directVerbs string
 	// marker is a struct that only this driver defines.
 	marker  string
 	objects []objectLayout
@@ -124,14 +105,20 @@ type driver struct {
 	uar func(pageOffset uint64) bool
 	// wrid finds the per-slot arrays in the provider's struct.
 	wrid func(Object, memory) []Ring
+	// indirect finds an array that one of those arrays points at.
+	indirect func(Object, memory) Indirect
 	// extendedQP and extendedCQ say that the provider's struct has room for
 	// ibv_qp_ex or ibv_cq_ex.
 	extendedQP, extendedCQ bool
+	// moreQPWords counts the words after ibv_qp_ex that may hold the provider's own send functions.
+	moreQPWords int
 }
 
 // objectLayout describes a driver's struct for one type of object.
 type objectLayout struct {
 	kind ObjectType
+	// object is what reports call one of the driver's own types.
+	object trace.Object
 	// container embeds the core's struct (ib_qp, ib_cq...) as member. With no
 	// member, the object is the container itself.
 	container, member string
@@ -142,18 +129,6 @@ type objectLayout struct {
 
 // describer adds an object's rings, given the values of the fields that its layout asked for.
 type describer func(values, *Object)
-
-var drivers = []*driver{&mlx5, &mlx4, &mthca, &bnxtRE, &irdma, &hns, &rxe, &erdma}
-
-// byID returns what is known of a driver, which may be nothing.
-func byID(id ID) *driver {
-	for _, d := range drivers {
-		if d.id == id {
-			return d
-		}
-	}
-	return &driver{id: id, extendedQP: id == efa, extendedCQ: id == efa}
-}
 
 // MappingKind says what a mapping of a uverbs file is when no ring joins it.
 // It is not ok for pages that are no buffer, such as a clock.

@@ -2,9 +2,13 @@ package driver
 
 import "qtrace/trace"
 
+// ERDMA is RDMA_DRIVER_ERDMA.
+const ERDMA ID = 19
+
 // The second of each pair of names is that of Linux 6.1. There is no SRQ.
 var erdma = driver{
 	id:     ERDMA,
+	name:   "erdma",
 	marker: "erdma_qp",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "erdma_qp", member: "ibqp", layout: erdmaQP},
@@ -51,7 +55,7 @@ func erdmaArrays(o Object, m memory) (arrays []Ring) {
 		kind  trace.Kind
 		slots uint32
 	}{{trace.KindSQ, o.Slots.Send}, {trace.KindRQ, o.Slots.Receive}} {
-		at, ok := m.anchor(o, queue.kind, qpBytes+lastQueue)
+		at, ok := m.pointerTo(o, queue.kind, qpBytes+lastQueue)
 		if ok && queue.slots != 0 && m.uint32(at+depthAt)&0xffff == queue.slots &&
 			m.uint32(at+sizeAt) == queue.slots*entryBytes && m.isPointer(at+tableAt) {
 			arrays = append(arrays, m.array(at+tableAt, queue.slots, 8))

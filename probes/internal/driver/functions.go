@@ -31,8 +31,6 @@ const (
 	wqPostRecvAt = 48
 	qpFunctions  = 22
 	cqFunctions  = 18
-	// mlx5 has verbs_qp's two words, and then mlx5dv_qp_ex: a mask and 12 functions.
-	mlx5QPFunctions = qpFunctions + 2 + 1 + 12
 )
 
 // Functions returns the pointers to data-path functions that an object may
@@ -44,10 +42,8 @@ const (
 func Functions(kind trace.Object, id ID, userStruct []byte) (pointers []uint64, verb trace.Verb) {
 	var at, count int
 	switch d := byID(id); {
-	case kind == trace.ObjectQP && id == MLX5:
-		at, count, verb = qpFunctionsAt, mlx5QPFunctions, trace.VerbPostSend
 	case kind == trace.ObjectQP && d.extendedQP:
-		at, count, verb = qpFunctionsAt, qpFunctions, trace.VerbPostSend
+		at, count, verb = qpFunctionsAt, qpFunctions+d.moreQPWords, trace.VerbPostSend
 	case kind == trace.ObjectCQ && d.extendedCQ:
 		at, count, verb = cqFunctionsAt, cqFunctions, trace.VerbPollCQ
 	case kind == trace.ObjectWQ:

@@ -6,19 +6,29 @@ import (
 	"qtrace/trace"
 )
 
+// HNS is RDMA_DRIVER_HNS.
+const HNS ID = 12
+
+// TypeDCAChunk is a chunk of the pool for dynamic context attachment.
+const TypeDCAChunk = FirstDriverType
+
 var hns = driver{
-	id:     HNS,
-	marker: "hns_roce_qp",
+	id:          HNS,
+	name:        "hns",
+	library:     "libhns.so",
+	directVerbs: "hnsdv_",
+	marker:      "hns_roce_qp",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "hns_roce_qp", member: "ibqp", layout: hnsQP},
 		{kind: TypeCQ, container: "hns_roce_cq", member: "ib_cq", layout: hnsCQ},
 		{kind: TypeSRQ, container: "hns_roce_srq", member: "ibsrq", layout: hnsSRQ},
 		{kind: TypeMR, container: "hns_roce_mr", member: "ibmr", layout: whole(trace.KindMR, "pbl_mtr.umem")},
 		// Dynamic context attachment is openEuler's. Its QPs have no umem, and borrow from these chunks.
-		{kind: TypeDCAChunk, container: "dca_mem", optional: true, layout: whole(trace.KindDCAPool, "pages.(ib_umem)")},
+		{kind: TypeDCAChunk, object: trace.ObjectContext, container: "dca_mem", optional: true, layout: whole(trace.KindDCAPool, "pages.(ib_umem)")},
 	},
 	uar:        always,
 	wrid:       hnsArrays,
+	indirect:   hnsInlineLists,
 	extendedQP: true,
 	extendedCQ: true,
 }
@@ -66,17 +76,23 @@ func hnsArrays(o Object, m memory) []Ring {
 		return arrays
 	}
 	// In struct hns_roce_srq only a lock lies between wqe_buf and wrid.
-	if at, ok := m.anchor(o, trace.KindSRQ, 320); ok {
+	if at, ok := m.pointerTo(o, trace.KindSRQ, 320); ok {
 		return m.srqArray(at+16, at+40, o.Slots.Receive)
 	}
 	return nil
+}
+
+// hnsInlineLists finds the scatter lists for inline receives, which rdma-core 44 fills at every post_recv.
+func hnsInlineLists(o Object, m memory) Indirect {
+	_, lists := hnsQPArrays(o, m)
+	return lists
 }
 
 // hnsQPArrays reads a struct hns_roce_qp: buf, the two hns_roce_wq side by
 // side, the doorbell records, some 32 bytes of numbers, and rq_rinl_buf.
 func hnsQPArrays(o Object, m memory) (arrays []Ring, lists Indirect) {
 	const minQueueBytes, maxQueueBytes, entryBytes = 56, 80, 16
-	buf, ok := m.anchor(o, trace.KindSQ, 512)
+	buf, ok := m.pointerTo(o, trace.KindSQ, 512)
 	if !ok {
 		return nil, lists
 	}

@@ -2,9 +2,13 @@ package driver
 
 import "qtrace/trace"
 
+// IRDMA is RDMA_DRIVER_IRDMA.
+const IRDMA ID = 9
+
 // The provider registers each queue's memory as an MR of a special type.
 var irdma = driver{
 	id:     IRDMA,
+	name:   "irdma",
 	marker: "irdma_qp",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "irdma_qp", member: "ibqp", layout: irdmaQP},

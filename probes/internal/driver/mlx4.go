@@ -2,9 +2,15 @@ package driver
 
 import "qtrace/trace"
 
+// MLX4 is RDMA_DRIVER_MLX4.
+const MLX4 ID = 2
+
 var mlx4 = driver{
-	id:     MLX4,
-	marker: "mlx4_ib_qp",
+	id:          MLX4,
+	name:        "mlx4",
+	library:     "libmlx4.so",
+	directVerbs: "mlx4dv_",
+	marker:      "mlx4_ib_qp",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "mlx4_ib_qp", member: "ibqp", layout: mlx4QP},
 		{kind: TypeCQ, container: "mlx4_ib_cq", member: "ibcq", layout: mlx4Queue(trace.KindCQ, 8)},

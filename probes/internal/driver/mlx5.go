@@ -2,21 +2,32 @@ package driver
 
 import "qtrace/trace"
 
+// MLX5 is RDMA_DRIVER_MLX5.
+const MLX5 ID = 1
+
+// TypeDEVXUmem is memory that a program registers for the objects that it builds through DEVX.
+const TypeDEVXUmem = FirstDriverType + 2
+
 var mlx5 = driver{
-	id:     MLX5,
-	marker: "mlx5_ib_qp",
+	id:          MLX5,
+	name:        "mlx5",
+	library:     "libmlx5.so",
+	directVerbs: "mlx5dv_",
+	marker:      "mlx5_ib_qp",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "mlx5_ib_qp", member: "ibqp", layout: mlx5QP},
 		{kind: TypeCQ, container: "mlx5_ib_cq", member: "ibcq", layout: mlx5Queue(trace.KindCQ, "buf.umem")},
 		{kind: TypeSRQ, container: "mlx5_ib_srq", member: "ibsrq", layout: mlx5Queue(trace.KindSRQ, "umem", "msrq.max")},
 		{kind: TypeWQ, container: "mlx5_ib_rwq", member: "ibwq", optional: true, layout: mlx5Queue(trace.KindRWQ, "umem", "wqe_count")},
 		{kind: TypeMR, container: "mlx5_ib_mr", member: "ibmr", layout: whole(trace.KindMR, "umem")},
-		{kind: TypeDEVXUmem, container: "devx_umem", optional: true, layout: whole(trace.KindDEVX, "umem")},
+		{kind: TypeDEVXUmem, object: trace.ObjectDEVX, container: "devx_umem", optional: true, layout: whole(trace.KindDEVX, "umem")},
 	},
 	uar:        mlx5UAR,
 	wrid:       mlx5Arrays,
 	extendedQP: true,
 	extendedCQ: true,
+	// The two words of verbs_qp, and then mlx5dv_qp_ex: a mask and 12 functions.
+	moreQPWords: 2 + 1 + 12,
 }
 
 const (
@@ -108,12 +119,12 @@ func mlx5Arrays(o Object, m memory) []Ring {
 		arrays := []Ring{m.array(sq, slots, 8), m.array(sq+mlx5WQEHead, slots, 4), m.array(sq+mlx5WRData, slots, 4)}
 		return append(arrays, mlx5ReceiveArray(m, sq+mlx5WQBytes, sq+mlx5WQBytes+48, o.Slots.Receive)...)
 	case trace.ObjectWQ:
-		if buf, ok := m.anchor(o, trace.KindRWQ, 256); ok {
+		if buf, ok := m.pointerTo(o, trace.KindRWQ, 256); ok {
 			return mlx5ReceiveArray(m, buf+16, buf+112, o.Slots.Receive)
 		}
 	case trace.ObjectSRQ:
 		// The provider may keep a second half, its wait queue, that it does not tell the kernel of.
-		if buf, ok := m.anchor(o, trace.KindSRQ, 256); ok {
+		if buf, ok := m.pointerTo(o, trace.KindSRQ, 256); ok {
 			return m.srqArray(buf+16, buf+112, o.Slots.Receive, 2*o.Slots.Receive)
 		}
 	}

@@ -53,7 +53,7 @@ func (m *module) spec() (*btf.Spec, error) {
 	return m.parsed, m.err
 }
 
-// mayDefine spares the parsing of modules that only use RDMA, such as nvme_rdma.
+// mayDefine avoids parsing modules that only use RDMA, such as nvme_rdma.
 func (m *module) mayDefine(marker string) bool {
 	if m.base == nil || m.parsed != nil {
 		return true

@@ -2,9 +2,13 @@ package driver
 
 import "qtrace/trace"
 
+// MTHCA is RDMA_DRIVER_MTHCA.
+const MTHCA ID = 5
+
 // The provider registers each ring as an ordinary MR, and the queue keeps only its lkey.
 var mthca = driver{
 	id:     MTHCA,
+	name:   "mthca",
 	marker: "mthca_qp",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "mthca_qp", member: "ibqp", layout: mthcaQP},
@@ -65,7 +69,7 @@ func mthcaRecord(s scope, name string) describer {
 	const recordBytes, perPageShift = 8, 9
 	index := s.optional().field(name)
 	page := s.optional().uobject().element("context.(mthca_ucontext:ibucontext).db_tab.page[].uvirt", index, perPageShift)
-	s.mark(page, field{})
+	s.watch(page, field{})
 	return func(v values, o *Object) {
 		o.addDoorbell(v.of(page), v.of(index)%(1<<perPageShift)*recordBytes, recordBytes)
 	}

@@ -22,13 +22,13 @@ type resolved struct {
 // resolver turns names into offsets, as one module sees the types.
 type resolver struct {
 	types *Types
-	home  *module // nil for the RDMA core
+	own   *module // the driver's; nil for the RDMA core
 }
 
 // lookUp returns the definition of a struct. A module's own wins over the
 // kernel's, which vendor modules replace.
 func (r resolver) lookUp(name string) (*btf.Struct, error) {
-	for _, m := range append([]*module{r.home}, r.types.core...) {
+	for _, m := range append([]*module{r.own}, r.types.core...) {
 		if m == nil {
 			continue
 		}

@@ -2,10 +2,14 @@ package driver
 
 import "qtrace/trace"
 
+// RXE is RDMA_DRIVER_RXE.
+const RXE ID = 14
+
 // Soft-RoCE's rings are kernel memory that the provider maps. It has no
 // doorbell records or registers, and keeps wr_id in the WQE.
 var rxe = driver{
 	id:     RXE,
+	name:   "rxe",
 	marker: "rxe_qp",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "rxe_qp", member: "ibqp", layout: rxeQP},

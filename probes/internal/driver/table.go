@@ -84,10 +84,10 @@ func (t *Types) Tables() (tables []*Table, problems []Problem) {
 	return tables, problems
 }
 
-var generic = driver{id: Any, objects: []objectLayout{{kind: TypeCQ}, {kind: TypeQP}, {kind: TypeSRQ}, {kind: TypeMR}, {kind: TypeWQ}}}
+var generic = driver{id: Any, name: "unknown", objects: []objectLayout{{kind: TypeCQ}, {kind: TypeQP}, {kind: TypeSRQ}, {kind: TypeMR}, {kind: TypeWQ}}}
 
 func (t *Types) driverTables(d *driver) ([]*Table, []error) {
-	modules, err := t.definers(d.marker)
+	modules, err := t.modulesDefining(d.marker)
 	if err != nil {
 		return nil, []error{err}
 	}
@@ -95,17 +95,17 @@ func (t *Types) driverTables(d *driver) ([]*Table, []error) {
 		return nil, nil
 	}
 	tables, errs := t.build(d, modules[0])
-	for _, rival := range modules[1:] {
-		other, _ := t.build(d, rival)
-		if !slices.EqualFunc(tables, other, func(a, b *Table) bool { return slices.Equal(a.Paths, b.Paths) }) {
-			return nil, []error{fmt.Errorf("%s and %s define struct %s differently; keep only the one that drives the device", modules[0].path, rival.path, d.marker)}
+	for _, other := range modules[1:] {
+		theirs, _ := t.build(d, other)
+		if !slices.EqualFunc(tables, theirs, func(a, b *Table) bool { return slices.Equal(a.Paths, b.Paths) }) {
+			return nil, []error{fmt.Errorf("%s and %s define struct %s differently; keep only the one that drives the device", modules[0].path, other.path, d.marker)}
 		}
 	}
 	return tables, errs
 }
 
-func (t *Types) build(d *driver, home *module) (tables []*Table, errs []error) {
-	r := resolver{t, home}
+func (t *Types) build(d *driver, own *module) (tables []*Table, errs []error) {
+	r := resolver{t, own}
 	for _, object := range d.objects {
 		if object.optional {
 			if _, err := r.lookUp(object.container); errors.Is(err, errNoType) {
@@ -113,7 +113,7 @@ func (t *Types) build(d *driver, home *module) (tables []*Table, errs []error) {
 			}
 		}
 		b := &builder{resolver: r, table: &Table{Driver: d.id, Type: object.kind}}
-		b.table.identify = identify(scope{builder: b}, object.kind)
+		b.table.identify = identify(scope{builder: b}, object)
 		if object.layout != nil {
 			cast := object.container
 			if object.member != "" {
@@ -134,10 +134,10 @@ func (t *Types) build(d *driver, home *module) (tables []*Table, errs []error) {
 }
 
 // identify lays out what the core knows of an object, whatever its driver.
-func identify(uobject scope, kind ObjectType) describer {
-	var object trace.Object
+func identify(uobject scope, layout objectLayout) describer {
+	object := layout.object
 	var number, key, self, realQP field
-	switch kind {
+	switch layout.kind {
 	case TypeCQ:
 		object, number = trace.ObjectCQ, uobject.field("object.(ib_cq).res.id")
 	case TypeQP:
@@ -150,10 +150,8 @@ func identify(uobject scope, kind ObjectType) describer {
 	case TypeMR:
 		object, number = trace.ObjectMR, uobject.field("object.(ib_mr).res.id")
 		key = uobject.field("object.(ib_mr).lkey")
-	case TypeDCAChunk:
-		object, number = trace.ObjectContext, uobject.field("id")
-	case TypeDEVXUmem:
-		object, number = trace.ObjectDEVX, uobject.field("id")
+	default:
+		number = uobject.field("id")
 	}
 	return func(v values, o *Object) {
 		o.Object, o.Number, o.Key = object, uint32(v.of(number)), uint32(v.of(key))
@@ -200,8 +198,8 @@ func (b *builder) add(path Path, bits bitRange) field {
 	return field{true, uint8(i), bits}
 }
 
-// mark has BPF treat a range as near a buffer. An absent length means one page.
-func (b *builder) mark(address, length field) {
+// watch has BPF keep the details of faults in a range. An absent length means one page.
+func (b *builder) watch(address, length field) {
 	pair := [2]uint8{address.index, OnePage}
 	if length.present {
 		pair[1] = length.index
@@ -214,15 +212,15 @@ func (b *builder) mark(address, length field) {
 // scope names fields relative to one struct, in the syntax of resolver.resolve.
 type scope struct {
 	*builder
-	prefix  string
-	lenient bool
+	prefix      string
+	mayBeAbsent bool
 }
 
 // optional returns a scope whose fields may be absent.
 func (s scope) optional() scope { return scope{s.builder, s.prefix, true} }
 
 // uobject returns the scope of the ib_uobject.
-func (s scope) uobject() scope { return scope{s.builder, "", s.lenient} }
+func (s scope) uobject() scope { return scope{s.builder, "", s.mayBeAbsent} }
 
 // find resolves the first of the alternatives that this kernel has.
 func (s scope) find(alternatives ...string) (resolved, bool) {
@@ -234,7 +232,7 @@ func (s scope) find(alternatives ...string) (resolved, bool) {
 		}
 		first = cmp.Or(first, err)
 	}
-	if !s.lenient {
+	if !s.mayBeAbsent {
 		s.fail(first)
 	} else if len(alternatives) > 0 {
 		s.table.absent = append(s.table.absent, alternatives[0])

@@ -120,7 +120,7 @@ func rdmaModules(sysfs string) []string {
 }
 
 // deviceOwners returns the modules behind the present devices: the module of
-// each device's parent, and those on top of it, as mlx5_ib is on mlx5_core.
+// each device's parent, and those on top of it, as an RDMA driver is on its NIC's.
 func deviceOwners(sysfs string) map[string]bool {
 	owners := map[string]bool{}
 	class := filepath.Join(sysfs, "class/infiniband")
@@ -140,8 +140,8 @@ func deviceOwners(sysfs string) map[string]bool {
 	return owners
 }
 
-// definers returns the modules of the highest rank that define a struct.
-func (t *Types) definers(name string) ([]*module, error) {
+// modulesDefining returns the modules of the highest rank that define a struct.
+func (t *Types) modulesDefining(name string) ([]*module, error) {
 	candidates := append(slices.Clone(t.modules), t.base)
 	slices.SortStableFunc(candidates, func(a, b *module) int { return cmp.Compare(b.rank, a.rank) })
 	var found []*module
@@ -178,7 +178,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// moduleName turns hns-roce-hw-v2.ko into hns_roce_hw_v2, as the kernel does.
+// moduleName turns a-b.ko into a_b, as the kernel does.
 func moduleName(path string) string {
 	name, _, _ := strings.Cut(filepath.Base(path), ".")
 	return strings.ReplaceAll(name, "-", "_")

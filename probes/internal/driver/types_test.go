@@ -134,7 +134,7 @@ func TestTheModuleThatDrivesTheDeviceWins(t *testing.T) {
 	modules := withCore(t, map[string][]byte{"mlx5_ib": rawBTF(t, current.file(t, MLX5)), "standin": rawBTF(t, standin)})
 	ids, problems := tablesAt(t, sysfs(t, modules, nil), "")
 	if slices.Contains(ids, MLX5) || len(problems) != 1 || !strings.Contains(problems[0].String(), "define struct mlx5_ib_qp differently") {
-		t.Errorf("with two rivals: tables for %v, and the problems %v", ids, problems)
+		t.Errorf("with two modules: tables for %v, and the problems %v", ids, problems)
 	}
 
 	types, err := loadAt(t, sysfs(t, modules, map[string][]byte{

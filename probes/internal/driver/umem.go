@@ -23,7 +23,7 @@ func (s scope) umem(alternatives ...string) umem {
 		// Kernels with GPU peer memory add this one.
 		peer: s.optional().field(members("is_peer")...),
 	}
-	s.mark(u.address, u.length)
+	s.watch(u.address, u.length)
 	return u
 }
 
@@ -71,11 +71,11 @@ type record struct {
 // record lays out a doorbell record from its page's user address and the alternatives for within.
 func (s scope) record(bytes uint64, page string, within ...string) record {
 	r := record{s.field(page), s.optional().field(within...), bytes}
-	s.mark(r.page, field{})
+	s.watch(r.page, field{})
 	return r
 }
 
-// db lays out the doorbell struct of hns, mlx4 and mlx5, which share a design.
+// db lays out the doorbell struct that several drivers have copied from each other.
 func (s scope) db(name string, bytes uint64) record {
 	return s.record(bytes, name+".u.user_page.user_virt", name+".virt_addr", name+".dma")
 }

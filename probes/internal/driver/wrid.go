@@ -36,14 +36,14 @@ func InferWRID(id ID, object Object, userStruct []byte) []Ring {
 type Indirect struct{ Pointer, Bytes uint64 }
 
 // InferIndirect finds the array that lies one pointer beyond those of
-// [InferWRID]. Only hns has one: the scatter lists for inline receives, which
-// rdma-core 44 fills at every post_recv.
+// [InferWRID], if the provider has one.
 func InferIndirect(id ID, object Object, userStruct []byte) (Indirect, bool) {
-	if id != HNS || len(InferWRID(id, object, userStruct)) == 0 {
+	find := byID(id).indirect
+	if find == nil || len(InferWRID(id, object, userStruct)) == 0 {
 		return Indirect{}, false
 	}
-	_, lists := hnsQPArrays(object, userStruct)
-	return lists, lists.Bytes != 0
+	array := find(object, userStruct)
+	return array, array.Bytes != 0
 }
 
 // memory is a copy of the target's. Outside it everything reads as 0.
@@ -84,9 +84,9 @@ func scan(first, last int, matches func(at int) bool) (int, bool) {
 	return 0, false
 }
 
-// anchor finds the provider's pointer to one of the object's rings, at or
+// pointerTo finds the provider's pointer to one of the object's rings, at or
 // before the offset last. It ties the bytes after it to this object.
-func (m memory) anchor(o Object, kind trace.Kind, last int) (int, bool) {
+func (m memory) pointerTo(o Object, kind trace.Kind, last int) (int, bool) {
 	i := slices.IndexFunc(o.Rings, func(r Ring) bool { return r.Kind == kind })
 	if i < 0 {
 		return 0, false
@@ -94,7 +94,7 @@ func (m memory) anchor(o Object, kind trace.Kind, last int) (int, bool) {
 	return scan(0, last, func(at int) bool { return m.word(at) == o.Rings[i].Address })
 }
 
-// srqArray matches the members that hns, mlx5 and mthca all give an SRQ, at an
+// srqArray matches the members that several providers give an SRQ, at an
 // offset from first to last: wrid, srqn and the number of slots.
 func (m memory) srqArray(first, last int, counts ...uint32) []Ring {
 	at, ok := scan(first, last, func(at int) bool {
