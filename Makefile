@@ -17,11 +17,12 @@ demo: build
 # The longest package comes first, so that the others run beside it.
 test:
 	@scripts/setup test
-	scripts/test $(TESTFLAGS) ./test ./...
+	scripts/test $(TESTFLAGS) ./test/inguest ./test/onhost ./...
+	CGO_ENABLED=1 $(GO) test -count=1 -race -short $(TESTFLAGS) ./alloc/...
 
 test-arm64:
 	@scripts/setup test-arm64
-	$(GO) test -count=1 -timeout=30m -tags=arm64guest -run=ARM64Guest $(TESTFLAGS) ./test
+	$(GO) test -count=1 -timeout=30m -run=^TestWideARM64 $(TESTFLAGS) ./test/inguest
 
 lint:
 	@scripts/setup lint

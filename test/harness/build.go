@@ -1,0 +1,61 @@
+package harness
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"qtrace/test/guest"
+)
+
+var builds sync.Map // by name, a func() (string, error) that builds once
+
+func buildOnce(t testing.TB, name string, build func() (string, error)) string {
+	t.Helper()
+	once, _ := builds.LoadOrStore(name, sync.OnceValues(build))
+	path, err := once.(func() (string, error))()
+	Must(t, err)
+	return path
+}
+
+// GoProgram builds a Go package of this module once, and returns the host path
+// of the program, which is named after the package's folder.
+func GoProgram(t testing.TB, pkg string) string {
+	t.Helper()
+	return buildOnce(t, pkg, func() (string, error) {
+		path := filepath.Join(BinDir, filepath.Base(pkg))
+		cmd := exec.Command("go", "build", "-o", path, pkg)
+		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
+		}
+		return path, nil
+	})
+}
+
+// Qtrace returns the host path of qtrace, built from this checkout.
+func Qtrace(t testing.TB) string {
+	t.Helper()
+	return GoProgram(t, "qtrace/cmd/qtrace")
+}
+
+// Workload builds workloads/NAME.c or NAME.cc once, and returns its host path.
+// A comment line " * build: FLAGS" in the source adds compiler flags.
+func Workload(t testing.TB, name string) string {
+	t.Helper()
+	return buildOnce(t, name, func() (string, error) { return guest.BuildWorkload(name, BinDir) })
+}
+
+// RDMACore returns what to put before a guest command so that it uses an
+// rdma-core version: "44", which is Debian's, "63.1" or "64.0".
+func RDMACore(t testing.TB, version string) string {
+	t.Helper()
+	if version == "44" {
+		return ""
+	}
+	lib, err := guest.RDMACore(version)
+	Must(t, err)
+	return "LD_LIBRARY_PATH=" + guest.Quote(lib) + " "
+}
