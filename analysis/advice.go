@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -19,23 +20,7 @@ const (
 // adviceTotals has an entry for each advice, in ascending order.
 type adviceTotals []Madvise
 
-func (t *adviceTotals) add(call Madvise) {
-	at, ok := slices.BinarySearchFunc(*t, call.Advice, func(m Madvise, advice trace.Advice) int { return cmp.Compare(m.Advice, advice) })
-	switch {
-	case ok:
-		total := &(*t)[at]
-		total.Calls += call.Calls
-		total.Failed += call.Failed
-		total.Bytes += call.Bytes
-		total.Time += call.Time
-		total.Remote += call.Remote
-	case len(*t) >= maxAdviceValues && call.Advice != otherAdvice:
-		call.Advice = otherAdvice
-		t.add(call)
-	default:
-		*t = slices.Insert(*t, at, call)
-	}
-}
+func (t *adviceTotals) add(call Madvise) { *t = report.AddMadvise(*t, call) }
 
 // pastAdvice is a call that a buffer named later may claim.
 type pastAdvice struct {

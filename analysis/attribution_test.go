@@ -178,8 +178,8 @@ func TestLateNameReachesEveryPartOfTheReport(t *testing.T) {
 	b := r.Buffers[0]
 	equal(t, "verbs", b.Verbs, map[trace.Verb]uint64{trace.VerbPostSend: 1})
 	equal(t, "causes", b.Causes, map[trace.Cause]uint64{trace.CauseFirstTouch: 2})
-	equal(t, "call sites", b.CallSites, []CallSite{{"post", 1}})
-	equal(t, "page map", b.PageMap, &PageMap{page, "s.d"})
+	equal(t, "call sites", b.CallSites, []CallSite{{Site: "post", Faults: 1}})
+	equal(t, "page map", b.PageMap, &PageMap{CellBytes: page, Cells: "s.d"})
 	equal(t, "times", []time.Duration{b.SetupTime, b.Stall}, []time.Duration{time.Millisecond, time.Microsecond})
 	equal(t, "worst stall", []string{r.Stalls[0].Buffer, r.Stalls[0].Thread}, []string{"hns_0 qp 1 wrid", "worker"})
 	equal(t, "timeline", r.Timeline.Buckets, []Bucket{{Setup: 1, Datapath: 1, Stall: 1001 * time.Microsecond}})
@@ -208,13 +208,13 @@ func TestAdviceByBuffer(t *testing.T) {
 
 	const us = time.Microsecond
 	equal(t, "totals", r.Madvise, []Madvise{
-		{trace.AdviceDontFork, 1, 0, 2 * page, us, 0}, {trace.AdviceDoFork, 2, 0, 4 * page, 2 * us, 0},
-		{hugePage, 1, 0, 3 * page, us, 0}, {21, 1, 1, 8 * page, us, 1},
+		{Advice: trace.AdviceDontFork, Calls: 1, Failed: 0, Bytes: 2 * page, Time: us, Remote: 0}, {Advice: trace.AdviceDoFork, Calls: 2, Failed: 0, Bytes: 4 * page, Time: 2 * us, Remote: 0},
+		{Advice: hugePage, Calls: 1, Failed: 0, Bytes: 3 * page, Time: us, Remote: 0}, {Advice: 21, Calls: 1, Failed: 1, Bytes: 8 * page, Time: us, Remote: 1},
 	})
 	equal(t, "on the first buffer", r.Buffers[0].Madvise, []Madvise{
-		{trace.AdviceDontFork, 1, 0, 2 * page, us, 0}, {trace.AdviceDoFork, 1, 0, 2 * page, us, 0}, {hugePage, 1, 0, 2 * page, us, 0},
+		{Advice: trace.AdviceDontFork, Calls: 1, Failed: 0, Bytes: 2 * page, Time: us, Remote: 0}, {Advice: trace.AdviceDoFork, Calls: 1, Failed: 0, Bytes: 2 * page, Time: us, Remote: 0}, {Advice: hugePage, Calls: 1, Failed: 0, Bytes: 2 * page, Time: us, Remote: 0},
 	})
-	equal(t, "on the next at its address", r.Buffers[1].Madvise, []Madvise{{21, 1, 1, page, us, 1}})
+	equal(t, "on the next at its address", r.Buffers[1].Madvise, []Madvise{{Advice: 21, Calls: 1, Failed: 1, Bytes: page, Time: us, Remote: 1}})
 	equal(t, "dontfork", []bool{r.Buffers[0].DontFork, r.Buffers[1].DontFork}, []bool{true, false})
 	equal(t, "fork protection", r.ForkProtection, ForkProtection{InForce: true, Needed: trace.No})
 }

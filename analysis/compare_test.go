@@ -34,8 +34,8 @@ func lap(build string, pages uint64, populated bool) *stream {
 func TestCompare(t *testing.T) {
 	before, after := lap("aa", 32, false).report(t, Options{}), lap("bb", 32, true).report(t, Options{})
 	c := Compare(before, after)
-	equal(t, "data path", c.Datapath, Change{17, 1})
-	equal(t, "verbs", c.Verbs, []VerbChange{{trace.VerbPostSend, Change{17, 1}}})
+	equal(t, "data path", c.Datapath, Change{Before: 17, After: 1})
+	equal(t, "verbs", c.Verbs, []VerbChange{{Verb: trace.VerbPostSend, Change: Change{Before: 17, After: 1}}})
 	equal(t, "the SQ", c.Kinds[0], KindChange{
 		Kind:   trace.KindSQ,
 		Before: Totals{Buffers: 1, Bytes: 32 * page, Faults: PhaseCounts{Datapath: 16}, Stall: 16 * time.Microsecond, ResidentBytes: 16 * page},
@@ -149,7 +149,7 @@ func TestCompareNeedsOnlyTheFixedFields(t *testing.T) {
 		return r
 	}
 	c := Compare(parse(1), parse(2))
-	equal(t, "data path", c.Datapath, Change{1, 2})
+	equal(t, "data path", c.Datapath, Change{Before: 1, After: 2})
 	equal(t, "regressions", len(c.Regressions), 1)
 }
 

@@ -55,7 +55,7 @@ func TestManualHasEveryFieldAndLimit(t *testing.T) {
 	check = func(of reflect.Type) {
 		if kind := of.Kind(); kind == reflect.Slice || kind == reflect.Pointer {
 			check(of.Elem())
-		} else if kind == reflect.Struct && of.PkgPath() == "qtrace/analysis" {
+		} else if kind == reflect.Struct && of.PkgPath() == "qtrace/report" {
 			for field := range of.Fields() {
 				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 				if name == "-" {

@@ -3,6 +3,7 @@ package analysis
 import (
 	"time"
 
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -43,4 +44,14 @@ type Attribution struct {
 	Comm   string // of the event's process
 	// Omitted says that the Options leave the event out.
 	Omitted bool
+}
+
+// IsDatapathFault reports whether the rule datapath-fault counts f, the event
+// that came with this Attribution. See [report.IsDatapathFault].
+func (a Attribution) IsDatapathFault(f *trace.Fault) bool {
+	kind := trace.KindNone
+	if a.Buffer != nil {
+		kind = a.Buffer.Kind
+	}
+	return !a.Omitted && report.IsDatapathFault(a.Phase, kind, f.Verb, f.Code)
 }

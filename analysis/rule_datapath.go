@@ -56,7 +56,7 @@ const maxHits = 16
 func (h hits) callSites() []CallSite {
 	sites := make([]CallSite, len(h))
 	for i, hit := range h {
-		sites[i] = CallSite{hit.site, hit.faults}
+		sites[i] = CallSite{Site: hit.site, Faults: hit.faults}
 	}
 	return busiestSites(sites)
 }

@@ -87,7 +87,7 @@ func (a *Analyzer) describeBuffers(processes []*process) []Buffer {
 
 	described := make([]Buffer, 0, len(folds)+len(buffers))
 	for _, fold := range folds {
-		described = append(described, fold.clone())
+		described = append(described, cloneBuffer(fold))
 	}
 	for _, b := range buffers {
 		described = append(described, a.describeBuffer(b))
@@ -95,7 +95,7 @@ func (a *Analyzer) describeBuffers(processes []*process) []Buffer {
 	return described
 }
 
-func (b *Buffer) clone() Buffer {
+func cloneBuffer(b *Buffer) Buffer {
 	clone := *b
 	clone.Verbs, clone.Causes = maps.Clone(b.Verbs), maps.Clone(b.Causes)
 	clone.CallSites, clone.Madvise = listOf(b.CallSites), listOf(b.Madvise)

@@ -21,7 +21,7 @@ func (l *timeline) reach(t time.Duration) int {
 	for steps>>l.doublings >= maxBuckets {
 		var wider [maxBuckets]Bucket
 		for i, bucket := range l.buckets {
-			wider[i/2].add(bucket)
+			addBucket(&wider[i/2], bucket)
 		}
 		l.buckets = wider
 		l.doublings++
@@ -48,7 +48,7 @@ func (l timeline) describe(length time.Duration) Timeline {
 	return Timeline{Step: l.step(), Buckets: l.buckets[:last+1]}
 }
 
-func (b *Bucket) add(other Bucket) {
+func addBucket(b *Bucket, other Bucket) {
 	b.Setup += other.Setup
 	b.Datapath += other.Datapath
 	b.Other += other.Other

@@ -1,4 +1,4 @@
-package analysis
+package report
 
 import (
 	"errors"
@@ -63,14 +63,21 @@ func parseGate(spec string, comparing bool) (Gate, error) {
 func (g Gate) empty() bool { return len(g.rules) == 0 && g.severity == 0 && !g.regression }
 
 // Check fails a report that has one of the gate's findings. Without one it is
-// inconclusive if the trace is incomplete or saw no buffer in its scope.
+// inconclusive if the trace is incomplete or saw no buffer in its scope, or if the
+// answer depends on a mode or a severity that only a newer qtrace knows.
 func (g Gate) Check(report *Report) Outcome {
 	if g.empty() {
 		return Outcome{}
 	}
 	var fired []string
-	for _, finding := range report.Findings {
-		covered := slices.Contains(g.rules, finding.Rule) || g.severity != 0 && finding.Severity >= g.severity
+	var unranked *Finding // its severity may be above the gate's or below it
+	for i := range report.Findings {
+		finding := &report.Findings[i]
+		ranked := finding.Severity != 0 && new(Severity).UnmarshalText([]byte(finding.Severity.String())) == nil
+		if g.severity != 0 && !ranked {
+			unranked = finding
+		}
+		covered := slices.Contains(g.rules, finding.Rule) || g.severity != 0 && ranked && finding.Severity >= g.severity
 		if covered && !slices.Contains(fired, finding.Rule) {
 			fired = append(fired, finding.Rule)
 		}
@@ -78,8 +85,11 @@ func (g Gate) Check(report *Report) Outcome {
 	if len(fired) > 0 {
 		return Outcome{Failed, "found " + strings.Join(fired, ", ")}
 	}
-	if doubt := doubt(report); doubt != "" {
-		return Outcome{Inconclusive, "the trace " + doubt}
+	if why := whyInconclusive(report); why != "" {
+		return Outcome{Inconclusive, "the trace " + why}
+	}
+	if unranked != nil {
+		return Outcome{Inconclusive, fmt.Sprintf("%s has the severity %q, which this qtrace does not know", unranked.Rule, unranked.Severity)}
 	}
 	return Outcome{}
 }
@@ -91,17 +101,19 @@ func (g Gate) CheckComparison(comparison *Comparison) Outcome {
 		return Outcome{Failed, "regression: " + strings.Join(comparison.Regressions, "; ")}
 	}
 	outcome := g.Check(comparison.After)
-	if doubt := doubt(comparison.Before); g.regression && outcome.Verdict == Passed && doubt != "" {
-		return Outcome{Inconclusive, "the earlier trace " + doubt}
+	if why := whyInconclusive(comparison.Before); g.regression && outcome.Verdict == Passed && why != "" {
+		return Outcome{Inconclusive, "the earlier trace " + why}
 	}
 	return outcome
 }
 
-// doubt says why the lack of a finding proves nothing, or returns "".
-func doubt(report *Report) string {
+// whyInconclusive says why the lack of a finding proves nothing, or returns "".
+func whyInconclusive(report *Report) string {
 	switch {
 	case !report.Complete:
 		return "is incomplete: " + strings.Join(report.Incomplete, "; ")
+	case !isKnownMode(report.Mode):
+		return fmt.Sprintf("has the mode %q, which this qtrace does not know", report.Mode)
 	case len(report.Buffers) > 0:
 		return ""
 	case len(report.Scope.Kinds) > 0:

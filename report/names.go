@@ -1,4 +1,4 @@
-package analysis
+package report
 
 import "qtrace/internal/enum"
 
@@ -24,7 +24,7 @@ func (p Phase) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 // UnmarshalText accepts a name. Its error lists them all.
 func (p *Phase) UnmarshalText(name []byte) error { return phaseNames.Parse(name, p) }
 
-// Severity says how grave a finding is. A greater value is graver.
+// Severity says how serious a finding is. A greater value is more severe.
 type Severity uint8
 
 // The severities.
@@ -57,18 +57,3 @@ const (
 var verdictNames = enum.New[Verdict]("verdict", "passed", "failed", "inconclusive")
 
 func (v Verdict) String() string { return verdictNames.Name(v) }
-
-// The names of the rules.
-const (
-	RuleDatapathFault   = "datapath-fault"
-	RuleColdBuffer      = "cold-buffer"
-	RuleDontForkSpill   = "dontfork-spill"
-	RuleDontForkLeak    = "dontfork-leak"
-	RuleForkUnprotected = "fork-unprotected"
-	RuleForkStall       = "fork-stall"
-	RuleChildCrash      = "child-crash"
-	RuleStalePin        = "stale-pin"
-	RuleMadviseFailed   = "madvise-failed"
-	RuleVMAPressure     = "vma-pressure"
-	RulePinFailed       = "pin-failed"
-)

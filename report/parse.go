@@ -1,24 +1,28 @@
-package analysis
+package report
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
-	"qtrace/trace"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// ParseReport reads the JSON form of a report, as qtrace wrote it or as an
+// Parse reads the JSON form of a report, as qtrace wrote it or as an
 // editor or a script saved it again: in UTF-8 or UTF-16, with or without a
 // byte-order mark, laid out and ordered in any way. Unknown fields are ignored.
-func ParseReport(data []byte) (*Report, error) {
-	data = toUTF8(data)
+// A verb, kind, rule or other name that only a newer qtrace knows is kept.
+func Parse(data []byte) (*Report, error) {
+	data, err := toUTF8(data)
+	if err != nil {
+		return nil, fmt.Errorf("the report is not text: %w", err)
+	}
 	if err := checkIsReport(data); err != nil {
 		return nil, err
 	}
@@ -40,25 +44,16 @@ func decodeReport(data []byte) (*Report, error) {
 	return r, json.Unmarshal(data, r)
 }
 
-// toUTF8 undoes what Windows does to text. JSON starts with an ASCII
-// character, so UTF-16 shows by a zero byte even where it has no mark.
-func toUTF8(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
-	case data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
+// toUTF8 decodes the text. UTF-16 may lack its byte-order mark; JSON starts
+// with an ASCII character, so the place of the zero byte then gives the order.
+func toUTF8(data []byte) ([]byte, error) {
+	var unmarked transform.Transformer = transform.Nop
+	if zero := bytes.IndexByte(data[:min(2, len(data))], 0); zero >= 0 {
+		unmarked = unicode.UTF16([]unicode.Endianness{unicode.BigEndian, unicode.LittleEndian}[zero], unicode.IgnoreBOM).NewDecoder()
 	}
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
-	}
-	return bytes.TrimLeft(data, "\ufeff")
+	text, _, err := transform.Bytes(unicode.BOMOverride(unmarked), data)
+	// A second conversion adds a second mark, and a newline of one byte after UTF-16 decodes as U+FFFD.
+	return bytes.Trim(text, "\ufeff\ufffd"), err
 }
 
 // present notes that a field is there, without the cost of decoding it.
@@ -99,9 +94,9 @@ func checkIsReport(data []byte) error {
 	return nil
 }
 
-// withWholeNumbers respells 128.0 and 1e+06, which tools that hold every number as a float write.
+// withWholeNumbers rewrites 128.0 and 1e+06, which tools that hold every number as a float write.
 func withWholeNumbers(data []byte) []byte {
-	respelt := make([]byte, 0, len(data))
+	rewritten := make([]byte, 0, len(data))
 	for at := 0; at < len(data); {
 		end := at + 1
 		switch c := data[at]; {
@@ -118,12 +113,12 @@ func withWholeNumbers(data []byte) []byte {
 			}
 			token := string(data[at:end])
 			if value, err := strconv.ParseFloat(token, 64); err == nil && value == math.Trunc(value) && strings.ContainsAny(token, ".eE") {
-				respelt, at = strconv.AppendFloat(respelt, value, 'f', 0, 64), end
+				rewritten, at = strconv.AppendFloat(rewritten, value, 'f', 0, 64), end
 			}
 		}
-		respelt, at = append(respelt, data[at:end]...), end
+		rewritten, at = append(rewritten, data[at:end]...), end
 	}
-	return respelt
+	return rewritten
 }
 
 // fillIn keeps the promises of a [Report] where the JSON left something out.
@@ -132,41 +127,30 @@ func (r *Report) fillIn() {
 	if !r.Complete && len(r.Incomplete) == 0 {
 		r.Incomplete = []string{"the report gives no reason"}
 	}
-	notNil(&r.Incomplete, &r.Warnings)
-	notNil(&r.Scope.Kinds)
-	notNil(&r.Scope.Verbs)
-	notNil(&r.Scope.PIDs)
-	notNil(&r.Devices)
-	notNil(&r.Libraries)
-	notNil(&r.Processes)
-	notNil(&r.Buffers)
-	notNil(&r.Stalls)
-	notNil(&r.Madvise)
-	notNil(&r.Crashes)
-	notNil(&r.Findings)
-	notNil(&r.Ranks)
-	notNil(&r.Timeline.Buckets)
-	notNil(&r.Samples)
-	if r.Verbs == nil {
-		r.Verbs = map[trace.Verb]uint64{}
-	}
-	for i := range r.Buffers {
-		b := &r.Buffers[i]
-		notNil(&b.CallSites)
-		notNil(&b.Madvise)
-		if b.Verbs == nil {
-			b.Verbs = map[trace.Verb]uint64{}
-		}
-		if b.Causes == nil {
-			b.Causes = map[trace.Cause]uint64{}
-		}
-	}
+	replaceNils(reflect.ValueOf(r))
 }
 
-func notNil[T any](lists ...*[]T) {
-	for _, list := range lists {
-		if *list == nil {
-			*list = []T{}
+// replaceNils makes every nil list and map in v an empty one.
+func replaceNils(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		replaceNils(v.Elem())
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if field := v.Field(i); field.CanSet() {
+				replaceNils(field)
+			}
+		}
+	case reflect.Slice:
+		if v.IsNil() {
+			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+		}
+		for i := range v.Len() {
+			replaceNils(v.Index(i))
+		}
+	case reflect.Map:
+		if v.IsNil() {
+			v.Set(reflect.MakeMap(v.Type()))
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package analysis
+package report
 
 import (
 	"cmp"
@@ -7,7 +7,61 @@ import (
 	"time"
 
 	"qtrace/internal/layout"
+	"qtrace/trace"
 )
+
+// Rank sums up one trace of a merged report.
+type Rank struct {
+	Host     string `json:"host"`
+	Rank     int    `json:"rank"` // -1 outside a job
+	Complete bool   `json:"complete"`
+	Faults   uint64 `json:"faults"`
+	Buffers  uint64 `json:"buffers"`
+	// Datapath is what [Report.DatapathFaults] gives for the trace.
+	Datapath   uint64        `json:"datapath"`
+	Stall      time.Duration `json:"stall_ns"` // of its buffers, in the data path
+	WorstStall time.Duration `json:"worst_stall_ns"`
+	// StandsOut says how it differs from the other ranks, or is "".
+	StandsOut string `json:"stands_out"`
+}
+
+func mergeRanks(*sharedRemarks) sectionMerger {
+	var ranks []Rank
+	return sectionMerger{
+		add: func(r *Report) {
+			if len(r.Ranks) == 0 {
+				ranks = append(ranks, rankOf(r))
+			}
+			ranks = append(ranks, r.Ranks...)
+		},
+		fill: func(merged *Report) {
+			merged.Ranks = listOf(ranks)
+			slices.SortStableFunc(merged.Ranks, func(x, y Rank) int { return cmp.Or(cmp.Compare(x.Rank, y.Rank), cmp.Compare(x.Host, y.Host)) })
+			markOutliers(merged.Ranks)
+		},
+	}
+}
+
+func narrowRanks(r, _ *Report, _ []trace.Kind) {
+	r.Ranks = listOf(r.Ranks)
+	ranks := map[traceID]*Rank{}
+	for i := range r.Ranks {
+		rank := &r.Ranks[i]
+		rank.Buffers, rank.Datapath, rank.Stall = 0, 0, 0
+		ranks[traceID{rank.Host, rank.Rank}] = rank
+	}
+	for i := range r.Buffers {
+		b := &r.Buffers[i]
+		rank := ranks[traceID{b.Host, b.Rank}]
+		if rank == nil {
+			continue
+		}
+		rank.Buffers += max(1, b.Folded)
+		rank.Stall += b.Stall
+		rank.Datapath += b.DatapathFaults()
+	}
+	markOutliers(r.Ranks)
+}
 
 // A rank stands out when it is this far above the median, both as a multiple and by this much.
 const (

@@ -1,4 +1,4 @@
-package analysis
+package report
 
 import (
 	"cmp"
@@ -11,6 +11,9 @@ import (
 	"qtrace/internal/layout"
 	"qtrace/trace"
 )
+
+// assumedPageSize is for a report that gives none.
+const assumedPageSize = 4096
 
 // Compare says what changed from before to after.
 func Compare(before, after *Report) *Comparison {
@@ -35,7 +38,7 @@ func Compare(before, after *Report) *Comparison {
 		c.Verbs = append(c.Verbs, VerbChange{verb, change})
 		c.checkRegression("in "+verb.String(), change)
 	}
-	c.Warnings = listOf(slices.Concat(doubtsOf("BEFORE", before), doubtsOf("AFTER", after), c.unfairness()))
+	c.Warnings = listOf(slices.Concat(weaknesses("BEFORE", before), weaknesses("AFTER", after), c.otherDifferences()))
 	return c
 }
 
@@ -62,7 +65,7 @@ func totalsByKind(r *Report) map[trace.Kind]Totals {
 		totals := byKind[b.Kind]
 		totals.add(Totals{
 			Buffers: max(1, b.Folded), Bytes: b.Bytes, Faults: b.Faults, Stall: b.Stall,
-			SetupTime: b.SetupTime + b.PopulateTime + b.PinTime, ResidentBytes: residentBytes(b, cmp.Or(r.Host.PageSize, defaultPageSize)),
+			SetupTime: b.SetupTime + b.PopulateTime + b.PinTime, ResidentBytes: residentBytes(b, cmp.Or(r.Host.PageSize, assumedPageSize)),
 		})
 		byKind[b.Kind] = totals
 	}
@@ -104,19 +107,19 @@ func datapathOf(r *Report, byKind map[trace.Kind]Totals) uint64 {
 	return max(r.DatapathFaults(), onQueues)
 }
 
-func doubtsOf(name string, r *Report) []string {
-	var doubts []string
-	if text := doubt(r); text != "" {
-		doubts = append(doubts, name+" "+text)
+func weaknesses(name string, r *Report) []string {
+	var texts []string
+	if text := whyInconclusive(r); text != "" {
+		texts = append(texts, name+" "+text)
 	}
 	if r.Mode == trace.ModeList {
-		doubts = append(doubts, name+" comes from qtrace ls, which counts no faults")
+		texts = append(texts, name+" comes from qtrace ls, which counts no faults")
 	}
-	return doubts
+	return texts
 }
 
-// unfairness lists the reasons why the change may not be due to what was meant to be tested.
-func (c *Comparison) unfairness() []string {
+// otherDifferences lists the reasons why the change may not be due to what was meant to be tested.
+func (c *Comparison) otherDifferences() []string {
 	before, after := c.Before, c.After
 	var warnings []string
 	warn := func(condition bool, format string, args ...any) {

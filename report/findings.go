@@ -1,0 +1,109 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"qtrace/internal/layout"
+	"qtrace/internal/limits"
+	"qtrace/trace"
+)
+
+// Finding is what a rule found. Repeats are folded into one, whose other fields
+// describe the worst or the first of them.
+type Finding struct {
+	Rule     string   `json:"rule"`
+	Severity Severity `json:"severity"`
+	Message  string   `json:"message"` // names the buffer, the thread and the call site
+	Fix      string   `json:"fix"`
+	Count    uint64   `json:"count"` // faults for datapath-fault, buffers for cold-buffer, else occurrences
+	Host     string   `json:"host"`
+	Rank     int      `json:"rank"`
+	PID      int      `json:"pid"`
+	TID      int      `json:"tid"`
+	Buffer   string   `json:"buffer"` // as [Identity.String] gives it, or ""
+	CallSite string   `json:"call_site"`
+
+	Kind trace.Kind `json:"kind"` // of Buffer
+	Verb trace.Verb `json:"verb"` // of a datapath-fault
+}
+
+// Compare orders findings as a report does: the more severe first, then in the
+// order of [Rules], then the higher count first.
+func (f Finding) Compare(other Finding) int {
+	return cmp.Or(cmp.Compare(other.Severity, f.Severity), cmp.Compare(ruleIndex(f.Rule), ruleIndex(other.Rule)), cmp.Compare(other.Count, f.Count))
+}
+
+// findingKey says which findings of different traces are the same.
+type findingKey struct {
+	rule     string
+	severity Severity
+	fix      string
+	site     string
+	kind     trace.Kind
+	verb     trace.Verb
+}
+
+type mergedFinding struct {
+	Finding // of the trace that had most
+	trace   string
+	total   uint64
+	traces  int
+}
+
+type findingsMerger struct {
+	findings map[findingKey]*mergedFinding
+	warnings *sharedRemarks
+}
+
+func mergeFindings(warnings *sharedRemarks) sectionMerger {
+	m := findingsMerger{map[findingKey]*mergedFinding{}, warnings}
+	return sectionMerger{m.add, m.fill}
+}
+
+func (m findingsMerger) add(r *Report) {
+	name := traceName(r)
+	seen := map[*mergedFinding]bool{}
+	for _, f := range r.Findings {
+		key := findingKey{rule: f.Rule, severity: f.Severity, fix: f.Fix, site: f.CallSite, kind: f.Kind, verb: f.Verb}
+		if m.findings[key] == nil && len(m.findings) >= limits.Findings {
+			key.site = ""
+			m.warnings.add("", limits.FindingsWarning)
+		}
+		merged := m.findings[key]
+		if merged == nil {
+			merged = &mergedFinding{Finding: f, trace: name}
+			m.findings[key] = merged
+		} else if f.Count > merged.Count {
+			merged.Finding, merged.trace = f, name
+		}
+		merged.total += f.Count
+		if !seen[merged] {
+			seen[merged] = true
+			merged.traces++
+		}
+	}
+}
+
+func (m findingsMerger) fill(r *Report) {
+	described := make([]Finding, 0, len(m.findings))
+	for _, merged := range m.findings {
+		f := merged.Finding
+		f.Count, f.Message = merged.total, prefixed(merged.trace, f.Message)
+		if merged.traces > 1 {
+			f.Message += "; also in " + layout.Plural(merged.traces-1, "more trace") + ", " + layout.Count(merged.total) + " in all"
+		}
+		described = append(described, f)
+	}
+	slices.SortFunc(described, func(x, y Finding) int {
+		return cmp.Or(x.Compare(y), cmp.Compare(x.Message, y.Message), cmp.Compare(x.Fix, y.Fix))
+	})
+	r.Findings = described
+}
+
+// narrowFindings keeps those on no buffer, except for faults on unnamed memory.
+func narrowFindings(narrowed, whole *Report, kinds []trace.Kind) {
+	narrowed.Findings = slices.DeleteFunc(listOf(whole.Findings), func(f Finding) bool {
+		return !slices.Contains(kinds, f.Kind) && (f.Kind != trace.KindNone || f.Rule == RuleDatapathFault)
+	})
+}
