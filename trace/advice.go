@@ -1,8 +1,12 @@
 package trace
 
 import (
+	"encoding/json"
 	"fmt"
+	"math"
 	"strconv"
+
+	"qtrace/internal/enum"
 )
 
 // Advice is the third argument of madvise. The numbers are those of
@@ -29,9 +33,15 @@ var adviceNames = map[Advice]string{
 	100: "HWPOISON", 101: "SOFT_OFFLINE", 102: "GUARD_INSTALL", 103: "GUARD_REMOVE",
 }
 
+// laterAdvice has the names from the reports of a later qtrace, for the numbers from [math.MinInt32] upwards.
+var laterAdvice enum.Later
+
 // String returns the name without MADV_, or the number if it has none.
 func (a Advice) String() string {
 	if name, ok := adviceNames[a]; ok {
+		return name
+	}
+	if name, ok := laterAdvice.Name(int(a - math.MinInt32)); ok {
 		return name
 	}
 	return strconv.Itoa(int(a))
@@ -54,4 +64,20 @@ func (a *Advice) UnmarshalText(text []byte) error {
 	}
 	*a = Advice(number)
 	return nil
+}
+
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (a *Advice) UnmarshalJSON(data []byte) error {
+	var name *string
+	if err := json.Unmarshal(data, &name); err != nil || name == nil {
+		return err
+	}
+	if a.UnmarshalText([]byte(*name)) == nil {
+		return nil
+	}
+	index, err := laterAdvice.Index("advice", *name)
+	if err == nil {
+		*a = math.MinInt32 + Advice(index)
+	}
+	return err
 }

@@ -37,6 +37,9 @@ func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
 // UnmarshalText accepts a name. Its error lists them all.
 func (k *Kind) UnmarshalText(name []byte) error { return kindNames.Parse(name, k) }
 
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (k *Kind) UnmarshalJSON(data []byte) error { return kindNames.ParseJSON(data, k) }
+
 // IsQueue reports whether a buffer of this kind is a queue buffer: memory that
 // the data path touches on the CPU.
 func (k Kind) IsQueue() bool {
@@ -69,6 +72,9 @@ func (o Object) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 // UnmarshalText accepts a name. Its error lists them all.
 func (o *Object) UnmarshalText(name []byte) error { return objectNames.Parse(name, o) }
 
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (o *Object) UnmarshalJSON(data []byte) error { return objectNames.ParseJSON(data, o) }
+
 // Source says how a buffer got its name.
 type Source uint8
 
@@ -88,6 +94,9 @@ func (s Source) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // UnmarshalText accepts a name. Its error lists them all.
 func (s *Source) UnmarshalText(name []byte) error { return sourceNames.Parse(name, s) }
+
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (s *Source) UnmarshalJSON(data []byte) error { return sourceNames.ParseJSON(data, s) }
 
 // Backing says what holds a buffer's pages.
 type Backing uint8
@@ -110,3 +119,6 @@ func (b Backing) MarshalText() ([]byte, error) { return []byte(b.String()), nil 
 
 // UnmarshalText accepts a name. Its error lists them all.
 func (b *Backing) UnmarshalText(name []byte) error { return backingNames.Parse(name, b) }
+
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (b *Backing) UnmarshalJSON(data []byte) error { return backingNames.ParseJSON(data, b) }

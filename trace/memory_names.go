@@ -28,6 +28,9 @@ func (c Cause) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 // UnmarshalText accepts a name. Its error lists them all.
 func (c *Cause) UnmarshalText(name []byte) error { return causeNames.Parse(name, c) }
 
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (c *Cause) UnmarshalJSON(data []byte) error { return causeNames.ParseJSON(data, c) }
+
 // Verb is a data-path call. The ibv_wr_* and ibv_start_poll families count as
 // post_send and poll_cq.
 type Verb uint8
@@ -50,6 +53,9 @@ func (v Verb) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
 
 // UnmarshalText accepts a name. Its error lists them all.
 func (v *Verb) UnmarshalText(name []byte) error { return verbNames.Parse(name, v) }
+
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (v *Verb) UnmarshalJSON(data []byte) error { return verbNames.ParseJSON(data, v) }
 
 // Call is a system call that changes memory.
 type Call uint8
@@ -80,3 +86,6 @@ func (c Call) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
 // UnmarshalText accepts a name. Its error lists them all.
 func (c *Call) UnmarshalText(name []byte) error { return callNames.Parse(name, c) }
+
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (c *Call) UnmarshalJSON(data []byte) error { return callNames.ParseJSON(data, c) }

@@ -23,6 +23,9 @@ func (o Origin) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 // UnmarshalText accepts a name. Its error lists them all.
 func (o *Origin) UnmarshalText(name []byte) error { return originNames.Parse(name, o) }
 
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (o *Origin) UnmarshalJSON(data []byte) error { return originNames.ParseJSON(data, o) }
+
 // Mode is the way in which a trace was taken.
 type Mode uint8
 
@@ -42,6 +45,9 @@ func (m Mode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
 // UnmarshalText accepts a name. Its error lists them all.
 func (m *Mode) UnmarshalText(name []byte) error { return modeNames.Parse(name, m) }
+
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (m *Mode) UnmarshalJSON(data []byte) error { return modeNames.ParseJSON(data, m) }
 
 // Mechanism is a way to hook the kernel.
 type Mechanism uint8
@@ -64,6 +70,9 @@ func (m Mechanism) MarshalText() ([]byte, error) { return []byte(m.String()), ni
 // UnmarshalText accepts a name. Its error lists them all.
 func (m *Mechanism) UnmarshalText(name []byte) error { return mechanismNames.Parse(name, m) }
 
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (m *Mechanism) UnmarshalJSON(data []byte) error { return mechanismNames.ParseJSON(data, m) }
+
 // Answer is a yes or no that may not be known.
 type Answer uint8
 
@@ -83,3 +92,6 @@ func (a Answer) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
 
 // UnmarshalText accepts a name. Its error lists them all.
 func (a *Answer) UnmarshalText(name []byte) error { return answerNames.Parse(name, a) }
+
+// UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
+func (a *Answer) UnmarshalJSON(data []byte) error { return answerNames.ParseJSON(data, a) }

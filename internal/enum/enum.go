@@ -3,6 +3,7 @@ package enum
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,17 +13,24 @@ import (
 type Names[T ~uint8] struct {
 	what  string
 	names []string
+	later *Later
 }
 
 // New returns the names of a type, which errors call what.
 func New[T ~uint8](what string, names ...string) Names[T] {
-	return Names[T]{what, names}
+	return Names[T]{what, names, new(Later)}
 }
+
+// Has reports whether value has a name.
+func (n Names[T]) Has(value T) bool { return int(value) < len(n.names) }
 
 // Name returns the name of value, or its number if it has none.
 func (n Names[T]) Name(value T) string {
-	if int(value) < len(n.names) {
+	if n.Has(value) {
 		return n.names[value]
+	}
+	if name, ok := n.later.Name(math.MaxUint8 - int(value)); ok {
+		return name
 	}
 	return strconv.Itoa(int(value))
 }
