@@ -4,23 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"time"
-
-	"qtrace/internal/enum"
-)
-
-// tableBudget bounds the memory that interned strings and stacks take. Writer
-// and reader count alike, so both empty their tables after the same event.
-const (
-	tableBudget = 16 << 20
-	entryCost   = 48 // charged for each string, stack and frame
-)
-
-// A string or a stack is stored as one of these references.
-const (
-	refNone    = iota // "" or nil
-	refLiteral        // the value follows, and takes the table's next place
-	refTable          // plus a place in the table
+	"reflect"
+	"slices"
 )
 
 var errShortEvent = errors.New("an event runs past the end of its block")
@@ -28,21 +13,47 @@ var errShortEvent = errors.New("an event runs past the end of its block")
 // A codec moves values between events and the bytes of a block. The same calls
 // serve both directions, so the two cannot come to disagree. Encoding never
 // stores through the pointers that it is given.
+//
+// An event is its tag, its header, the length of its fields, and the fields.
+// All that later events depend on lies outside that length: the header, and the
+// strings and stacks, which are defined before the event. So a reader can skip
+// the fields that it does not know, or all of them.
+//
+// Format 1 is only decoded. It has no lengths, and defines strings and stacks
+// inside the events.
 type codec struct {
 	decoding bool
+	format1  bool
 	data     []byte
 	position int // in data, when decoding
+	end      int // of the fields that are being decoded, or noEnd
 	err      error
+	met      unknown
 
 	last      Header // of the previous event
 	lastFault Fault
+	fault     Fault // the one that decode hands out
 
-	tableCost  int
-	stringRefs map[string]uint64 // when encoding
-	stackRefs  map[*Stack]uint64
-	strings    []string // when decoding
-	stacks     []*Stack
-	fault      Fault // the one that decode hands out
+	tables
+}
+
+const noEnd = -1
+
+// unknown is a set of the things in a recording that only a later qtrace knows.
+type unknown uint8
+
+const (
+	unknownEvent unknown = 1 << iota
+	unknownField
+	unknownValue
+)
+
+func newEncoder() codec {
+	return codec{end: noEnd, tables: tables{stringRefs: map[string]uint64{}, stackRefs: map[*Stack]uint64{}}}
+}
+
+func newDecoder(version uint32) codec {
+	return codec{decoding: true, format1: version == 1, end: noEnd}
 }
 
 func (c *codec) fail(err error) {
@@ -51,174 +62,98 @@ func (c *codec) fail(err error) {
 	}
 }
 
-func (c *codec) trimTables() {
-	if c.tableCost > tableBudget {
-		clear(c.stringRefs)
-		clear(c.stackRefs)
-		c.strings, c.stacks, c.tableCost = nil, nil, 0
-	}
-}
-
-// number encodes value, or ignores it and decodes one. It returns what is stored.
-func (c *codec) number(value uint64) uint64 {
-	if !c.decoding {
-		c.data = binary.AppendUvarint(c.data, value)
-		return value
-	}
-	value, n := binary.Uvarint(c.data[c.position:])
-	if n <= 0 {
-		c.fail(errShortEvent)
-		return 0
-	}
-	c.position += n
-	return value
-}
-
-// length is number for a count of things that each take at least a byte.
-func (c *codec) length(value int) int {
-	stored := c.number(uint64(value))
-	if c.decoding && stored > uint64(len(c.data)-c.position) {
-		c.fail(errShortEvent)
-		return 0
-	}
-	return int(stored)
-}
-
-type integer interface {
-	~int | ~int32 | ~int64 | ~uint32 | ~uint64 | ~uintptr
-}
-
-// delta stores the zigzag-coded difference from base, wrapping around.
-func delta[T integer](c *codec, value *T, base T) {
-	difference := int64(*value) - int64(base)
-	zigzag := c.number(uint64(difference<<1 ^ difference>>63))
-	if c.decoding {
-		*value = T(int64(base) + (int64(zigzag>>1) ^ -int64(zigzag&1)))
-	}
-}
-
-func integers[T integer](c *codec, values ...*T) {
-	for _, value := range values {
-		delta(c, value, 0)
-	}
-}
-
-// named refuses a value that has no name, which a consumer might use as an index.
-func named[T ~uint8](c *codec, value *T, names enum.Names[T]) {
-	stored := c.number(uint64(*value))
-	// A value without a name is called by its number, and no name starts with a digit.
-	if name := names.Name(T(stored)); stored > 0xff || name != "" && '0' <= name[0] && name[0] <= '9' {
-		c.fail(fmt.Errorf("unknown %T %d", *value, stored))
-	} else if c.decoding {
-		*value = T(stored)
-	}
-}
-
-func (c *codec) flags(values ...*bool) {
-	var bits uint64
-	for i, value := range values {
-		if *value {
-			bits |= 1 << i
-		}
-	}
-	if bits = c.number(bits); c.decoding {
-		for i, value := range values {
-			*value = bits&(1<<i) != 0
-		}
-	}
-}
-
-func (c *codec) span(r *Range) {
-	delta(c, &r.Start, 0)
-	delta(c, &r.End, r.Start)
-}
-
-// wall keeps the offset from UTC, so that a report shows the traced host's
-// clock wherever it is made.
-func (c *codec) wall(t *time.Time) {
-	seconds, nanoseconds := t.Unix(), t.Nanosecond()
-	_, offset := t.Zone()
-	integers(c, &seconds)
-	integers(c, &nanoseconds, &offset)
-	if c.decoding {
-		*t = time.Unix(seconds, int64(nanoseconds)).UTC()
-		if offset != 0 {
-			*t = t.In(time.FixedZone("", offset))
-		}
-	}
-}
-
-func (c *codec) texts(values ...*string) {
-	for _, value := range values {
-		if c.decoding {
-			*value = c.decodeText()
-		} else {
-			c.encodeText(*value)
-		}
-	}
-}
-
-func (c *codec) encodeText(text string) {
-	if ref, known := c.stringRefs[text]; known || text == "" {
-		c.number(ref)
-		return
-	}
-	c.number(refLiteral)
-	c.length(len(text))
-	c.data = append(c.data, text...)
-	c.stringRefs[text] = refTable + uint64(len(c.stringRefs))
-	c.tableCost += entryCost + len(text)
-}
-
-func (c *codec) decodeText() string {
-	ref := c.number(0)
-	if ref != refLiteral {
-		return lookUp(c, c.strings, ref)
-	}
-	n := c.length(0)
-	text := string(c.data[c.position : c.position+n])
-	c.position += n
-	c.strings = append(c.strings, text)
-	c.tableCost += entryCost + len(text)
-	return text
-}
-
-func lookUp[T any](c *codec, table []T, ref uint64) (none T) {
-	if ref == refNone {
-		return none
-	}
-	if ref-refTable >= uint64(len(table)) {
-		c.fail(errors.New("an event refers to a string or stack that was never defined"))
-		return none
-	}
-	return table[ref-refTable]
-}
-
-func (c *codec) stack(stack **Stack) {
-	if c.decoding {
-		if ref := c.number(0); ref != refLiteral {
-			*stack = lookUp(c, c.stacks, ref)
-			return
-		}
-		*stack = new(Stack)
-		c.stacks = append(c.stacks, *stack)
+func (c *codec) encode(event Event) {
+	c.trimTables()
+	start := len(c.data)
+	if fault, ok := event.(*Fault); ok {
+		c.encodeFault(fault)
+	} else if tag, known := eventTags[reflect.TypeOf(event)]; known {
+		c.encodeAs(tag, event.(storedEvent))
 	} else {
-		if ref, known := c.stackRefs[*stack]; known || *stack == nil {
-			c.number(ref)
-			return
+		c.fail(fmt.Errorf("a recording cannot hold a %T", event))
+	}
+	c.insertDefinitions(start)
+}
+
+func (c *codec) encodeAs(tag uint64, event storedEvent) {
+	c.number(tag)
+	c.header(event.Head())
+	c.withLength(event.code)
+}
+
+// decode returns nil for an event that it skipped.
+func (c *codec) decode() Event {
+	c.trimTables()
+	tag := c.number(0)
+	for (tag == stringTag || tag == stackTag) && !c.format1 && c.err == nil {
+		c.decodeDefinition(tag)
+		tag = c.number(0)
+	}
+	if tag&^faultBits == faultTag {
+		return c.decodeFault(tag)
+	}
+	if tag < uint64(len(eventTypes)) && eventTypes[tag] != nil {
+		event := eventTypes[tag]()
+		c.header(event.Head())
+		c.withLength(event.code)
+		return event
+	}
+	if c.format1 {
+		c.fail(fmt.Errorf("unknown event type %d", tag))
+	}
+	c.header(new(Header))
+	skipped := c.length(0)
+	c.position += skipped
+	c.met |= unknownEvent
+	return nil
+}
+
+func (c *codec) header(h *Header) {
+	delta(c, &h.Time, c.last.Time)
+	delta(c, &h.PID, c.last.PID)
+	delta(c, &h.TID, h.PID)
+	c.last = *h
+}
+
+// withLength stores fields after their length. In decoding, those that an
+// earlier qtrace did not write stay zero, and those that a later one added are skipped.
+func (c *codec) withLength(code func(*codec)) {
+	switch {
+	case !c.decoding:
+		start := len(c.data)
+		code(c)
+		c.insertLength(start)
+	case c.format1:
+		code(c)
+	default:
+		block, length := c.data, c.length(0)
+		c.end = c.position + length
+		c.data = block[:c.end]
+		code(c)
+		if !allZero(c.data[c.position:]) {
+			c.met |= unknownField
 		}
-		c.number(refLiteral)
-		c.stackRefs[*stack] = refTable + uint64(len(c.stackRefs))
+		c.data, c.position = block, c.end
 	}
-	s := *stack
-	integers(c, &s.Site)
-	if n := c.length(len(s.Frames)); c.decoding && n > 0 {
-		s.Frames = make([]Frame, n)
+	c.end = noEnd
+}
+
+// insertLength puts the number of bytes from start on before them.
+func (c *codec) insertLength(start int) {
+	var length [binary.MaxVarintLen64]byte
+	c.data = slices.Insert(c.data, start, binary.AppendUvarint(length[:0], uint64(len(c.data)-start))...)
+}
+
+// endOfFormat1 follows the last field that an event had in format 1.
+func (c *codec) endOfFormat1() {
+	if c.format1 {
+		c.end = c.position
 	}
-	for i := range s.Frames {
-		frame := &s.Frames[i]
-		c.texts(&frame.Function, &frame.File)
-		integers(c, &frame.Offset)
-	}
-	c.tableCost += entryCost * (1 + len(s.Frames))
+}
+
+// pastEnd reports whether the writer did not have the field that is next to be decoded.
+func (c *codec) pastEnd() bool { return c.position == c.end }
+
+func allZero(data []byte) bool {
+	return !slices.ContainsFunc(data, func(b byte) bool { return b != 0 })
 }

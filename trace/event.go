@@ -1,6 +1,10 @@
 package trace
 
-import "time"
+import (
+	"time"
+
+	"qtrace/internal/fields"
+)
 
 // An Event is a pointer to one of the structs of this package that embed
 // [Header]. A producer may reuse a [*Fault] once its consumer has returned.
@@ -46,4 +50,9 @@ func (r Range) Intersect(other Range) Range {
 // Pages widens r to whole pages.
 func (r Range) Pages(pageSize uint64) Range {
 	return Range{r.Start &^ (pageSize - 1), (r.End + pageSize - 1) &^ (pageSize - 1)}
+}
+
+func (r Range) describe(l *fields.List) {
+	l.Address("address", r.Start)
+	l.Count("bytes", r.Bytes())
 }

@@ -2,42 +2,22 @@ package trace
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
-	"slices"
-	"sync"
-
-	"github.com/klauspost/compress/zstd"
 )
-
-// decompressor is shared, which makes a Reader cheap to open.
-var decompressor = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxBlock), zstd.WithDecodeAllCapLimit(true))
-})
-
-// damage says what is wrong with the rest of a recording whose start is good.
-type damage string
-
-const (
-	errCutShort damage = "is cut short"
-	errChecksum damage = "has a damaged block"
-)
-
-func (d damage) Error() string { return "the recording " + string(d) }
 
 // Reader returns the events of a recording. Its memory does not grow with
 // their number. It is not safe for concurrent use.
 type Reader struct {
-	in       io.Reader
-	codec    codec
-	stored   []byte
-	expanded []byte
-	offset   int64 // of the next block
-	stopped  bool  // the last event was a Stop
-	err      error
+	blocks  blockReader
+	codec   codec
+	told    unknown // what of codec.met has had its notice
+	started bool    // an event was returned
+	stopped bool    // the last event was a Stop
+	err     error
 }
 
 // NewReader checks that in is a recording that this version can read, and that
@@ -51,14 +31,15 @@ func NewReader(in io.Reader) (*Reader, error) {
 	if n < len(magic) || !bytes.HasPrefix(head[:], []byte(magic)) {
 		return nil, ErrNotRecording
 	}
-	if v := binary.LittleEndian.Uint32(head[len(magic):]); err == nil && v != version {
-		return nil, fmt.Errorf("the recording has format version %d and this qtrace reads version %d; use a newer qtrace", v, version)
+	format := binary.LittleEndian.Uint32(head[len(magic):])
+	if err == nil && (format < 1 || format > version) {
+		return nil, fmt.Errorf("the recording has format version %d and this qtrace reads versions 1 to %d; use a newer qtrace", format, version)
 	}
-	r := &Reader{in: in, codec: codec{decoding: true}, offset: int64(n)}
+	r := &Reader{blocks: blockReader{in: in, header: make([]byte, blockHeaderSize), offset: int64(n)}, codec: newDecoder(format)}
+	if r.codec.format1 {
+		r.blocks.header = r.blocks.header[:format1HeaderSize]
+	}
 	err = r.readBlock()
-	if errors.Is(err, io.EOF) {
-		err = errCutShort
-	}
 	if _, damaged := errors.AsType[damage](err); damaged {
 		return nil, fmt.Errorf("%w before its first event", err)
 	}
@@ -71,77 +52,69 @@ func NewReader(in io.Reader) (*Reader, error) {
 // Next returns the next event, or [io.EOF] after the last. A [*Fault] is valid
 // until the following call.
 //
-// A recording that is cut short or damaged is read up to its last whole block,
-// and then ends with a [Notice] that marks the trace incomplete.
+// A recording that is cut short or damaged, or that lacks a block, is read up to
+// there. A block that does not belong is left out. The stream then ends with a
+// [Notice] that marks the trace incomplete. Events and fields that only a later
+// qtrace knows are skipped, with a Notice after the first.
 func (r *Reader) Next() (Event, error) {
-	for r.err == nil && r.codec.position == len(r.codec.data) {
-		r.err = r.readBlock()
-		if errors.Is(r.err, io.EOF) && !r.stopped {
-			r.err = errCutShort
+	for r.err == nil {
+		if r.codec.met != r.told && r.started {
+			return r.noticeOfUnknown(), nil
 		}
-		if what, damaged := errors.AsType[damage](r.err); damaged {
-			r.err = io.EOF
-			return r.notice(what), nil
+		if r.codec.position == len(r.codec.data) {
+			r.err = r.readBlock()
+			if what, damaged := errors.AsType[damage](r.err); damaged {
+				r.err = io.EOF
+				return r.noticeOfDamage(what), nil
+			}
+			continue
+		}
+		if event := r.codec.decode(); r.codec.err != nil {
+			r.err = fmt.Errorf("the recording is malformed before byte %d: %w", r.blocks.offset, r.codec.err)
+		} else if event != nil {
+			_, r.stopped = event.(*Stop)
+			r.started = true
+			return event, nil
 		}
 	}
-	if r.err != nil {
-		return nil, r.err
-	}
-	event := r.codec.decode()
-	if r.codec.err != nil {
-		r.err = fmt.Errorf("the recording is malformed before byte %d: %w", r.offset, r.codec.err)
-		return nil, r.err
-	}
-	_, r.stopped = event.(*Stop)
-	return event, nil
+	return nil, r.err
 }
 
-func (r *Reader) notice(what damage) *Notice {
+// readBlock returns io.EOF only at the end of a recording that has nothing wrong with it.
+func (r *Reader) readBlock() (err error) {
+	r.codec.position = 0
+	r.codec.data, err = r.blocks.read()
+	if errors.Is(err, io.EOF) && (!r.stopped || r.blocks.misplaced != "") {
+		return cmp.Or(r.blocks.misplaced, errCutShort)
+	}
+	return err
+}
+
+func (r *Reader) noticeOfDamage(what damage) *Notice {
 	last := r.codec.last.Time
-	text := fmt.Sprintf("%s: nothing is known after %.3f s", what.Error(), last.Seconds())
-	if r.stopped {
-		text = "the file goes on after the end of its recording, and the rest was not read; keep one recording to a file"
+	notice := &Notice{Header: Header{Time: last}, Incomplete: true}
+	switch {
+	case !r.stopped:
+		notice.Text = fmt.Sprintf("%s: nothing is known after %.3f s", cmp.Or(r.blocks.misplaced, what), last.Seconds())
+	case r.blocks.misplaced != "":
+		notice.Text = "the recording has a block that is repeated, out of order or of another recording, and it was left out"
+	default:
+		notice.Text = "the file goes on after the end of its recording, and the rest was not read; keep one recording to a file"
 	}
-	return &Notice{Header: Header{Time: last}, Text: text, Incomplete: true}
+	return notice
 }
 
-// readBlock returns io.EOF if the input ends where a block would start.
-func (r *Reader) readBlock() error {
-	var raw [blockHeaderSize]byte
-	if _, err := io.ReadFull(r.in, raw[:]); errors.Is(err, io.ErrUnexpectedEOF) {
-		return errCutShort
-	} else if err != nil {
-		return err
-	}
-	header, intact := parseBlockHeader(raw[:])
-	if !intact {
-		return errChecksum
-	}
-	if size := max(header.stored, header.expanded); size > maxBlock {
-		return fmt.Errorf("the block at byte %d claims %d bytes, and the limit is %d MiB; qtrace writes no such block",
-			r.offset, size, maxBlock>>20)
-	}
-	r.stored = slices.Grow(r.stored[:0], int(header.stored))[:header.stored]
-	if _, err := io.ReadFull(r.in, r.stored); ranOut(err) {
-		return errCutShort
-	} else if err != nil {
-		return err
-	}
-	if crc32.Checksum(r.stored, castagnoli) != header.checksum {
-		return errChecksum
-	}
-	decoder, err := decompressor()
-	if err != nil {
-		return err
-	}
-	// With some room to spare the decoder may copy in whole words, which is faster.
-	r.expanded, err = decoder.DecodeAll(r.stored, slices.Grow(r.expanded[:0], int(header.expanded)+32))
-	if err != nil || len(r.expanded) != int(header.expanded) {
-		return fmt.Errorf("the recording is malformed: the block at byte %d does not expand to its %d bytes", r.offset, header.expanded)
-	}
-	r.codec.data, r.codec.position = r.expanded, 0
-	r.offset += blockHeaderSize + int64(header.stored)
-	return nil
+var unknownNotices = map[unknown]Notice{
+	unknownEvent: {Text: "the recording has events that this qtrace does not know, and they were skipped; use a newer qtrace", Incomplete: true},
+	unknownValue: {Text: "the recording has a mode or a type of process or memory that this qtrace does not know; use a newer qtrace", Incomplete: true},
+	unknownField: {Text: "the recording has details that this qtrace does not know; a newer qtrace would show more", Warning: true},
 }
 
-func ranOut(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
+func (r *Reader) noticeOfUnknown() *Notice {
+	untold := r.codec.met &^ r.told
+	first := untold & -untold
+	r.told |= first
+	notice := unknownNotices[first]
+	notice.Time = r.codec.last.Time
+	return &notice
+}

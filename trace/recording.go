@@ -12,14 +12,16 @@ import (
 // readable and nothing after a damaged one is.
 const (
 	magic   = "\x89QTRACE\n"
-	version = 1
+	version = 2
 
 	// maxBlock limits a block, both stored and expanded.
 	maxBlock = 4 << 20
 	// blockTarget is the size at which a writer ends a block by itself.
 	blockTarget = 128 << 10
 
-	blockHeaderSize = 16
+	blockHeaderSize = 24
+	// Format 1 has no blockPlace.
+	format1HeaderSize = 16
 )
 
 // ErrNotRecording is what [NewReader] returns for a file of another kind.
@@ -33,20 +35,34 @@ type blockHeader struct {
 	stored   uint32
 	expanded uint32
 	checksum uint32 // of the stored bytes
+	place    blockPlace
 }
 
-func (h blockHeader) put(b []byte) {
-	binary.LittleEndian.PutUint32(b, h.stored)
-	binary.LittleEndian.PutUint32(b[4:], h.expanded)
-	binary.LittleEndian.PutUint32(b[8:], h.checksum)
-	binary.LittleEndian.PutUint32(b[12:], crc32.Checksum(b[:12], castagnoli))
+// blockPlace says where a block belongs. It is zero for the first.
+type blockPlace struct {
+	number uint32
+	// previous is the checksum of the previous header. It depends on all the blocks
+	// so far, so it tells a block of this recording from that of another.
+	previous uint32
 }
 
-func parseBlockHeader(b []byte) (h blockHeader, intact bool) {
-	h = blockHeader{
-		stored:   binary.LittleEndian.Uint32(b),
-		expanded: binary.LittleEndian.Uint32(b[4:]),
-		checksum: binary.LittleEndian.Uint32(b[8:]),
+// put returns the place of the next block.
+func (h blockHeader) put(b []byte) blockPlace {
+	for i, word := range [...]uint32{h.stored, h.expanded, h.checksum, h.place.number, h.place.previous} {
+		binary.LittleEndian.PutUint32(b[4*i:], word)
 	}
-	return h, binary.LittleEndian.Uint32(b[12:]) == crc32.Checksum(b[:12], castagnoli)
+	sum := crc32.Checksum(b[:blockHeaderSize-4], castagnoli)
+	binary.LittleEndian.PutUint32(b[blockHeaderSize-4:], sum)
+	return blockPlace{h.place.number + 1, sum}
+}
+
+// parseBlockHeader tells the format by the length of b. In format 1 every place is zero.
+func parseBlockHeader(b []byte) (h blockHeader, next blockPlace, intact bool) {
+	word := func(i int) uint32 { return binary.LittleEndian.Uint32(b[4*i:]) }
+	h = blockHeader{stored: word(0), expanded: word(1), checksum: word(2)}
+	sum := word(len(b)/4 - 1)
+	if len(b) != format1HeaderSize {
+		h.place, next = blockPlace{word(3), word(4)}, blockPlace{word(3) + 1, sum}
+	}
+	return h, next, sum == crc32.Checksum(b[:len(b)-4], castagnoli)
 }

@@ -25,8 +25,10 @@ import (
 // blankEvents returns a zero event of each type that a recording holds.
 func blankEvents() []Event {
 	events := []Event{new(Fault)}
-	for _, layout := range layouts {
-		events = append(events, layout.create())
+	for _, create := range eventTypes {
+		if create != nil {
+			events = append(events, create())
+		}
 	}
 	return events
 }
@@ -133,10 +135,13 @@ func checkRoundTrip(t *testing.T, want []Event) []Event {
 	return got
 }
 
-func TestEveryEventTypeHasALayout(t *testing.T) {
+func TestEveryEventTypeHasATag(t *testing.T) {
 	var declared, stored []string
 	files, _ := filepath.Glob("*.go")
 	for _, name := range files {
+		if strings.HasSuffix(name, "_test.go") {
+			continue
+		}
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
 		if err != nil {
 			t.Fatal(err)
@@ -224,7 +229,7 @@ func TestTablesAreBounded(t *testing.T) {
 func checkPrefix(t *testing.T, file, whole []byte, events []Event, offset int) {
 	t.Helper()
 	blocks := 0
-	for end := len(magic) + 4; end < len(whole); blocks++ {
+	for end := fileHeaderSize; end < len(whole); blocks++ {
 		if end += blockHeaderSize + int(binary.LittleEndian.Uint32(whole[end:])); end > offset {
 			break
 		}
@@ -277,29 +282,31 @@ func fileOf(t testing.TB, data []byte) []byte {
 func TestRefusals(t *testing.T) {
 	withHeader := func(change func(*blockHeader)) []byte {
 		file := fileOf(t, make([]byte, 1000))
-		header, _ := parseBlockHeader(file[len(magic)+4:])
+		header, _, _ := parseBlockHeader(file[fileHeaderSize:][:blockHeaderSize])
 		change(&header)
-		header.put(file[len(magic)+4:])
+		header.put(file[fileHeaderSize:])
 		return file
 	}
-	notZstd := []byte(magic + "\x01\x00\x00\x00" + strings.Repeat("x", blockHeaderSize+3))
-	blockHeader{3, 3, crc32.Checksum([]byte("xxx"), castagnoli)}.put(notZstd[len(magic)+4:])
+	notZstd := []byte(magic + "\x02\x00\x00\x00" + strings.Repeat("x", blockHeaderSize+3))
+	blockHeader{3, 3, crc32.Checksum([]byte("xxx"), castagnoli), blockPlace{}}.put(notZstd[fileHeaderSize:])
 	for name, test := range map[string]struct {
 		file []byte
 		want string
 	}{
 		"empty":          {nil, "not a qtrace recording"},
 		"foreign":        {[]byte("PERFILE2 and so on"), "not a qtrace recording"},
-		"newer":          {[]byte(magic + "\x02\x00\x00\x00"), "format version 2"},
+		"newer":          {[]byte(magic + "\x03\x00\x00\x00"), "format version 3"},
 		"no block":       {[]byte(magic + "\x01\x00\x00\x00"), "cut short before its first event"},
 		"huge stored":    {withHeader(func(h *blockHeader) { h.stored = 1 << 31 }), "the limit is 4 MiB"},
 		"huge expanded":  {withHeader(func(h *blockHeader) { h.expanded = maxBlock + 1 }), "the limit is 4 MiB"},
 		"expands more":   {withHeader(func(h *blockHeader) { h.expanded = 10 }), "does not expand"},
 		"not zstd":       {notZstd, "does not expand"},
-		"unknown event":  {fileOf(t, []byte{63}), "unknown event type 63"},
-		"unknown cause":  {fileOf(t, []byte{faultTag | newClass, 0, 0, 0, 99, 0, 0}), "unknown trace.Cause 99"},
+		"long event":     {fileOf(t, []byte{61, 0, 0, 0, 9}), "past the end"},
+		"cut field":      {fileOf(t, []byte{stopTag, 0, 0, 0, 1, 0x80, 0}), "past the end"},
+		"no event":       {fileOf(t, []byte{stringTag, 1, 'x'}), "past the end"},
+		"huge cause":     {fileOf(t, []byte{faultTag | newClass, 0, 0, 0, 0x80, 2, 0, 0}), "256 is too large for a trace.Cause"},
 		"unknown string": {fileOf(t, []byte{faultTag | newMapping, 0, 0, 0, 9}), "never defined"},
-		"long string":    {fileOf(t, []byte{faultTag | newMapping, 0, 0, 0, refLiteral, 99}), "past the end"},
+		"long string":    {fileOf(t, []byte{stringTag, 99}), "past the end"},
 	} {
 		if _, err := replay(test.file); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %q", name, err, test.want)
@@ -350,6 +357,12 @@ func TestEventTooLarge(t *testing.T) {
 	}
 }
 
+// isUnknownValueNotice finds the notice that each reading adds again.
+func isUnknownValueNotice(event Event) bool {
+	notice, ok := event.(*Notice)
+	return ok && notice.Text == unknownNotices[unknownValue].Text
+}
+
 // FuzzReader takes its input both as a file and as the contents of a block,
 // since a fuzzer would never get past the checksums.
 func FuzzReader(f *testing.F) {
@@ -362,7 +375,11 @@ func FuzzReader(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = replay(data)
-		if events, err := replay(fileOf(t, data)); err == nil {
+		old := newDecoder(1)
+		for old.data = data; old.err == nil; {
+			old.decode()
+		}
+		if events, err := replay(fileOf(t, data)); err == nil && !slices.ContainsFunc(events, isUnknownValueNotice) {
 			checkRoundTrip(t, append(events, &Stop{}))
 		}
 	})

@@ -3,6 +3,8 @@ package trace
 import (
 	"fmt"
 	"path"
+
+	"qtrace/internal/fields"
 )
 
 // Stack is a call stack. Within a stream equal stacks usually share one Stack,
@@ -40,3 +42,29 @@ func (f Frame) String() string {
 	}
 	return fmt.Sprintf("%#x", f.Offset)
 }
+
+func (s *Stack) code(c *codec) {
+	integers(c, &s.Site)
+	list(c, &s.Frames, func(frame *Frame) {
+		c.texts(&frame.Function, &frame.File)
+		integers(c, &frame.Offset)
+	})
+	c.endOfFormat1()
+}
+
+func (s *Stack) describe(l *fields.List) {
+	l.Text("call_site", s.CallSite())
+	l.Stack("stack", (*frameNames)(s))
+}
+
+// frameNames is a stack, or nil, as [fields.Frames].
+type frameNames Stack
+
+func (s *frameNames) Len() int {
+	if s == nil {
+		return 0
+	}
+	return len(s.Frames)
+}
+
+func (s *frameNames) Name(i int) string { return s.Frames[i].String() }

@@ -19,6 +19,7 @@ type Writer struct {
 	out        io.Writer
 	codec      codec
 	compressor *zstd.Encoder
+	next       blockPlace
 	pending    []byte // what goes out with the next block
 	err        error
 }
@@ -33,7 +34,7 @@ func NewWriter(out io.Writer) *Writer {
 		zstd.WithEncoderCRC(false))
 	return &Writer{
 		out:        out,
-		codec:      codec{stringRefs: map[string]uint64{}, stackRefs: map[*Stack]uint64{}},
+		codec:      newEncoder(),
 		compressor: compressor,
 		pending:    binary.LittleEndian.AppendUint32([]byte(magic), version),
 		err:        err,
@@ -70,7 +71,7 @@ func (w *Writer) Flush() error {
 	header := len(w.pending)
 	block := w.compressor.EncodeAll(events, append(w.pending, make([]byte, blockHeaderSize)...))
 	stored := block[header+blockHeaderSize:]
-	blockHeader{uint32(len(stored)), uint32(len(events)), crc32.Checksum(stored, castagnoli)}.put(block[header:])
+	w.next = blockHeader{uint32(len(stored)), uint32(len(events)), crc32.Checksum(stored, castagnoli), w.next}.put(block[header:])
 	_, w.err = w.out.Write(block)
 	w.pending, w.codec.data = block[:0], events[:0]
 	return w.err

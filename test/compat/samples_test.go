@@ -68,9 +68,10 @@ func decode(t *testing.T, file string) []byte {
 // The decoded events are those that the writer was given, so a change that
 // writer and reader share shows here. Each event type comes once with every
 // field set, to values that differ, and again with one flag at a time.
+// The sample of format 2 was written from the same events.
 func TestSampleEventsDecodeToWhatWasWritten(t *testing.T) {
 	want := parseLeaves(t, readFile(t, samples, "v1/every-event.decoded.jsonl"))
-	for _, file := range []string{"v1/every-event.qt"} {
+	for _, file := range []string{"v1/every-event.qt", "v2/every-event.qt"} {
 		got := parseLeaves(t, decode(t, file))
 		for _, path := range slices.Sorted(maps.Keys(want)) {
 			if got.at(path) != want[path] {

@@ -1,5 +1,7 @@
 package trace
 
+import "qtrace/internal/fields"
+
 // BufferID identifies a buffer within a stream. Ids start at 1 and are never
 // used again.
 type BufferID uint64
@@ -29,23 +31,34 @@ type Buffer struct {
 	Stack    *Stack // of its creation
 }
 
-// Release ends a buffer. The DOFORK advice and the unmapping that go with it
-// come afterwards.
-type Release struct {
-	Header
-	ID    BufferID
-	Stack *Stack
+func (e *Buffer) describe(l *fields.List) string {
+	l.Buffer()
+	l.Count("id", uint64(e.ID))
+	l.Text("device", e.Device)
+	l.Text("object", e.Object.String())
+	l.Number("number", int(e.Number))
+	l.Text("name", e.Name)
+	l.InBufferName(4)
+	e.Range.describe(l)
+	l.Text("source", e.Source.String())
+	l.Text("backing", e.Backing.String())
+	l.Count("replaces", uint64(e.Replaces))
+	l.Flag("dontfork", e.DontFork)
+	l.Flag("found", e.Found)
+	e.Stack.describe(l)
+	return "buffer"
 }
 
-// Residency is the state of a buffer's pages. It is read for every live buffer
-// when the trace ends, and soon after a buffer is named if it lasts that long.
-type Residency struct {
-	Header
-	ID       BufferID
-	Pages    uint64
-	Resident uint64
-	Cold     uint64 // will fault on the next write: absent or write-protected
-	Huge     uint64 // of Resident, those that are part of a huge page
-	Node     int    // NUMA node of the first resident page; -1 if unknown
-	Final    bool   // read at the end of the trace
+func (e *Buffer) code(c *codec) {
+	c.span(&e.Range)
+	integers(c, &e.ID, &e.Replaces)
+	label(c, &e.Kind)
+	label(c, &e.Object)
+	label(c, &e.Source)
+	decisive(c, &e.Backing, backingNames)
+	integers(c, &e.Number)
+	c.texts(&e.Device, &e.Name)
+	c.flags(&e.Found, &e.DontFork)
+	c.stack(&e.Stack)
+	c.endOfFormat1()
 }

@@ -1,0 +1,43 @@
+package trace
+
+import (
+	"syscall"
+	"time"
+
+	"qtrace/internal/fields"
+)
+
+// Pin is one attempt to pin a range for a device. It comes before the [Buffer]
+// that it serves.
+type Pin struct {
+	Header
+	Range
+	Faults       uint64
+	Duration     time.Duration
+	Writable     bool
+	Errno        syscall.Errno
+	MemlockLimit uint64 // bytes, or [Unlimited]; CAP_IPC_LOCK counts as no limit
+	PinnedBytes  uint64 // by the process, afterwards
+	Stack        *Stack // only where it failed
+}
+
+func (e *Pin) describe(l *fields.List) string {
+	l.Buffer()
+	l.Count("faults", e.Faults)
+	l.Duration("duration", e.Duration)
+	e.Range.describe(l)
+	l.Flag("writable", e.Writable)
+	l.Errno(e.Errno)
+	e.Stack.describe(l)
+	return "pin"
+}
+
+func (e *Pin) code(c *codec) {
+	c.span(&e.Range)
+	integers(c, &e.Faults, &e.MemlockLimit, &e.PinnedBytes)
+	integers(c, &e.Duration)
+	integers(c, &e.Errno)
+	c.flags(&e.Writable)
+	c.stack(&e.Stack)
+	c.endOfFormat1()
+}

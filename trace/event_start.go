@@ -1,0 +1,57 @@
+package trace
+
+import (
+	"time"
+
+	"qtrace/internal/fields"
+)
+
+// Start opens a stream.
+type Start struct {
+	Header
+	Wall    time.Time
+	Version string // of the qtrace that traced
+	Mode    Mode
+	Rank    int // in an MPI or Slurm job; -1 outside one
+	Latency bool
+	Hooks   Mechanism // what watches the memory calls
+	Host    Host
+}
+
+// Host describes the traced machine.
+type Host struct {
+	Name        string
+	Kernel      string
+	Arch        string
+	PageSize    uint64
+	THP         string // the mode of transparent huge pages, as sysfs words it
+	MaxMapCount int    // vm.max_map_count
+	CopyOnFork  Answer // whether fork gives the child its own copy of pinned pages
+}
+
+func (e *Start) describe(l *fields.List) string {
+	l.Text("wall", e.Wall.Format(time.RFC3339Nano))
+	l.Text("mode", e.Mode.String())
+	l.Text("host", e.Host.Name)
+	l.Number("rank", e.Rank)
+	l.Text("kernel", e.Host.Kernel)
+	l.Text("arch", e.Host.Arch)
+	l.Count("page_size", e.Host.PageSize)
+	l.Text("thp", e.Host.THP)
+	l.Text("hooks", e.Hooks.String())
+	l.Flag("latency", e.Latency)
+	l.Text("version", e.Version)
+	return "start"
+}
+
+func (e *Start) code(c *codec) {
+	c.wall(&e.Wall)
+	c.texts(&e.Version, &e.Host.Name, &e.Host.Kernel, &e.Host.Arch, &e.Host.THP)
+	integers(c, &e.Rank, &e.Host.MaxMapCount)
+	integers(c, &e.Host.PageSize)
+	decisive(c, &e.Mode, modeNames)
+	label(c, &e.Hooks)
+	label(c, &e.Host.CopyOnFork)
+	c.flags(&e.Latency)
+	c.endOfFormat1()
+}

@@ -1,0 +1,21 @@
+package trace
+
+import "qtrace/internal/fields"
+
+// Stop closes a stream.
+type Stop struct {
+	Header
+	// Status is the command's exit status, or 128 plus the signal that killed
+	// it. It is -1 where there was no command, or it had not ended.
+	Status int
+}
+
+func (e *Stop) describe(l *fields.List) string {
+	l.Number("status", e.Status)
+	return "stop"
+}
+
+func (e *Stop) code(c *codec) {
+	integers(c, &e.Status)
+	c.endOfFormat1()
+}
