@@ -28,6 +28,14 @@ func TestUnits(t *testing.T) {
 	}
 }
 
+func TestWidth(t *testing.T) {
+	for text, want := range map[string]int{"14 µs →": 7, "队列": 4, "ｑ": 2, "ｷｭｰ": 3, "e\u0301": 1, "⚡🚀": 4, "🌡": 1} {
+		if got := Width(text); got != want {
+			t.Errorf("%q takes %d columns, want %d", text, got, want)
+		}
+	}
+}
+
 var anyText = rapid.OneOf(rapid.String(), rapid.StringMatching(`[a-z 队]{0,200}`),
 	rapid.Map(rapid.SliceOf(rapid.Byte()), func(b []byte) string { return string(b) }))
 

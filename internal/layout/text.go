@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	unicodewidth "golang.org/x/text/width"
 )
 
 // Printable spells out, as Go escapes, whatever a terminal would act on or hide:
@@ -32,22 +34,14 @@ func Printable(text string) string {
 	return b.String()
 }
 
-// wide is the blocks whose characters take two columns: CJK, Hangul and emoji.
-var wide = &unicode.RangeTable{
-	R16: []unicode.Range16{
-		{Lo: 0x1100, Hi: 0x115f, Stride: 1}, {Lo: 0x2e80, Hi: 0xa4cf, Stride: 1}, {Lo: 0xac00, Hi: 0xd7a3, Stride: 1}, {Lo: 0xf900, Hi: 0xfaff, Stride: 1},
-		{Lo: 0xfe30, Hi: 0xfe6f, Stride: 1}, {Lo: 0xff00, Hi: 0xff60, Stride: 1}, {Lo: 0xffe0, Hi: 0xffe6, Stride: 1},
-	},
-	R32: []unicode.Range32{{Lo: 0x1f300, Hi: 0x1faff, Stride: 1}, {Lo: 0x20000, Hi: 0x3fffd, Stride: 1}},
-}
-
 func runeWidth(r rune) int {
 	switch {
-	case r < 0x300:
+	case r < utf8.RuneSelf:
 		return 1
 	case unicode.In(r, unicode.Mn, unicode.Me):
 		return 0
-	case unicode.Is(wide, r):
+	}
+	if kind := unicodewidth.LookupRune(r).Kind(); kind == unicodewidth.EastAsianWide || kind == unicodewidth.EastAsianFullwidth {
 		return 2
 	}
 	return 1
