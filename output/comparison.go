@@ -13,11 +13,11 @@ func comparisonDocument(c *analysis.Comparison, limit limits) document {
 	var d document
 	d.Verdict, d.Tone = comparisonVerdict(c)
 	d.Alerts = slices.Concat(
-		labelled("regression", layout.Bad, c.Regressions, roomy.items),
-		labelled("caution", layout.Warning, c.Warnings, roomy.items))
-	remaining := findingSection(c.Remaining, limit)
+		labelled("regression", layout.Bad, c.Regressions, pageLimits.items),
+		labelled("caution", layout.Warning, c.Warnings, pageLimits.items))
+	remaining := findingBlock(c.Remaining, limit)
 	remaining.Title, remaining.ShowTitle = "What remains", true
-	d.add(kindChanges(c), verbChanges(c), section{Title: "Cost", Notes: costs(c)}, remaining)
+	d.add(kindChanges(c), verbChanges(c), block{Title: "Cost", Notes: costs(c)}, remaining)
 	for i, r := range []*analysis.Report{c.Before, c.After} {
 		if r != nil {
 			texts := append([]string{joinKnown("; ", "kernel "+kernel(r), when(scope(r) != "", "only "+scope(r)))}, providers(r)...)
@@ -71,8 +71,8 @@ func faultChange(before, after uint64) layout.Cell {
 	return cell
 }
 
-func kindChanges(c *analysis.Comparison) section {
-	s := section{Title: "Faults by kind", Table: layout.Table{Columns: []layout.Column{
+func kindChanges(c *analysis.Comparison) block {
+	s := block{Title: "Faults by kind", Table: layout.Table{Columns: []layout.Column{
 		{Title: "kind"}, {Title: "buffers", Right: true}, {Title: "datapath", Right: true}, {Title: "populate", Right: true},
 		{Title: "pin", Right: true}, {Title: "setup", Right: true}, {Title: "resident", Right: true, Optional: true},
 		{Title: "set-up time", Right: true, Optional: true},
@@ -93,8 +93,8 @@ func kindChanges(c *analysis.Comparison) section {
 	return s
 }
 
-func verbChanges(c *analysis.Comparison) section {
-	s := section{Title: "Faults by verb", Table: layout.Table{Columns: []layout.Column{{Title: "verb"}, {Title: "faults", Right: true}}}}
+func verbChanges(c *analysis.Comparison) block {
+	s := block{Title: "Faults by verb", Table: layout.Table{Columns: []layout.Column{{Title: "verb"}, {Title: "faults", Right: true}}}}
 	for _, v := range c.Verbs {
 		s.Table.Add(layout.Cell{Text: v.Verb.String()}, faultChange(v.Before, v.After))
 	}

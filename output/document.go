@@ -11,18 +11,20 @@ import (
 	"qtrace/internal/layout"
 )
 
+const clockFormat = "15:04:05.000000"
+
 // A document is what Text, Markdown and HTML have in common: the words and the
 // figures, not yet escaped or laid out.
 type document struct {
-	Verdict  string
-	Tone     layout.Tone
-	Alerts   []note // what bears on the verdict's worth
-	Sections []section
-	Footer   []note
+	Verdict string
+	Tone    layout.Tone
+	Alerts  []note // what bears on the verdict's worth
+	Blocks  []block
+	Footer  []note
 }
 
-// A section has a table, notes, or both.
-type section struct {
+// A block has a table, notes, or both.
+type block struct {
 	Title string
 	Table layout.Table
 	Notes []note
@@ -38,11 +40,11 @@ type note struct {
 	Text  string
 }
 
-func (d *document) add(sections ...section) {
-	for _, s := range sections {
+func (d *document) add(blocks ...block) {
+	for _, s := range blocks {
 		if len(s.Table.Rows)+len(s.Notes) > 0 {
 			s.Table = s.Table.Trimmed()
-			d.Sections = append(d.Sections, s)
+			d.Blocks = append(d.Blocks, s)
 		}
 	}
 }
@@ -58,10 +60,11 @@ type limits struct {
 	items    int // of any other list
 	// foldFaulted lets queues that faulted share the row of the kinds past the limit.
 	foldFaulted bool
+	page        bool // the document is Markdown or HTML
 }
 
-// roomy is for a page that scrolls.
-var roomy = limits{members: 10, kinds: 100, stalls: 10, advice: 100, messages: 10, fixes: 10, items: 20}
+// pageLimits is for a page that scrolls.
+var pageLimits = limits{members: 10, kinds: 100, stalls: 10, advice: 100, messages: 10, fixes: 10, items: 20, page: true}
 
 // first splits off the first n items, and counts the rest.
 func first[T any](items []T, n int) (shown []T, left int) {

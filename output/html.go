@@ -50,11 +50,11 @@ type side struct {
 }
 
 func writeHTMLReport(w io.Writer, r *analysis.Report, _ Options) error {
-	return page{document: reportDocument(r, roomy), Subtitle: subtitle(r), Sides: []side{sideOf("", r, peak(r))}}.write(w)
+	return page{document: reportDocument(r, pageLimits), Subtitle: subtitle(r), Sides: []side{sideOf("", r, peak(r))}}.write(w)
 }
 
 func writeHTMLComparison(w io.Writer, c *analysis.Comparison, _ Options) error {
-	p := page{document: comparisonDocument(c, roomy), Subtitle: "diff"}
+	p := page{document: comparisonDocument(c, pageLimits), Subtitle: "diff"}
 	if c.Before != nil && c.After != nil {
 		top := max(peak(c.Before), peak(c.After))
 		p.Sides = []side{sideOf("Before", c.Before, top), sideOf("After", c.After, top)}

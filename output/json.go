@@ -13,29 +13,64 @@ import (
 	"qtrace/analysis"
 )
 
-// writeJSONReport encodes one buffer at a time, since 100,000 of them at once would take half a gigabyte.
+// A jsonList is a list at the top level of the report that is encoded one item
+// at a time. Encoding 100,000 buffers at once would take half a gigabyte.
+type jsonList struct {
+	key   string
+	empty func(*analysis.Report)
+	write func(*bufio.Writer, *analysis.Report) error // the items, without the brackets
+}
+
+// streamedList takes the list's name in the JSON, and its field.
+func streamedList[T any](key string, field func(*analysis.Report) *[]T) *jsonList {
+	const indent = "    "
+	return &jsonList{
+		key:   key,
+		empty: func(r *analysis.Report) { *field(r) = []T{} },
+		write: func(out *bufio.Writer, r *analysis.Report) error {
+			items := *field(r)
+			for i := range items {
+				encoded, err := encodeJSON(&items[i], indent)
+				if err != nil {
+					return err
+				}
+				end := ","
+				if i == len(items)-1 {
+					end = "\n  "
+				}
+				if _, err := fmt.Fprintf(out, "\n%s%s%s", indent, bytes.TrimSpace(encoded), end); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+}
+
+// writeJSONReport encodes the report with its streamed lists empty, and fills each in where it opens.
 func writeJSONReport(w io.Writer, r *analysis.Report, _ Options) error {
-	const list, indent = "\n  \"buffers\": [", "\n    "
-	frame := *r
-	frame.Buffers = []analysis.Buffer{}
-	encoded, err := encodeJSON(&frame, "")
+	outline, lists := *r, map[string]*jsonList{}
+	for _, s := range sections {
+		if s.list != nil {
+			s.list.empty(&outline)
+			lists[`  "`+s.list.key+`": [`] = s.list
+		}
+	}
+	encoded, err := encodeJSON(&outline, "")
 	if err != nil {
 		return err
 	}
-	before, after, _ := bytes.Cut(encoded, []byte(list))
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "%s%s", before, list)
-	for i := range r.Buffers {
-		if encoded, err = encodeJSON(&r.Buffers[i], indent[1:]); err != nil {
-			return err
+	for line := range bytes.Lines(encoded) {
+		opening := line[:bytes.IndexByte(line, '[')+1]
+		fmt.Fprintf(out, "%s", opening)
+		if list := lists[string(opening)]; list != nil {
+			if err := list.write(out, r); err != nil {
+				return err
+			}
 		}
-		end := ","
-		if i == len(r.Buffers)-1 {
-			end = "\n  "
-		}
-		fmt.Fprintf(out, "%s%s%s", indent, bytes.TrimSpace(encoded), end)
+		fmt.Fprintf(out, "%s", line[len(opening):])
 	}
-	fmt.Fprintf(out, "%s", after)
 	return out.Flush()
 }
 
@@ -47,7 +82,7 @@ func writeJSONComparison(w io.Writer, c *analysis.Comparison, _ Options) error {
 	return err
 }
 
-func encodeJSON[T *analysis.Report | *analysis.Comparison | *analysis.Buffer](value T, prefix string) ([]byte, error) {
+func encodeJSON[T any](value *T, prefix string) ([]byte, error) {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent(prefix, "  ")

@@ -10,11 +10,11 @@ import (
 )
 
 func writeMarkdownReport(w io.Writer, r *analysis.Report, _ Options) error {
-	return writeLines(w, reportDocument(r, roomy).markdown())
+	return writeLines(w, reportDocument(r, pageLimits).markdown())
 }
 
 func writeMarkdownComparison(w io.Writer, c *analysis.Comparison, _ Options) error {
-	return writeLines(w, comparisonDocument(c, roomy).markdown())
+	return writeLines(w, comparisonDocument(c, pageLimits).markdown())
 }
 
 func (d document) markdown() []string {
@@ -28,7 +28,7 @@ func (d document) markdown() []string {
 		}
 	}
 	notes(d.Alerts)
-	for _, s := range d.Sections {
+	for _, s := range d.Blocks {
 		lines = append(lines, "", "### "+markdownText(s.Title))
 		if len(s.Table.Rows) > 0 {
 			lines = append(append(lines, ""), markdownTable(s.Table)...)

@@ -35,7 +35,7 @@ func writePprof(w io.Writer, r *analysis.Report, _ Options) error {
 		Mapping:           []*profile.Mapping{mapping},
 	}
 	news, _ := verdict(r)
-	for _, n := range slices.Concat([]note{{Label: "qtrace", Text: news}}, alerts(r, roomy), setting(r, roomy)) {
+	for _, n := range slices.Concat([]note{{Label: "qtrace", Text: news}}, alerts(r, pageLimits), setting(r, pageLimits)) {
 		p.Comments = append(p.Comments, n.Label+": "+layout.Printable(n.Text))
 	}
 	locations := map[[2]string]*profile.Location{}

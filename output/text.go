@@ -55,7 +55,7 @@ func writeLines(w io.Writer, lines []string) error {
 
 func (d document) lines(color bool) []string {
 	lines := noteLines(append(headline(d.Verdict, d.Tone), d.Alerts...), color)
-	for _, s := range d.Sections {
+	for _, s := range d.Blocks {
 		lines = append(lines, "")
 		if s.ShowTitle {
 			lines = append(lines, noteLines([]note{{Tone: layout.Strong, Text: s.Title}}, color)...)

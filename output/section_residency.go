@@ -2,7 +2,6 @@ package output
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -10,33 +9,10 @@ import (
 	"qtrace/internal/layout"
 )
 
-// listing is every buffer, process by process.
-func listing(r *analysis.Report) []section {
-	var sections []section
-	buffers := owners(r)
-	for _, p := range r.Processes {
-		key := owner{p.Host, p.Rank, p.PID}
-		if len(buffers[key]) == 0 {
-			continue
-		}
-		limit := "no memlock limit"
-		if p.MemlockLimit >= 0 {
-			limit = "memlock limit " + layout.Bytes(uint64(p.MemlockLimit))
-		}
-		sections = append(sections, section{
-			Title: fmt.Sprintf("%s %d%s: ", p.Comm, p.PID, when(len(r.Ranks) > 0, " on "+p.Host)) + joinKnown(", ",
-				cmp.Or(when(p.PinnedBytes == 0, "nothing"), layout.Bytes(p.PinnedBytes))+" pinned", limit,
-				when(p.DontForkBytes > 0, layout.Bytes(p.DontForkBytes)+" DONTFORK"), layout.Plural(p.MapCount, "mapping")),
-			Table:     residencyTable(buffers[key]),
-			ShowTitle: true,
-		})
-		delete(buffers, key)
-	}
-	return append(sections, section{Title: "NUMA", Notes: numaNotes(r, roomy)})
-}
+var residencySection = section{blocks: one(residencyBlock), in: onPage}
 
-// residencySection starts with the buffers that will fault.
-func residencySection(r *analysis.Report, limit limits) section {
+// residencyBlock starts with the buffers that will fault.
+func residencyBlock(r *analysis.Report, limit limits) block {
 	var read []*analysis.Buffer
 	for i := range r.Buffers {
 		if b := &r.Buffers[i]; b.Residency != nil && len(r.Ranks) == 0 {
@@ -45,7 +21,7 @@ func residencySection(r *analysis.Report, limit limits) section {
 	}
 	slices.SortStableFunc(read, func(a, b *analysis.Buffer) int { return cmp.Compare(coldPages(b), coldPages(a)) })
 	read, left := first(read, limit.items)
-	return section{Title: "Pages, as last seen", Table: residencyTable(read), Notes: leftOut(left, "buffer")}
+	return block{Title: "Pages, as last seen", Table: residencyTable(read), Notes: leftOut(left, "buffer")}
 }
 
 func residencyTable(buffers []*analysis.Buffer) layout.Table {

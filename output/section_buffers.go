@@ -1,0 +1,132 @@
+package output
+
+import (
+	"slices"
+
+	"qtrace/analysis"
+	"qtrace/internal/layout"
+	"qtrace/trace"
+)
+
+var bufferSection = section{
+	blocks: one(bufferBlock),
+	in:     onScreen | onPage,
+	list:   streamedList("buffers", func(r *analysis.Report) *[]analysis.Buffer { return &r.Buffers }),
+}
+
+// A kindGroup is the buffers of one kind, worst first, and their sum.
+type kindGroup struct {
+	sum     analysis.Buffer
+	members []*analysis.Buffer
+}
+
+func groupByKind(r *analysis.Report) []*kindGroup {
+	var groups []*kindGroup
+	for i := range r.Buffers {
+		b := &r.Buffers[i]
+		at := slices.IndexFunc(groups, func(g *kindGroup) bool { return g.sum.Kind == b.Kind })
+		if at < 0 {
+			at, groups = len(groups), append(groups, &kindGroup{sum: analysis.Buffer{
+				Identity: analysis.Identity{Kind: b.Kind}, Verbs: map[trace.Verb]uint64{}, Causes: map[trace.Cause]uint64{},
+			}})
+		}
+		g := groups[at]
+		g.members = append(g.members, b)
+		g.sum.Folded += max(1, b.Folded)
+		g.sum.Bytes += b.Bytes
+		g.sum.Faults.Add(b.Faults)
+		g.sum.Stall += b.Stall
+		addCounts(g.sum.Verbs, b.Verbs)
+		addCounts(g.sum.Causes, b.Causes)
+	}
+	for _, g := range groups {
+		slices.SortStableFunc(g.members, worseBuffer)
+	}
+	slices.SortFunc(groups, func(a, b *kindGroup) int { return worseBuffer(&a.sum, &b.sum) })
+	return groups
+}
+
+func bufferBlock(r *analysis.Report, limit limits) block {
+	s := block{Title: "Buffers", Table: layout.Table{Columns: []layout.Column{
+		{Title: "buffer"}, {Title: "of"}, {Title: "size", Right: true}, {Title: "populate", Right: true}, {Title: "pin", Right: true},
+		{Title: "setup", Right: true}, {Title: "datapath", Right: true}, {Title: "stall", Right: true},
+		{Title: "cause", Optional: true}, {Title: "verb", Optional: true},
+	}}}
+	shared := len(owners(r)) > 1
+	add := func(name string, b *analysis.Buffer, nested bool) {
+		tone := layout.Plain
+		if b.Kind.IsQueue() {
+			tone = layout.Warning
+		}
+		s.Table.Rows = append(s.Table.Rows, layout.Row{Nested: nested, Cells: slices.Concat(
+			layout.Text(name, when(shared && b.PID != 0, ownerOf(b).label(len(r.Ranks) > 0)), layout.Bytes(b.Bytes)),
+			[]layout.Cell{
+				figure(b.Faults.Populate, layout.Plain), figure(b.Faults.Pin, layout.Plain),
+				figure(b.Faults.Setup, layout.Plain), figure(b.Faults.Datapath, tone),
+			},
+			layout.Text(elapsed(b.Stall), when(b.Faults.Datapath > 0, commonest(b.Causes)), commonest(b.Verbs)))})
+	}
+	groups := groupByKind(r)
+	causes := map[trace.Cause]uint64{}
+	var rest analysis.Buffer
+	var restKinds []trace.Kind
+	for i, g := range groups {
+		addCounts(causes, g.sum.Causes)
+		switch {
+		case i >= limit.kinds && len(groups) > limit.kinds+1 && (limit.foldFaulted || g.sum.Faults.Datapath == 0 || !g.sum.Kind.IsQueue()):
+			restKinds = append(restKinds, g.sum.Kind)
+			rest.Folded += g.sum.Folded
+			rest.Bytes += g.sum.Bytes
+			rest.Stall += g.sum.Stall
+			rest.Faults.Add(g.sum.Faults)
+		case len(g.members) == 1:
+			add(bufferName(g.members[0]), g.members[0], false)
+		default:
+			add(layout.Count(g.sum.Folded)+" × "+g.sum.Kind.String(), &g.sum, false)
+			members, _ := first(g.members, limit.members)
+			for _, b := range members {
+				if b.Faults.Datapath > 0 || limit.page {
+					add(bufferName(b), b, true)
+				}
+			}
+		}
+	}
+	if len(restKinds) > 0 {
+		add(layout.Count(rest.Folded)+" × "+someKinds(restKinds), &rest, false)
+	}
+	if text := breakdown(r.Verbs); text != "" {
+		where := " (on any memory)"
+		if len(r.Scope.Kinds) > 0 {
+			where = " (on these buffers)"
+		}
+		s.Notes = append(s.Notes, note{"by verb", layout.Quiet, text + where})
+	}
+	if text := breakdown(causes); text != "" {
+		s.Notes = append(s.Notes, note{"by cause", layout.Quiet, text + " (setup and datapath, on these buffers)"})
+	}
+	s.Notes = append(s.Notes, numaNotes(r, limit)...)
+	return s
+}
+
+// someKinds stays about as short as a buffer's name, so that no column has to make room.
+func someKinds(kinds []trace.Kind) string {
+	if text := joinNames(kinds, ", "); len(text) <= 14 {
+		return text
+	}
+	return kinds[0].String() + " and others"
+}
+
+func commonest[K named](counts map[K]uint64) string {
+	keys, _ := first(ranked(counts), 1)
+	return joinNames(keys, "")
+}
+
+func numaNotes(r *analysis.Report, limit limits) []note {
+	var texts []string
+	for i := range r.Buffers {
+		if b := &r.Buffers[i]; b.Residency != nil && b.Residency.Note != "" {
+			texts = append(texts, bufferName(b)+": "+b.Residency.Note)
+		}
+	}
+	return labelled("numa", layout.Strong, texts, limit.items)
+}

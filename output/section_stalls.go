@@ -1,0 +1,30 @@
+package output
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"qtrace/analysis"
+	"qtrace/internal/layout"
+)
+
+var stallSection = section{blocks: one(stallBlock), in: onScreen | onPage}
+
+func stallBlock(r *analysis.Report, limit limits) block {
+	s := block{Title: "Longest stalls", Table: layout.Table{Columns: []layout.Column{
+		{Title: "longest stalls"}, {Title: "took", Right: true}, {Title: "host"}, {Title: "thread"}, {Title: "memory"},
+		{Title: "cause"}, {Title: "verb", Optional: true}, {Title: "call site", Optional: true},
+	}}}
+	severalHosts := slices.ContainsFunc(r.Ranks, func(rank analysis.Rank) bool { return rank.Host != r.Host.Name })
+	stalls, _ := first(r.Stalls, limit.stalls)
+	for _, stall := range stalls {
+		s.Table.Add(layout.Text(stall.Time.Format(clockFormat), layout.Duration(stall.Duration), when(severalHosts, stall.Host),
+			joinKnown(" ", stall.Thread, strconv.Itoa(stall.TID)), cmp.Or(stall.Buffer, fileName(stall.Mapping), stall.Address.String()),
+			stall.Cause.String(), stall.Verb.String(), stall.CallSite)...)
+	}
+	return s
+}
+
+func fileName(mapping string) string { return mapping[strings.LastIndexByte(mapping, '/')+1:] }
