@@ -125,6 +125,33 @@ func TestPerfettoKeepsTwoHostsApart(t *testing.T) {
 	}
 }
 
+func TestPerfettoDrawsACallFromWhenItBegan(t *testing.T) {
+	const end, took = 5 * time.Millisecond, 2 * time.Millisecond
+	h := trace.Header{Time: end, PID: 812, TID: 812}
+	for _, c := range []struct {
+		event    trace.Event
+		from, to float64 // µs
+	}{
+		{&trace.Populate{Header: h, Duration: took}, 3000, 5000},
+		{&trace.Pin{Header: h, Duration: took}, 3000, 5000},
+		{&trace.Advise{Header: h, Duration: took}, 3000, 5000},
+		{&trace.Process{Header: h, Parent: 1, Origin: trace.OriginFork, Duration: took}, 3000, 5000},
+		{&trace.Pin{Header: h, Duration: time.Second}, 0, 5000}, // it began before the trace
+		{&trace.Fault{Header: h, Duration: took}, 5000, 7000},
+	} {
+		var out bytes.Buffer
+		w := NewEventWriter(&out, Perfetto)
+		stream(w, []trace.Event{tracetest.Lap{}.Start(), c.event}, "")
+		var file struct{ TraceEvents []struct{ Ts, Dur float64 } }
+		if err := errors.Join(w.Close(), json.Unmarshal(out.Bytes(), &file)); err != nil {
+			t.Fatal(err)
+		}
+		if last := file.TraceEvents[len(file.TraceEvents)-1]; last.Ts != c.from || last.Ts+last.Dur != c.to {
+			t.Errorf("%T is drawn from %v to %v µs, want %v to %v", c.event, last.Ts, last.Ts+last.Dur, c.from, c.to)
+		}
+	}
+}
+
 func TestAnEmptyPerfettoTraceIsValid(t *testing.T) {
 	var out bytes.Buffer
 	if err := NewEventWriter(&out, Perfetto).Close(); err != nil || !json.Valid(out.Bytes()) {

@@ -110,6 +110,11 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 	p.now = h.Time
 	category := p.fields.describe(event, about)
 	name, took := category, time.Duration(0)
+	// A fault has the time at which it began, and a call the time at which it returned.
+	returned := func(after time.Duration) {
+		p.now = max(h.Time-after, p.origin.Sub(p.start.Wall))
+		took = h.Time - p.now
+	}
 	switch e := event.(type) {
 	case *trace.Fault:
 		took = e.Duration
@@ -118,11 +123,12 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 		}
 		name += when(e.Verb != trace.VerbNone, " in "+e.Verb.String())
 	case *trace.Advise:
-		name, took = "madvise "+e.Advice.String(), e.Duration
+		name = "madvise " + e.Advice.String()
+		returned(e.Duration)
 	case *trace.Populate:
-		took = e.Duration
+		returned(e.Duration)
 	case *trace.Pin:
-		took = e.Duration
+		returned(e.Duration)
 	case *trace.Notice:
 		name = cmp.Or(when(e.Incomplete, "INCOMPLETE trace"), name)
 	case *trace.Loss:
@@ -131,7 +137,8 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 		return p.label(b, "thread_name", e.Comm, h.PID, h.TID)
 	case *trace.Process:
 		if b = p.nameProcess(b, e.Comm, h.PID); e.Origin == trace.OriginFork || e.Origin == trace.OriginVfork {
-			name, took, h.PID = e.Origin.String(), e.Duration, e.Parent
+			name, h.PID = e.Origin.String(), e.Parent
+			returned(e.Duration)
 		} else {
 			h.TID = 0
 		}
@@ -152,6 +159,7 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 	} else {
 		b = append(p.open(b, 'i', category, name, h.PID, h.TID), `,"s":"`+cmp.Or(when(h.PID == 0, "g"), "t")+`"`...)
 	}
+	p.now = h.Time
 	return p.args(b, category)
 }
 
