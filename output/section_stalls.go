@@ -15,7 +15,7 @@ var stallSection = section{blocks: one(stallBlock), in: onScreen | onPage}
 func stallBlock(r *analysis.Report, limit limits) block {
 	s := block{Title: "Longest stalls", Table: layout.Table{Columns: []layout.Column{
 		{Title: "longest stalls"}, {Title: "took", Right: true}, {Title: "host"}, {Title: "thread"}, {Title: "memory"},
-		{Title: "cause"}, {Title: "verb", Optional: true}, {Title: "call site", Optional: true},
+		{Title: "cause"}, {Title: "verb", Below: "in"}, {Title: "call site", Below: "from"},
 	}}}
 	severalHosts := slices.ContainsFunc(r.Ranks, func(rank analysis.Rank) bool { return rank.Host != r.Host.Name })
 	stalls, _ := first(r.Stalls, limit.stalls)

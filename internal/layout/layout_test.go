@@ -77,6 +77,19 @@ func TestTablesFitAndNeverCutAFigure(t *testing.T) {
 	})
 }
 
+func TestAColumnThatMayGoBelowKeepsItsEnd(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		table := Table{Columns: []Column{{Title: "name"}, {Title: "site", Below: "from"}}}
+		table.Add(Text(anyText.Draw(t, "name"), anyText.Draw(t, "site")+"::post")...)
+		width := rapid.IntRange(1, 120).Draw(t, "width")
+		lines := table.Lines(width, false)
+		checkLines(t, lines, width)
+		if width >= 10 && !strings.HasSuffix(lines[len(lines)-1], "::post") {
+			t.Fatalf("got %q", lines)
+		}
+	})
+}
+
 func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		panic(err)

@@ -11,6 +11,9 @@ type Column struct {
 	Right bool // holds figures, which are never cut
 	// Optional columns go, last first, before any other is cut.
 	Optional bool
+	// Below, if set, keeps the column from being cut or left out. Where the table
+	// is too wide, each of its cells goes under its row, after this word.
+	Below string
 }
 
 // Cell is one value of a [Row]. Its text may be untrusted.
@@ -68,8 +71,39 @@ const (
 )
 
 // Lines sets the titles and then each row on a line of at most width columns.
+// A row takes more lines only for a column that has Below set.
 func (t Table) Lines(width int, color bool) []string {
 	t = t.Trimmed()
+	grid := t.grid()
+	widths := t.fit(grid, width)
+	var lines []string
+	for r, cells := range grid {
+		var line, below []string
+		for i, cell := range cells {
+			if widths[i] == 0 {
+				if word := t.Columns[i].Below; word != "" && r > 0 && cell.Text != "" {
+					below = append(below, word, cell.Text)
+				}
+				continue
+			}
+			text := Clip(cell.Text, widths[i])
+			padding := Pad("", widths[i]-Width(text))
+			if text = cell.Tone.Paint(text, color); t.Columns[i].Right {
+				line = append(line, padding+text)
+			} else {
+				line = append(line, text+padding)
+			}
+		}
+		lines = append(lines, strings.TrimRight(strings.Join(line, gap), " "))
+		if len(below) > 0 {
+			lines = append(lines, clipMiddle(gap+strings.Join(below, " "), width))
+		}
+	}
+	return lines
+}
+
+// grid returns the titles and the rows as printable text.
+func (t Table) grid() [][]Cell {
 	grid := make([][]Cell, 1, 1+len(t.Rows))
 	for _, column := range t.Columns {
 		grid[0] = append(grid[0], Cell{strings.ToUpper(column.Title), Quiet})
@@ -84,25 +118,7 @@ func (t Table) Lines(width int, color bool) []string {
 		}
 		grid = append(grid, cells)
 	}
-	widths := t.fit(grid, width)
-	lines := make([]string, len(grid))
-	for r, cells := range grid {
-		var line []string
-		for i, cell := range cells {
-			if widths[i] == 0 {
-				continue
-			}
-			text := Clip(cell.Text, widths[i])
-			padding := Pad("", widths[i]-Width(text))
-			if text = cell.Tone.Paint(text, color); t.Columns[i].Right {
-				line = append(line, padding+text)
-			} else {
-				line = append(line, text+padding)
-			}
-		}
-		lines[r] = strings.TrimRight(strings.Join(line, gap), " ")
-	}
-	return lines
+	return grid
 }
 
 // fit returns each column's width, or 0 for one that is left out.
@@ -110,18 +126,20 @@ func (t Table) fit(grid [][]Cell, limit int) []int {
 	widths := make([]int, len(t.Columns))
 	for _, cells := range grid {
 		for i, cell := range cells {
-			widths[i] = min(limit, max(widths[i], Width(cell.Text)))
+			widths[i] = min(limit+1, max(widths[i], Width(cell.Text)))
 		}
 	}
 	for {
-		total, widest, optional, last := -len(gap), -1, -1, -1
+		total, widest, optional, movable, last := -len(gap), -1, -1, -1, -1
 		for i, width := range widths {
 			if width <= 0 {
 				widths[i] = 0
 				continue
 			}
 			total, last = total+width+len(gap), i
-			if !t.Columns[i].Right && (widest < 0 || width > widths[widest]) {
+			if t.Columns[i].Below != "" {
+				movable = i
+			} else if !t.Columns[i].Right && (widest < 0 || width > widths[widest]) {
 				widest = i
 			}
 			if t.Columns[i].Optional {
@@ -131,6 +149,8 @@ func (t Table) fit(grid [][]Cell, limit int) []int {
 		switch {
 		case total <= limit || last < 0:
 			return widths
+		case movable >= 0:
+			widths[movable] = 0
 		case widest >= 0 && widths[widest] > keptWidth:
 			widths[widest]--
 		case optional >= 0:

@@ -78,6 +78,20 @@ func Clip(text string, width int) string {
 	return head + "…"
 }
 
+// clipMiddle is Clip for a name whose end says most, as a function's does after its namespaces.
+func clipMiddle(text string, width int) string {
+	if Width(text) <= width {
+		return text
+	}
+	head := Clip(text, width/3)
+	_, tail := split(text, Width(text)-(width-Width(head)))
+	for Width(head+tail) > width {
+		_, size := utf8.DecodeRuneInString(tail)
+		tail = tail[size:]
+	}
+	return head + tail
+}
+
 // Pad fills printable text with spaces up to width.
 func Pad(text string, width int) string {
 	return text + strings.Repeat(" ", max(0, width-Width(text)))
