@@ -2,7 +2,9 @@ package output
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
+	"time"
 
 	"qtrace/analysis"
 	"qtrace/internal/layout"
@@ -43,15 +45,46 @@ func bufferName(b *analysis.Buffer) string {
 	return b.String()
 }
 
-// worseBuffer puts queues that faulted in the data path first. A registration
+// worseInDatapath puts queues that faulted in the data path first. A registration
 // is the application's own data, whose faults matter less.
-func worseBuffer(a, b *analysis.Buffer) int {
+func worseInDatapath(a, b *analysis.Buffer) int {
 	onQueue := func(b *analysis.Buffer) uint64 {
 		if b.Kind.IsQueue() {
 			return b.Faults.Datapath
 		}
 		return 0
 	}
-	return cmp.Or(cmp.Compare(onQueue(b), onQueue(a)), cmp.Compare(b.Faults.Datapath, a.Faults.Datapath),
-		cmp.Compare(b.Stall, a.Stall), cmp.Compare(a.Kind, b.Kind))
+	return cmp.Or(cmp.Compare(onQueue(b), onQueue(a)), cmp.Compare(b.Faults.Datapath, a.Faults.Datapath), cmp.Compare(b.Stall, a.Stall))
+}
+
+// worseBuffer goes by the data path, and then by what a buffer cost to set up.
+func worseBuffer(a, b *analysis.Buffer) int {
+	return cmp.Or(worseInDatapath(a, b), cmp.Compare(earlyFaults(b), earlyFaults(a)), cmp.Compare(earlyTime(b), earlyTime(a)), cmp.Compare(a.Kind, b.Kind))
+}
+
+// earlyFaults counts those before the data path, and earlyTime is the time that they took.
+func earlyFaults(b *analysis.Buffer) uint64 { return b.Faults.Populate + b.Faults.Pin + b.Faults.Setup }
+
+func earlyTime(b *analysis.Buffer) time.Duration { return b.PopulateTime + b.PinTime + b.SetupTime }
+
+// worstBuffers takes n from buffers, which are sorted worst first. So that many
+// small faults in the data path hide no large cost of another sort, the buffer
+// that leads by each other measure is added.
+func worstBuffers(buffers []*analysis.Buffer, n int) (shown, rest []*analysis.Buffer) {
+	if len(buffers) <= n {
+		return buffers, nil
+	}
+	leaders := []*analysis.Buffer{
+		slices.MaxFunc(buffers, func(a, b *analysis.Buffer) int { return cmp.Compare(a.Stall, b.Stall) }),
+		slices.MaxFunc(buffers, func(a, b *analysis.Buffer) int { return cmp.Compare(earlyFaults(a), earlyFaults(b)) }),
+		slices.MaxFunc(buffers, func(a, b *analysis.Buffer) int { return cmp.Compare(earlyTime(a), earlyTime(b)) }),
+	}
+	for i, b := range buffers {
+		if i < n || slices.Contains(leaders, b) {
+			shown = append(shown, b)
+		} else {
+			rest = append(rest, b)
+		}
+	}
+	return shown, rest
 }

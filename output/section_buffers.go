@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"slices"
 
 	"qtrace/analysis"
@@ -16,7 +17,7 @@ var bufferSection = section{
 
 // A kindGroup is the buffers of one kind, worst first, and their sum.
 type kindGroup struct {
-	sum     analysis.Buffer
+	sum     *analysis.Buffer
 	members []*analysis.Buffer
 }
 
@@ -24,26 +25,45 @@ func groupByKind(r *analysis.Report) []*kindGroup {
 	var groups []*kindGroup
 	for i := range r.Buffers {
 		b := &r.Buffers[i]
-		at := slices.IndexFunc(groups, func(g *kindGroup) bool { return g.sum.Kind == b.Kind })
+		at := slices.IndexFunc(groups, func(g *kindGroup) bool { return g.members[0].Kind == b.Kind })
 		if at < 0 {
-			at, groups = len(groups), append(groups, &kindGroup{sum: analysis.Buffer{
-				Identity: analysis.Identity{Kind: b.Kind}, Verbs: map[trace.Verb]uint64{}, Causes: map[trace.Cause]uint64{},
-			}})
+			at, groups = len(groups), append(groups, new(kindGroup))
 		}
-		g := groups[at]
-		g.members = append(g.members, b)
-		g.sum.Folded += max(1, b.Folded)
-		g.sum.Bytes += b.Bytes
-		g.sum.Faults.Add(b.Faults)
-		g.sum.Stall += b.Stall
-		addCounts(g.sum.Verbs, b.Verbs)
-		addCounts(g.sum.Causes, b.Causes)
+		groups[at].members = append(groups[at].members, b)
 	}
 	for _, g := range groups {
 		slices.SortStableFunc(g.members, worseBuffer)
+		g.sum = sumOf(g.members)
 	}
-	slices.SortFunc(groups, func(a, b *kindGroup) int { return worseBuffer(&a.sum, &b.sum) })
+	slices.SortFunc(groups, func(a, b *kindGroup) int {
+		return cmp.Or(worseInDatapath(a.sum, b.sum), cmp.Compare(a.sum.Kind, b.sum.Kind))
+	})
 	return groups
+}
+
+// listed returns the members that get a row of their own, and those that share
+// one. A screen has room only for members that faulted in the data path.
+func (g *kindGroup) listed(limit limits) (own, shared []*analysis.Buffer) {
+	if limit.page {
+		return worstBuffers(g.members, limit.members)
+	}
+	own, _ = first(g.members, limit.members)
+	return slices.DeleteFunc(slices.Clone(own), func(b *analysis.Buffer) bool { return b.Faults.Datapath == 0 }), nil
+}
+
+// sumOf adds up buffers of one kind. Folded is their number.
+func sumOf(buffers []*analysis.Buffer) *analysis.Buffer {
+	sum := &analysis.Buffer{Verbs: map[trace.Verb]uint64{}, Causes: map[trace.Cause]uint64{}}
+	for _, b := range buffers {
+		sum.Kind = b.Kind
+		sum.Folded += max(1, b.Folded)
+		sum.Bytes += b.Bytes
+		sum.Faults.Add(b.Faults)
+		sum.Stall += b.Stall
+		addCounts(sum.Verbs, b.Verbs)
+		addCounts(sum.Causes, b.Causes)
+	}
+	return sum
 }
 
 func bufferBlock(r *analysis.Report, limit limits) block {
@@ -70,6 +90,7 @@ func bufferBlock(r *analysis.Report, limit limits) block {
 	causes := map[trace.Cause]uint64{}
 	var rest analysis.Buffer
 	var restKinds []trace.Kind
+	var unlisted int
 	for i, g := range groups {
 		addCounts(causes, g.sum.Causes)
 		switch {
@@ -82,15 +103,19 @@ func bufferBlock(r *analysis.Report, limit limits) block {
 		case len(g.members) == 1:
 			add(bufferName(g.members[0]), g.members[0], false)
 		default:
-			add(layout.Count(g.sum.Folded)+" × "+g.sum.Kind.String(), &g.sum, false)
-			members, _ := first(g.members, limit.members)
+			add(layout.Count(g.sum.Folded)+" × "+g.sum.Kind.String(), g.sum, false)
+			members, others := g.listed(limit)
 			for _, b := range members {
-				if b.Faults.Datapath > 0 || limit.page {
-					add(bufferName(b), b, true)
-				}
+				add(bufferName(b), b, true)
+			}
+			if len(others) > 0 {
+				sum := sumOf(others)
+				add("… and "+layout.Count(sum.Folded)+" more", sum, true)
+				unlisted += int(sum.Folded)
 			}
 		}
 	}
+	s.Notes = leftOut(unlisted, "buffer")
 	if len(restKinds) > 0 {
 		add(layout.Count(rest.Folded)+" × "+someKinds(restKinds), &rest, false)
 	}

@@ -43,11 +43,14 @@ func madviseBlock(r *analysis.Report, limit limits) block {
 		}
 		add(total.Advice.String(), total, when(len(buffers) > 0, layout.Plural(len(buffers), "buffer")), false)
 		slices.SortStableFunc(buffers, func(a, b advised) int { return worstFirst(a.Madvise, b.Madvise) })
-		buffers, _ = first(buffers, limit.members)
+		buffers, unlisted := first(buffers, limit.members)
+		if limit.page {
+			s.Notes = append(s.Notes, leftOut(unlisted, total.Advice.String()+" buffer")...)
+		}
 		for _, b := range buffers {
 			add(bufferName(b.buffer), b.Madvise, "", true)
 		}
 	}
-	s.Notes = leftOut(left, "advice value")
+	s.Notes = append(s.Notes, leftOut(left, "advice value")...)
 	return s
 }

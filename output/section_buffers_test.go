@@ -1,0 +1,43 @@
+package output
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"qtrace/analysis"
+	"qtrace/trace"
+)
+
+func TestAPageListsTheBuffersThatMatter(t *testing.T) {
+	for name, costly := range map[string]analysis.Buffer{
+		"populate": {Faults: analysis.PhaseCounts{Populate: 27284}},
+		"pin":      {Faults: analysis.PhaseCounts{Pin: 27284}},
+		"setup":    {Faults: analysis.PhaseCounts{Setup: 27284}},
+		"datapath": {Faults: analysis.PhaseCounts{Datapath: 27284}},
+		"slow pin": {PinTime: time.Second},
+		"stall":    {Faults: analysis.PhaseCounts{Datapath: 1}, Stall: time.Second},
+	} {
+		for _, others := range []analysis.PhaseCounts{{}, {Datapath: 2}} {
+			r := healthyReport()
+			for number := range uint32(40) {
+				b := analysis.Buffer{Faults: others}
+				if number == 33 {
+					b = costly
+				}
+				b.Identity = analysis.Identity{PID: 812, Kind: trace.KindMR, Object: trace.ObjectMR, Number: 100 + number, Device: "soft0"}
+				r.Buffers = append(r.Buffers, b)
+			}
+			for _, format := range []Format{Markdown, HTML} {
+				text := written(t, format, r)
+				worst, listed := strings.Index(text, "soft0 mr 133"), strings.Count(text, "soft0 mr ")
+				if worst < 0 || others.Datapath == 0 && worst != strings.Index(text, "soft0 mr ") {
+					t.Errorf("%s, %s: the costly buffer is missing, or after an idle one:\n%s", name, format, text)
+				}
+				if want := leftOut(40-listed, "buffer")[0].Text; !strings.Contains(text, want) {
+					t.Errorf("%s, %s: lacks %q:\n%s", name, format, want, text)
+				}
+			}
+		}
+	}
+}
