@@ -74,11 +74,11 @@ static __always_inline void check_coverage(struct task_struct *task, bool after_
 
 	if (is_covered(task))
 		return;
-	record = open_record(RECORD_UNCOVERED, sizeof(*record), 0, ROOM_ALL, visible_pid(task), visible_tid(task));
+	record = open_record(RECORD_UNCOVERED, sizeof(*record), ROOM_ALL, visible_pid(task), visible_tid(task));
 	if (record) {
 		record->after_exec = after_exec;
 		record->faults = fault_counter(task) + BPF_CORE_READ(task, signal, min_flt) + BPF_CORE_READ(task, signal, maj_flt);
 		send_now(record);
 	}
-	__sync_fetch_and_add(&shared.unsettled, 1);
+	__sync_fetch_and_add(&shared.uncovered_threads, 1);
 }

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* Word of processes that are not traced, for selections that keep finding new ones. */
+/* Reports of processes that are not traced, for selections that keep finding new ones. */
 #pragma once
 
 #include "files.h"
 
-#define RECENT 1024
+#define REPORTED_SLOTS 1024
 #define PF_KTHREAD 0x200000
 
-/* The start times of processes that need no more word. They tell a reused id from the old one. */
-u64 settled[RECENT] SEC(".bss");
+/* The start times of processes that need no further record. They tell a reused id from the old one. */
+u64 reported[REPORTED_SLOTS] SEC(".bss");
 
-static __always_inline u64 *settled_slot(void) { return &settled[(u32)current()->tgid % RECENT]; }
-static __always_inline u64 identity(void) { return BPF_CORE_READ(current(), group_leader, start_time); }
+static __always_inline u64 *reported_slot(void) { return &reported[(u32)current()->tgid % REPORTED_SLOTS]; }
+static __always_inline u64 process_start_time(void) { return BPF_CORE_READ(current(), group_leader, start_time); }
 
 /* A cgroup goes by its path, since a service that restarts gets a new one of the same name. */
 __noinline bool copy_cgroup(struct names *path)
@@ -32,25 +32,25 @@ __noinline bool copy_cgroup(struct names *path)
 	return false;
 }
 
-__noinline int send_candidate(enum sighting sighting)
+__noinline int send_candidate(enum trigger trigger)
 {
 	struct candidate_record *record;
 
-	if (sighting == SIGHTING_EXEC && shared.discover_rdma)
-		*settled_slot() = 0;
-	if (sighting == SIGHTING_RDMA ? !shared.discover_rdma : !shared.discover_lives)
+	if (trigger == TRIGGER_EXEC && shared.discover_rdma)
+		*reported_slot() = 0;
+	if (trigger == TRIGGER_RDMA ? !shared.discover_rdma : !shared.discover_execs)
 		return 0;
-	if (*settled_slot() == identity() || current()->flags & PF_KTHREAD)
+	if (*reported_slot() == process_start_time() || current()->flags & PF_KTHREAD)
 		return 0;
-	record = open_record(RECORD_CANDIDATE, sizeof(*record), 0, ROOM_CALLS, visible_pid(current()), 0);
+	record = open_record(RECORD_CANDIDATE, sizeof(*record), ROOM_CALLS, visible_pid(current()), 0);
 	if (!record)
 		return 0;
-	if (sighting == SIGHTING_RDMA)
-		*settled_slot() = identity();
-	record->sighting = sighting;
+	if (trigger == TRIGGER_RDMA)
+		*reported_slot() = process_start_time();
+	record->trigger = trigger;
 	record->has_cgroup = shared.cgroup_root && copy_cgroup(&record->cgroup);
 	BPF_CORE_READ_INTO(&record->comm, current(), group_leader, comm);
-	if (sighting == SIGHTING_EXIT)
+	if (trigger == TRIGGER_EXIT)
 		send(record);
 	else
 		send_now(record);

@@ -6,7 +6,7 @@
 
 #define HUGETLBFS_MAGIC 0x958458f6
 
-struct climb {
+struct path_position {
 	struct dentry *dentry;
 	struct mount *mount;
 };
@@ -15,7 +15,7 @@ struct climb {
  * Takes one step toward the root of the mount namespace, as d_path does. It returns the name that
  * it left behind, 0 if it only crossed a mount point, and -1 at the root.
  */
-__noinline s64 climb(struct climb *at)
+__noinline s64 step_to_parent(struct path_position *at)
 {
 	struct dentry *dentry, *parent;
 	struct mount *mount;
@@ -57,7 +57,7 @@ __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 	struct file *file = (struct file *)pointer;
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	struct super_block *super = BPF_CORE_READ(inode, i_sb);
-	struct climb at = {
+	struct path_position at = {
 		BPF_CORE_READ(file, f_path.dentry),
 		container(BPF_CORE_READ(file, f_path.mnt), struct mount, mnt),
 	};
@@ -65,7 +65,7 @@ __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 
 	if (!thread || !file)
 		return 0;
-	record = open_record(RECORD_FILE, sizeof(*record), 0, ROOM_CALLS, thread->pid, thread->tid);
+	record = open_record(RECORD_FILE, sizeof(*record), ROOM_CALLS, thread->pid, thread->tid);
 	if (!record)
 		return 0;
 	record->inode = BPF_CORE_READ(inode, i_ino);
@@ -77,7 +77,7 @@ __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 	record->driver = thread->driver;
 	record->path.used = 0;
 	for (u32 i = 0; i < MAX_DEPTH; i++) {
-		s64 name = climb(&at);
+		s64 name = step_to_parent(&at);
 
 		if (name == -1)
 			break;

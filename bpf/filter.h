@@ -71,6 +71,27 @@ static __always_inline bool near_buffer(struct process *process, u64 address)
 	return near;
 }
 
+__noinline bool any_marked(u32 salt, u32 level, u64 first, u64 last)
+{
+	u8 marked = last - first >= SPAN;
+
+	for (u32 i = 0; i < SPAN && first + i <= last; i++)
+		marked |= *granule(salt, level, first + i);
+	return marked;
+}
+
+/* As near_buffer, for any address of a range. */
+__noinline bool range_near_buffer(struct process *process, u64 address, u64 bytes)
+{
+	if (!process || !bytes)
+		return false;
+	for (u32 level = 0; level < LEVELS; level++)
+		if (process->levels[level] &&
+		    any_marked(process->salt, level, address >> SHIFT(level), (address + bytes - 1) >> SHIFT(level)))
+			return true;
+	return false;
+}
+
 static __always_inline bool is_provider_code(struct process *process, u64 address)
 {
 	return *granule(process->salt, CODE_LEVEL, address >> SHIFT(0));

@@ -46,7 +46,7 @@ __noinline int note_list(struct provider_record *record, u64 word, u64 noted)
 
 __noinline int send_provider(u32 pid, u64 uobject, u64 user_handle)
 {
-	struct provider_record *record = open_record(RECORD_PROVIDER, sizeof(*record), 0, ROOM_CALLS, pid, 0);
+	struct provider_record *record = open_record(RECORD_PROVIDER, sizeof(*record), ROOM_CALLS, pid, 0);
 	u64 context = context_of(user_handle);
 	const u32 half = PROVIDER_BYTES / 2, step = 64;
 
@@ -90,13 +90,13 @@ __noinline int refresh_providers(struct process *process)
 {
 	if (!process)
 		return 0;
-	for (u32 i = 0; i < FRESH_OBJECTS; i++) {
-		struct fresh *fresh = &process->fresh[i];
-		u32 words = fresh->uobject ? words_in_use(fresh->user_handle) : 0;
+	for (u32 i = 0; i < RECENT_OBJECTS; i++) {
+		struct recent *recent = &process->recent[i];
+		u32 words = recent->uobject ? words_in_use(recent->user_handle) : 0;
 
-		if (words > fresh->words) {
-			fresh->words = words;
-			send_provider(process->pid, fresh->uobject, fresh->user_handle);
+		if (words > recent->words) {
+			recent->words = words;
+			send_provider(process->pid, recent->uobject, recent->user_handle);
 		}
 	}
 	return 0;
@@ -104,18 +104,18 @@ __noinline int refresh_providers(struct process *process)
 
 static __always_inline void watch_provider(struct process *process, u32 tid, u64 uobject, u64 user_handle)
 {
-	struct fresh *fresh = &process->fresh[tid % FRESH_OBJECTS];
+	struct recent *recent = &process->recent[tid % RECENT_OBJECTS];
 
-	if (fresh->uobject && fresh->uobject != uobject)
-		send_provider(process->pid, fresh->uobject, fresh->user_handle);
-	*fresh = (struct fresh){ uobject, user_handle };
+	if (recent->uobject && recent->uobject != uobject)
+		send_provider(process->pid, recent->uobject, recent->user_handle);
+	*recent = (struct recent){ uobject, user_handle };
 	mark_code(process, user_word(context_of(user_handle) + CONTEXT_POST_SEND));
 	send_provider(process->pid, uobject, user_handle);
 }
 
 static __always_inline void forget_provider(struct process *process, u64 uobject)
 {
-	for (u32 i = 0; i < FRESH_OBJECTS; i++)
-		if (process->fresh[i].uobject == uobject)
-			process->fresh[i].uobject = 0;
+	for (u32 i = 0; i < RECENT_OBJECTS; i++)
+		if (process->recent[i].uobject == uobject)
+			process->recent[i].uobject = 0;
 }

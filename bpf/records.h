@@ -1,35 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* What the programs and package probes share. bpf2go makes Go types of all this. */
+/*
+ * What the programs and package probes share. Each named struct and enum, here or in hooks/, gets
+ * a Go type. A struct NAME_record also gets the number RECORD_NAME, in qtrace.c.
+ */
 #pragma once
 
 #include "kernel.h"
 
-enum record_type {
-	RECORD_FAULT = 1,
-	RECORD_TALLY,
-	RECORD_CALL,
-	RECORD_VECTOR,
-	RECORD_FILE,
-	RECORD_ANNOUNCEMENT,
-	RECORD_FORK,
-	RECORD_EXEC,
-	RECORD_EXIT,
-	RECORD_SIGNAL,
-	RECORD_UNCOVERED,
-	RECORD_CANDIDATE,
-	RECORD_MODULE,
-	RECORD_OBJECT,
-	RECORD_PROVIDER,
-	RECORD_DESTROY,
-	RECORD_PIN,
-	RECORD_UNPIN,
+enum head_flag {
+	HEAD_HAS_STACK = 1,	/* a struct stack follows the record's struct */
+	HEAD_STACK_SHED = 2,	/* the ring had no room for a stack that a finding may need */
 };
 
 /* Every record starts with this. Ids are those of the tracer's PID namespace. */
 struct head {
 	enum record_type type;
 	u32 pid, tid;
-	u32 size;	/* of the record's struct; a struct stack may follow */
+	u16 size;	/* of the record's struct */
+	u16 flags;
 	u64 time;	/* CLOCK_MONOTONIC */
 };
 
@@ -43,7 +31,7 @@ struct stack {
 enum fault_flag {
 	FAULT_WALKED = 1,	/* before is valid */
 	FAULT_ENDED = 2,	/* duration and after are valid */
-	FAULT_WANTED = 4,	/* near a buffer or in a provider, so due a stack */
+	FAULT_WANTED = 4,	/* near a buffer or in a provider, so it should have a stack */
 	FAULT_FAILED = 8,	/* it never ended, and comes late and with no stack */
 };
 
@@ -51,7 +39,7 @@ struct fault_record {
 	struct head head;
 	u64 address, duration;
 	u64 before, after;	/* the page-table entry */
-	u32 flags;
+	enum fault_flag flags;
 };
 
 /* All the faults of a process so far that were only counted. */
@@ -152,13 +140,6 @@ struct exit_record {
 	u32 status;	/* as wait gives it */
 };
 
-struct signal_record {
-	struct head head;
-	u64 address;
-	u32 signal;
-	bool handled;
-};
-
 /* A thread of a traced process that lacks a fault event. */
 struct uncovered_record {
 	struct head head;
@@ -166,19 +147,19 @@ struct uncovered_record {
 	bool after_exec;
 };
 
-enum sighting { SIGHTING_EXEC, SIGHTING_RDMA, SIGHTING_EXIT };
+enum trigger { TRIGGER_EXEC, TRIGGER_RDMA, TRIGGER_EXIT };
 
 /* A process that is not traced, and that a selection may want. */
 struct candidate_record {
 	struct head head;
-	enum sighting sighting;
+	enum trigger trigger;
 	bool has_cgroup;	/* its whole path, from shared.cgroup_root */
 	u8 comm[16];
 	struct names cgroup;
 };
 
 #define MAX_STEPS 6
-#define MAX_FIELDS 24
+#define MAX_FIELDS 32
 #define MAX_RANGES 6
 #define MAX_TABLES 128
 #define MAX_DRIVERS 32
@@ -220,7 +201,7 @@ struct object {
 };
 
 /* An RDMA object was created, resized or registered again. */
-struct object_record {
+struct commit_record {
 	struct head head;
 	struct object object;
 };
@@ -240,10 +221,14 @@ struct provider_record {
 	struct list lists[MAX_LISTS];
 };
 
-/* A uobject that was destroyed, or a umem that was released. */
-struct end_record {
+struct destroy_record {
 	struct head head;
-	u64 pointer;
+	u64 uobject;
+};
+
+struct unpin_record {
+	struct head head;
+	u64 umem;
 };
 
 struct pin_record {
@@ -280,7 +265,7 @@ enum command {
 	COMMAND_SPAWN,
 	COMMAND_INSPECT,
 	COMMAND_ADOPT,
-	COMMAND_BARE_HEIRS,
+	COMMAND_CHILDREN_LACK_PROGRAM,
 	COMMAND_FLUSH,
 	COMMAND_MARK_DATA,
 	COMMAND_MARK_CODE,
@@ -306,7 +291,7 @@ struct shared_memory {
 	u32 pid_level;
 	u32 begin_program, end_program;
 	u32 attaching, reader_waiting;
-	bool discover_lives, discover_rdma;
+	bool discover_execs, discover_rdma;
 	u64 cgroup_root;	/* the id of the cgroup at which candidates' paths start, or 0 for no paths */
 	u8 table_of[MAX_DRIVERS][TYPE_SLOTS];
 	struct table tables[MAX_TABLES];
@@ -319,6 +304,6 @@ struct shared_memory {
 
 	/* Written by the hooks. */
 	u64 lost_faults, lost_records, no_room, unpaired, uring_advice;
-	u64 unsettled;	/* threads that began or ended without their fault events */
+	u64 uncovered_threads;	/* threads that began or ended without their fault events */
 	struct cpu cpus[MAX_CPUS] __attribute__((aligned(64)));
 };

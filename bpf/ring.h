@@ -14,11 +14,15 @@ struct {
  * less thus never pushes out what matters more.
  */
 enum room {
+	NO_STACK = 0,
 	ROOM_BEFORE_WAKING = 1,
 	ROOM_OTHER_STACKS = 3,
 	ROOM_OTHER_FAULTS = 6,
-	ROOM_CALL_STACKS = 8,
+	ROOM_ROUTINE_STACKS = 7,	/* of calls that no finding names */
+	ROOM_SETUP_STACKS = 9,	/* of calls that create, destroy or protect a buffer */
+	ROOM_DROP_STACKS = 10,	/* of calls that take pages from a buffer */
 	ROOM_WANTED_STACKS = 11,
+	ROOM_RARE_STACKS = 13,	/* of failed calls and pins, forks and signals */
 	ROOM_WANTED_FAULTS = 14,
 	ROOM_CALLS = 15,
 	ROOM_ALL = 16,
@@ -66,6 +70,7 @@ static __always_inline void *reserve(enum record_type type, const u32 size, cons
 	if (head) {
 		head->type = type;
 		head->size = size;
+		head->flags = 0;
 	}
 	return head;
 }
@@ -73,24 +78,17 @@ static __always_inline void *reserve(enum record_type type, const u32 size, cons
 static __always_inline void *reserve_with_stack(enum record_type type, const u32 size, const u32 depth,
 						enum room room)
 {
-	void *record = reserve(type, size, sizeof(struct stack) + depth, room);
+	struct head *head = reserve(type, size, sizeof(struct stack) + depth, room);
 
-	if (record)
-		copy_stack(record + size, depth);
-	return record;
+	if (head) {
+		head->flags = HEAD_HAS_STACK;
+		copy_stack((void *)head + size, depth);
+	}
+	return head;
 }
 
-/*
- * Opens a record that is not a fault, with depth bytes of stack if there is room for them. The
- * result is NULL, and the loss is counted, if there is none for the record either.
- */
-static __always_inline void *open_record(enum record_type type, const u32 size, const u32 depth, enum room room,
-					 u32 pid, u32 tid)
+static __always_inline void *fill_head(struct head *head, u32 pid, u32 tid)
 {
-	struct head *head = depth ? reserve_with_stack(type, size, depth, ROOM_CALL_STACKS) : NULL;
-
-	if (!head)
-		head = reserve(type, size, 0, room);
 	if (!head) {
 		__sync_fetch_and_add(&shared.lost_records, 1);
 		return NULL;
@@ -99,6 +97,23 @@ static __always_inline void *open_record(enum record_type type, const u32 size, 
 	head->tid = tid;
 	head->time = bpf_ktime_get_ns();
 	return head;
+}
+
+/* Opens a record that is not a fault. If there is no room, the result is NULL and the loss is counted. */
+static __always_inline void *open_record(enum record_type type, const u32 size, enum room room, u32 pid, u32 tid)
+{
+	return fill_head(reserve(type, size, 0, room), pid, tid);
+}
+
+/* As open_record, with depth bytes of stack if the ring has stack_room, which may be NO_STACK. */
+static __always_inline void *open_with_stack(enum record_type type, const u32 size, const u32 depth,
+					     enum room stack_room, enum room room, u32 pid, u32 tid)
+{
+	struct head *head = stack_room ? reserve_with_stack(type, size, depth, stack_room) : NULL;
+
+	if (!head && (head = reserve(type, size, 0, room)) && stack_room > ROOM_ROUTINE_STACKS)
+		head->flags = HEAD_STACK_SHED;
+	return fill_head(head, pid, tid);
 }
 
 /*

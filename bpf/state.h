@@ -13,10 +13,10 @@ const volatile u64 ring_bytes = 1 << 24;
 
 struct shared_memory shared SEC(".bss");
 
-#define FRESH_OBJECTS 4
+#define RECENT_OBJECTS 4
 
 /* The last object that a thread created. Its provider may still be filling in its own struct. */
-struct fresh {
+struct recent {
 	u64 uobject, user_handle;
 	u32 words;	/* how many were not zero when it was last sent */
 };
@@ -27,10 +27,10 @@ struct process {
 	u64 tally, tally_sent;
 	u8 levels[8];	/* which levels of the filter hold a buffer of its */
 	bool has_provider, is_32_bit;
-	struct fresh fresh[FRESH_OBJECTS];
+	struct recent recent[RECENT_OBJECTS];
 };
 
-/* How much of a fault goes up, if the ring has room. */
+/* How much of a fault is reported, if the ring has room. */
 enum detail { DETAIL_NONE, DETAIL_COUNT, DETAIL_SHORT, DETAIL_STACK };
 
 /* A fault that has begun and not yet ended. */
@@ -141,6 +141,14 @@ static __always_inline struct thread *this_thread(struct process *process)
 	thread->pid = process->pid;
 	thread->tid = visible_tid(current());
 	return thread;
+}
+
+/* The current thread, or NULL if its process is not traced. */
+static __always_inline struct thread *traced_thread(void)
+{
+	struct process *process = this_process();
+
+	return process ? this_thread(process) : NULL;
 }
 
 /* Starts to trace a process. NULL if it is traced already, or there is no room. */

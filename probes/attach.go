@@ -27,7 +27,7 @@ func Attach(options Options, target Target) (*Session, error) {
 	}
 	err = s.adopt(append(pids, s.selection.scan(s.kernel)...))
 	if err == nil {
-		err = explain(s.settle())
+		err = explain(s.coverThreads())
 	}
 	if err == nil && s.targetEnded() {
 		err = fmt.Errorf("process %d ended during the attach; to trace a short-lived command, use qtrace run", pids[0])
@@ -51,18 +51,17 @@ func List(options Options, target Target, emit func(trace.Event)) error {
 	for _, event := range s.backlog {
 		emit(event)
 	}
-	s.emit, s.founding = emit, s.newFamily()
+	s.emit, s.nextFamily = emit, s.newFamily()
 	for _, pid := range append(pids, s.selection.scan(s.kernel)...) {
 		if folder, err := proc.OpenLive(pid); err == nil {
 			if status, ok := folder.Status(); ok && !s.decoder.Traces(pid) {
-				s.decoder.Find(folder, status)
+				s.decoder.Find(pid, status.Parent)
 			}
 			folder.Close()
 		}
 	}
-	s.decoder.SurveyAll()
-	s.decoder.ConfirmSurvey()
-	s.selection.warnIfBarren(s.decoder)
+	s.decoder.SurveyAll(s.drain)
+	s.selection.warnIfNoMatch(s.decoder)
 	emit(&trace.Stop{Header: s.decoder.Now(0), Status: -1})
 	return nil
 }
@@ -111,7 +110,7 @@ func processOf(id int) (int, error) {
 	return status.PID, nil
 }
 
-// adopt puts the hooks on processes and their descendants, and leaves their threads to settle.
+// adopt puts the hooks on processes and their descendants, and leaves their threads to [Session.coverThreads].
 func (s *Session) adopt(pids []int) error {
 	tried := map[int]bool{os.Getpid(): true}
 	for len(pids) > 0 {
@@ -123,7 +122,7 @@ func (s *Session) adopt(pids []int) error {
 				}
 			}
 		}
-		// The hooks take in the children born since. Older ones are to be found.
+		// The hooks add the children that are created from now on. Older ones must be looked for.
 		pids = slices.DeleteFunc(proc.Processes(), func(pid int) bool {
 			return tried[pid] || s.decoder.Traces(pid) || !s.decoder.Traces(parentOf(pid))
 		})
@@ -157,21 +156,20 @@ func (s *Session) adoptOne(pid int) error {
 		return err
 	default:
 		// Its buffers are named before any of its faults is seen, so each is put in the right phase.
-		status.PID = pid
-		s.founding = s.newFamily()
-		s.decoder.Find(folder, status)
-		s.bare[pid] = true
+		s.nextFamily = s.newFamily()
+		s.decoder.Find(pid, status.Parent)
+		s.uncovered[pid] = true
 	}
 	return nil
 }
 
-const endedUnseen = "a process ended before it could be traced; qtrace run misses nothing"
+const endedUntraced = "a process ended before it could be traced; qtrace run misses nothing"
 
-// adoptCandidates takes in the processes that a selection has come to want.
+// adoptCandidates starts to trace the processes that have come to match the selection.
 func (s *Session) adoptCandidates() {
 	pids, missed := s.selection.takeCandidates()
 	if missed {
-		s.decoder.Incomplete(endedUnseen)
+		s.decoder.Incomplete(endedUntraced)
 	}
 	pids = slices.DeleteFunc(pids, s.decoder.Traces)
 	if len(pids) == 0 {
@@ -181,7 +179,7 @@ func (s *Session) adoptCandidates() {
 		s.decoder.Incomplete("some processes are not traced: " + err.Error())
 	}
 	if slices.ContainsFunc(pids, func(pid int) bool { return !s.decoder.Traces(pid) }) {
-		s.decoder.Incomplete(endedUnseen)
+		s.decoder.Incomplete(endedUntraced)
 	}
 	s.decoder.Warn("processes that began during the trace were found a moment later, and their first faults are not counted")
 	if slices.ContainsFunc(pids, s.decoder.HasBuffers) {

@@ -26,19 +26,19 @@ type member struct {
 	coveredAt uint64
 }
 
-// coverage sees to it that every thread of the traced processes has its fault events.
+// coverage makes sure that every thread of the traced processes has its fault events.
 type coverage struct {
-	families map[*family]bool
-	founding *family // that of the next process without a traced parent
-	members  map[int]member
-	bare     map[int]bool // processes with a thread that may lack events
+	families   map[*family]bool
+	nextFamily *family // that of the next process without a traced parent
+	members    map[int]member
+	uncovered  map[int]bool // processes with a thread that may lack events
 	// stripped holds, for a process whose exec took its events away, the kernel's count of its faults at that time.
 	stripped map[int]uint64
 	stopping bool
 }
 
 func newCoverage() coverage {
-	return coverage{families: map[*family]bool{}, members: map[int]member{}, bare: map[int]bool{}, stripped: map[int]uint64{}}
+	return coverage{families: map[*family]bool{}, members: map[int]member{}, uncovered: map[int]bool{}, stripped: map[int]uint64{}}
 }
 
 func (s *Session) newFamily() *family {
@@ -51,15 +51,15 @@ func (s *Session) join(p *trace.Process) {
 	m, hasParent := s.members[p.Parent]
 	switch {
 	case p.Origin == trace.OriginCommand:
-		m = member{s.founding, 1}
+		m = member{s.nextFamily, 1}
 	case p.Origin == trace.OriginFound:
-		m = member{s.founding, 0}
+		m = member{s.nextFamily, 0}
 	case !hasParent:
-		// Its birth was lost, so nobody knows whose events it has.
+		// The record of its fork was lost, so it is not known whose events it has.
 		m = member{s.newFamily(), 1}
 	}
 	if m.coveredAt == 0 {
-		s.bare[p.PID] = true
+		s.uncovered[p.PID] = true
 	}
 	m.family.members++
 	s.members[p.PID] = m
@@ -71,12 +71,12 @@ func (s *Session) leave(pid int) {
 		f.endedAt = time.Now()
 	}
 	delete(s.members, pid)
-	delete(s.bare, pid)
+	delete(s.uncovered, pid)
 	delete(s.stripped, pid)
 }
 
-// closeEndedFamilies waits a while, for the last threads may fault on their way out. After
-// a loss a family may have members unknown, so all are kept.
+// closeEndedFamilies waits a while, for the last threads may fault while they exit. After
+// a loss a family may have unknown members, so all are kept.
 func (s *Session) closeEndedFamilies() {
 	for f := range s.families {
 		if f.members == 0 && !f.endedAt.IsZero() && time.Since(f.endedAt) > time.Second && s.reported.Records == 0 {
@@ -99,7 +99,7 @@ func (s *Session) onUncovered(r *kernel.Uncovered) {
 	if !ok || s.stopping {
 		return
 	}
-	s.bare[pid] = true
+	s.uncovered[pid] = true
 	switch {
 	case m.coveredAt == 0 || r.Head.Time < m.coveredAt:
 	case r.AfterExec:
@@ -111,14 +111,14 @@ func (s *Session) onUncovered(r *kernel.Uncovered) {
 	}
 }
 
-// settle covers the bare processes. A thread that is born or ends meanwhile can
-// slip by, so it goes round until a round finds nothing to do and nothing stirred.
-func (s *Session) settle() error {
-	const patience = 20 * time.Second
+// coverThreads opens fault events on the threads that have none. A thread that starts or ends
+// meanwhile can be missed, so it repeats until a round opens no event and sees no such thread.
+func (s *Session) coverThreads() error {
+	const timeout = 20 * time.Second
 	// A clone call that began before its thread had events yields a child without them.
-	// On a busy machine such a call can be held up for long.
-	const clonePatience = uint64(2 * time.Second)
-	if len(s.bare) == 0 {
+	// On a busy machine such a call can take a long time.
+	const cloneTimeout = uint64(2 * time.Second)
+	if len(s.uncovered) == 0 {
 		return nil
 	}
 	s.kernel.SetAttaching(true)
@@ -126,14 +126,14 @@ func (s *Session) settle() error {
 	working := map[int]bool{}
 	var openedAt uint64
 	for began, clean := time.Now(), false; !clean; {
-		if time.Since(began) > patience {
-			clear(s.bare)
+		if time.Since(began) > timeout {
+			clear(s.uncovered)
 			return errors.New("threads come and go too fast to attach to them all")
 		}
-		stirred := s.kernel.Unsettled()
+		uncoveredBefore := s.kernel.UncoveredThreads()
 		s.drain()
-		maps.Copy(working, s.bare)
-		clear(s.bare)
+		maps.Copy(working, s.uncovered)
+		clear(s.uncovered)
 		lacked, cloningSince, err := s.cover(working)
 		if err != nil {
 			return err
@@ -142,8 +142,8 @@ func (s *Session) settle() error {
 		if lacked {
 			openedAt = now
 		}
-		cloning := cloningSince < openedAt && now-openedAt < clonePatience
-		if clean = !lacked && !cloning && s.kernel.Unsettled() == stirred; cloning {
+		cloning := cloningSince < openedAt && now-openedAt < cloneTimeout
+		if clean = !lacked && !cloning && s.kernel.UncoveredThreads() == uncoveredBefore; cloning {
 			time.Sleep(time.Millisecond)
 		}
 	}
@@ -162,7 +162,7 @@ func (s *Session) settle() error {
 func (s *Session) reportGaps() {
 	for pid, before := range s.stripped {
 		if folder, err := proc.Open(pid); err == nil {
-			s.lose(max(folder.Faults(), before)-before, 0, "at most so many faults came between an exec that gained privileges and the new attach")
+			s.reportLoss(max(folder.Faults(), before)-before, 0, "at most so many faults came between an exec that gained privileges and the new attach")
 			folder.Close()
 		}
 	}
@@ -201,7 +201,7 @@ func (s *Session) stopFaults() {
 	const lastFaults = 5 * time.Millisecond
 	s.stopping = true
 	for f := range s.families {
-		f.events.StopBeginnings()
+		f.events.DisableBegins()
 	}
 	s.drain()
 	if len(s.members) > 0 {

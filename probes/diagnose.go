@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -88,7 +89,7 @@ func checkPrivileges() Check {
 	case userNamespace.present():
 		return userNamespace.check(name)
 	case !hasCapability(unix.CAP_SYS_PTRACE):
-		return Check{name, Limited, "without CAP_SYS_PTRACE, only this user's own processes can be looked into", noPrivilege.remedy}
+		return Check{name, Limited, "without CAP_SYS_PTRACE, only this user's own processes can be inspected", noPrivilege.remedy}
 	case os.Geteuid() == 0:
 		return healthy(name, "root")
 	}
@@ -121,7 +122,7 @@ func checkBPFSettings() Check {
 	if level == "" {
 		return Check{"bpf", Broken, "this kernel has no BPF", "use one built with CONFIG_BPF_SYSCALL"}
 	}
-	return healthy("bpf", "kernel.unprivileged_bpf_disabled is "+level+", which does not bind CAP_BPF")
+	return healthy("bpf", "kernel.unprivileged_bpf_disabled is "+level+", which does not apply to CAP_BPF")
 }
 
 // try loads and attaches all that a trace would.
@@ -132,7 +133,7 @@ func try(options Options) []Check {
 		return []Check{broken("probes", err)}
 	}
 	defer s.Close()
-	return append([]Check{s.tryFaults(), s.checkCauses(), s.checkHooks(), s.checkFork()}, s.checkDevices()...)
+	return slices.Concat([]Check{s.tryFaults(), s.checkCauses(), s.checkHooks()}, s.checkGroups(), []Check{s.checkFork()}, s.checkDevices())
 }
 
 func (s *Session) checkCauses() Check {
@@ -143,13 +144,34 @@ func (s *Session) checkCauses() Check {
 }
 
 func (s *Session) checkHooks() Check {
-	if s.hooks == trace.MechanismTracepoint {
+	switch mechanism := s.kernel.Mechanism(kernel.GroupCalls); mechanism {
+	case trace.MechanismAuto:
+		return Check{"hooks", Limited, "no mechanism works for the memory calls", groupRemedy}
+	case trace.MechanismTracepoint:
 		return Check{
 			"hooks", Limited, "raw tracepoints, which slow every system call on the host while qtrace runs",
 			"use a kernel that grants fentry or kprobes",
 		}
+	default:
+		return healthy("hooks", mechanism.String())
 	}
-	return healthy("hooks", s.hooks.String())
+}
+
+const groupRemedy = "use a kernel that grants fentry or kprobes; if this one does, report it with this output"
+
+// checkGroups has one check for the hook groups that are attached, and one for each that is missing.
+func (s *Session) checkGroups() []Check {
+	var attached []string
+	var missing []Check
+	for _, group := range s.kernel.Groups() {
+		if group.Err != nil {
+			detail := fmt.Sprintf("%s is missing, so %s cannot be seen: %v", group.Name, group.Sees, group.Err)
+			missing = append(missing, Check{"groups", Limited, detail, groupRemedy})
+		} else if group.Mechanism != trace.MechanismAuto {
+			attached = append(attached, group.Name)
+		}
+	}
+	return append([]Check{healthy("groups", strings.Join(attached, ", "))}, missing...)
 }
 
 func (s *Session) checkFork() Check {

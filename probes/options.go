@@ -53,7 +53,7 @@ type Command struct {
 //
 // With PIDs alone the session ends when those processes have. Name, Cgroup and
 // All keep finding new processes, so the session ends only with its context.
-// Where several of the three are set, a process must fit them all.
+// Where several of the three are set, a process must match them all.
 type Target struct {
 	PIDs []int
 	// Name is a command's name, as in /proc/PID/comm.

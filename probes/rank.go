@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// rankVariables are set by Open MPI, PMIx, MPICH and its kin, MVAPICH, and
+// rankVariables are set by Open MPI, PMIx, MPICH and its derivatives, MVAPICH, and
 // Slurm. Slurm's comes last, for mpirun inside an allocation inherits it.
 var rankVariables = []string{"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"}
 

@@ -15,12 +15,10 @@ const uverbsModule = "/sys/module/ib_uverbs"
 
 // rdmaState follows the RDMA modules, which may come and go during a trace.
 type rdmaState struct {
-	stale    bool // a module has been loaded since
-	problems []driver.Problem
+	moduleLoaded bool // since the tables were last loaded
+	problems     []driver.Problem
 
-	module    os.FileInfo // the folder of the ib_uverbs that was hooked; each load makes another
-	mechanism trace.Mechanism
-	blind     error // why the hooks are missing
+	module os.FileInfo // the folder of the ib_uverbs that was hooked; each load makes another
 }
 
 // loadTables fails only for a bad btfDir. Types that are missing become problems.
@@ -55,21 +53,21 @@ func (r *rdmaState) hook(k *kernel.Kernel, wanted trace.Mechanism) bool {
 		time.Sleep(time.Millisecond)
 	}
 	r.module = module
-	r.mechanism, r.blind = k.HookRDMA(wanted)
+	k.HookRDMA(wanted)
 	return true
 }
 
 // followModules takes in a new driver, or the RDMA core itself.
 func (s *Session) followModules() {
-	s.rdma.stale = false
+	s.rdma.moduleLoaded = false
 	hooked := s.rdma.hook(s.kernel, s.options.Hooks)
 	if err := s.rdma.loadTables(s.kernel, s.options.BTF); err != nil {
 		s.decoder.Warn("a module was loaded, and its types could not be read: " + err.Error())
 	}
-	s.decoder.Problems, s.decoder.Blind = s.rdma.problems, s.rdma.blind
+	s.decoder.Problems = s.rdma.problems
 	if hooked {
+		s.decoder.SetGroups(s.kernel.Groups())
 		s.drain()
 		s.decoder.Rescan()
-		s.kernel.Ring.Wake() // what that drain noted has yet to be acted on
 	}
 }

@@ -70,17 +70,17 @@ func (r refusal) Unwrap() error { return r.err }
 func explain(err error) error {
 	denied := errors.Is(err, fs.ErrPermission)
 	// Under lockdown the verifier calls the helpers that read kernel memory unknown.
-	blinded := err != nil && strings.Contains(err.Error(), "bpf_probe_read")
+	helperUnknown := err != nil && strings.Contains(err.Error(), "bpf_probe_read")
 	switch {
 	case errors.Is(err, unix.EMFILE):
 		return fmt.Errorf("%w; each thread takes three descriptors, so raise ulimit -Hn", err)
-	case !denied && !blinded:
+	case !denied && !helperUnknown:
 		return err
 	case denied && noPrivilege.present():
 		return refusal{noPrivilege, err}
 	case denied && userNamespace.present():
 		return refusal{userNamespace, err}
-	case blinded || lockdown.present():
+	case helperUnknown || lockdown.present():
 		return refusal{lockdown, err}
 	case paranoia.present():
 		return refusal{paranoia, err}

@@ -23,18 +23,18 @@ var (
 
 // command is the process that Run started.
 type command struct {
-	process     *os.Process
-	result      atomic.Int32
-	parentFreed chan struct{}
-	seenEndedAt time.Time
+	process       *os.Process
+	result        atomic.Int32
+	releaseParent chan struct{}
+	seenEndedAt   time.Time
 }
 
 // status is as in [trace.Stop].
 func (c *command) status() int { return int(c.result.Load()) }
 
-// isOver reports whether the command has ended, and its descendants have too or
-// have had their time: one that is on its way out should not spoil the trace.
-func (c *command) isOver(live int) bool {
+// hasEnded reports whether the command has ended, and its descendants have too or
+// have had a second to: one that is exiting should not make the trace incomplete.
+func (c *command) hasEnded(live int) bool {
 	const grace = time.Second
 	if c.status() < 0 {
 		return false
@@ -60,7 +60,7 @@ func Run(options Options, c Command) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.command = &command{parentFreed: make(chan struct{})}
+	s.command = &command{releaseParent: make(chan struct{})}
 	s.command.result.Store(-1)
 	if err := s.spawn(path, c); err != nil {
 		s.Close()
@@ -102,19 +102,19 @@ func (s *Session) spawn(path string, c Command) error {
 	}
 	var pid int
 	forked := make(chan error)
-	s.founding = s.newFamily()
+	s.nextFamily = s.newFamily()
 	go func() {
 		runtime.LockOSThread()
-		err := explain(s.founding.events.Bequeath())
+		err := explain(s.nextFamily.events.OpenForChildren())
 		if err == nil {
-			s.kernel.Spawning(func() {
+			s.kernel.TraceChild(func() {
 				if pid, err = syscall.ForkExec(path, c.Args, attr); err != nil {
 					err = startError(c.Args[0], err)
 				}
 			})
 		}
 		forked <- err
-		<-s.command.parentFreed
+		<-s.command.releaseParent
 	}()
 	err := <-forked
 	runtime.KeepAlive(c)

@@ -28,7 +28,7 @@ type selection struct {
 	rdma   bool
 
 	candidates []int
-	missed     bool // a process that fitted has ended untraced
+	missed     bool // a process that matched has ended untraced
 	found      bool
 	// No hook sees a process move into a cgroup, so its members are listed now and then.
 	members  map[int]bool
@@ -64,7 +64,7 @@ func newSelection(target Target) (*selection, error) {
 	return nil, fmt.Errorf("no cgroup %s; give a path of cgroup v2, as the line 0:: of /proc/PID/cgroup does", target.Cgroup)
 }
 
-// scan returns the processes that fit now.
+// scan returns the processes that match now.
 func (s *selection) scan(k *kernel.Kernel) []int {
 	if s == nil {
 		return nil
@@ -74,34 +74,34 @@ func (s *selection) scan(k *kernel.Kernel) []int {
 	if s.cgroup == "" {
 		pids = proc.Processes()
 	}
-	return s.fitting(pids, s.rdma)
+	return s.matching(pids, s.rdma)
 }
 
 // rescan makes candidates of the cgroup's new members.
 func (s *selection) rescan() {
 	const every = 2 * time.Second
 	if s != nil && time.Since(s.listedAt) >= every {
-		s.candidates = append(s.candidates, s.fitting(s.newMembers(), s.rdma)...)
+		s.candidates = append(s.candidates, s.matching(s.newMembers(), s.rdma)...)
 	}
 }
 
-// lookLast makes candidates of the processes that came to fit with no hook to
+// scanAtEnd makes candidates of the processes that came to match with no hook to
 // tell: by a move into the cgroup, or by taking the name.
-func (s *selection) lookLast() {
+func (s *selection) scanAtEnd() {
 	// One that has only opened a device is rightly not yet traced.
 	if s != nil && !s.rdma {
 		s.candidates = append(s.candidates, s.scan(s.kernel)...)
 	}
 }
 
-// consider takes word of an exec, an exit or a first use of RDMA. Where that use is asked for, the word proves it.
-func (s *selection) consider(r *kernel.Candidate) {
+// onCandidate takes the record of an exec, an exit or a first use of RDMA. Such a use needs no further check.
+func (s *selection) onCandidate(r *kernel.Candidate) {
 	pid := int(r.Head.Pid)
 	switch {
 	case pid == 0: // it is of another PID namespace
 	case s.name != "" && s.name != kernel.String(r.Comm[:]):
-	case r.HasCgroup && !s.holds(r.Cgroup.Path()):
-	case r.Sighting != kernel.SightingExit && s.fits(pid, false):
+	case r.HasCgroup && !s.containsCgroup(r.Cgroup.Path()):
+	case r.Trigger != kernel.TriggerExit && s.matches(pid, false):
 		s.candidates, s.found = append(s.candidates, pid), true
 	case s.cgroup == "" || r.HasCgroup:
 		s.missed, s.found = true, true
@@ -115,7 +115,9 @@ func (s *selection) forget(pid int) {
 	}
 }
 
-// takeCandidates returns the processes that were seen to fit, and whether another has ended untraced.
+func (s *selection) hasCandidates() bool { return s != nil && (len(s.candidates) > 0 || s.missed) }
+
+// takeCandidates returns the processes that were seen to match, and whether another has ended untraced.
 func (s *selection) takeCandidates() (pids []int, missed bool) {
 	if s == nil {
 		return nil, false
@@ -125,8 +127,8 @@ func (s *selection) takeCandidates() (pids []int, missed bool) {
 	return pids, missed
 }
 
-// holds reports whether a cgroup is the selected one, or below it.
-func (s *selection) holds(cgroup string) bool {
+// containsCgroup reports whether a cgroup is the selected one, or below it.
+func (s *selection) containsCgroup(cgroup string) bool {
 	return strings.HasPrefix(cgroup+"/", strings.TrimSuffix(s.cgroup, "/")+"/")
 }
 
@@ -152,13 +154,13 @@ func (s *selection) newMembers() (pids []int) {
 	return pids
 }
 
-func (s *selection) fitting(pids []int, checkRDMA bool) []int {
-	pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == os.Getpid() || !s.fits(pid, checkRDMA) })
+func (s *selection) matching(pids []int, checkRDMA bool) []int {
+	pids = slices.DeleteFunc(pids, func(pid int) bool { return pid == os.Getpid() || !s.matches(pid, checkRDMA) })
 	s.found = s.found || len(pids) > 0
 	return pids
 }
 
-func (s *selection) fits(pid int, checkRDMA bool) bool {
+func (s *selection) matches(pid int, checkRDMA bool) bool {
 	if s.name != "" && proc.Setting(fmt.Sprintf("/proc/%d/comm", pid)) != s.name {
 		return false
 	}
@@ -167,7 +169,7 @@ func (s *selection) fits(pid int, checkRDMA bool) bool {
 		return false
 	}
 	defer folder.Close()
-	if s.cgroup != "" && !s.holds(folder.Cgroup()) {
+	if s.cgroup != "" && !s.containsCgroup(folder.Cgroup()) {
 		return false
 	}
 	return !checkRDMA || s.usesRDMA(folder)
@@ -181,7 +183,7 @@ func (s *selection) usesRDMA(folder proc.Folder) bool {
 	return slices.ContainsFunc(mappings, func(m proc.Mapping) bool { return m.Name == decode.RegistryName })
 }
 
-func (s *selection) warnIfBarren(d *decode.Decoder) {
+func (s *selection) warnIfNoMatch(d *decode.Decoder) {
 	if s == nil || s.found {
 		return
 	}

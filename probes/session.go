@@ -12,6 +12,7 @@ import (
 
 	"qtrace/probes/internal/decode"
 	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/live"
 	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
@@ -20,7 +21,7 @@ import (
 type Session struct {
 	options Options
 	kernel  *kernel.Kernel
-	hooks   trace.Mechanism // of the memory calls
+	machine live.Machine
 	decoder *decode.Decoder
 	emit    func(trace.Event)
 	backlog []trace.Event // of the time before Stream
@@ -30,8 +31,11 @@ type Session struct {
 	selection *selection
 	rdma      rdmaState
 	coverage
-	accounts
+	lossCounts
 }
+
+// newMachine is a variable so that tests can capture a run, or change a program before it is loaded.
+var newMachine = live.New
 
 // newSession loads the programs and emits the Start. Nothing is traced yet.
 func newSession(options Options, mode trace.Mode) (*Session, error) {
@@ -47,7 +51,7 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 	if err != nil {
 		return nil, explain(err)
 	}
-	s := &Session{options: options, kernel: k, coverage: newCoverage()}
+	s := &Session{options: options, kernel: k, machine: newMachine(k), coverage: newCoverage()}
 	s.emit = s.hold
 	if err := s.start(mode); err != nil {
 		k.Close()
@@ -56,21 +60,22 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 	return s, nil
 }
 
-func (s *Session) start(mode trace.Mode) (err error) {
+func (s *Session) start(mode trace.Mode) error {
 	start := &trace.Start{Version: s.options.Version, Mode: mode, Rank: Rank(), Latency: s.options.Latency, Host: proc.Host()}
 	start.Host.CopyOnFork = s.kernel.CopiesPinnedPages()
 	if err := s.rdma.loadTables(s.kernel, s.options.BTF); err != nil {
 		return err
 	}
 	if mode != trace.ModeList {
-		if s.hooks, err = s.kernel.Hook(s.options.Hooks); err != nil {
+		if err := s.kernel.Hook(s.options.Hooks); err != nil {
 			return err
 		}
 		s.rdma.hook(s.kernel, s.options.Hooks)
 	}
-	start.Hooks, start.Wall, s.decoder = s.hooks, time.Now(), decode.New(s.kernel, s.deliver)
-	s.decoder.Problems, s.decoder.Blind = s.rdma.problems, s.rdma.blind
+	start.Hooks, start.Wall, s.decoder = s.kernel.Mechanism(kernel.GroupCalls), time.Now(), decode.New(s.machine, s.deliver)
+	s.decoder.Problems = s.rdma.problems
 	s.deliver(start)
+	s.decoder.SetGroups(s.kernel.Groups())
 	if s.kernel.CanWalkPages() {
 		return nil
 	}
@@ -123,7 +128,7 @@ func (s *Session) Stream(ctx context.Context, emit func(trace.Event)) error {
 	}
 	s.backlog = nil
 
-	for next := time.Now().Add(s.options.Delay); ; s.kernel.Ring.Wait(time.Until(next)) {
+	for next := time.Now().Add(s.options.Delay); ; {
 		s.catchUp()
 		if !time.Now().Before(next) {
 			s.tick()
@@ -132,6 +137,9 @@ func (s *Session) Stream(ctx context.Context, emit func(trace.Event)) error {
 		if ctx.Err() != nil || s.targetEnded() {
 			break
 		}
+		if !s.hasWork() {
+			s.kernel.Ring.Wait(time.Until(next))
+		}
 	}
 	s.finish()
 	return nil
@@ -139,49 +147,15 @@ func (s *Session) Stream(ctx context.Context, emit func(trace.Event)) error {
 
 func (s *Session) targetEnded() bool {
 	if s.command != nil {
-		return s.command.isOver(len(s.members))
+		return s.command.hasEnded(len(s.members))
 	}
 	return s.selection == nil && len(s.roots) == 0
-}
-
-// drain decodes what is in the ring, and notes what asks for action.
-func (s *Session) drain() {
-	s.kernel.Ring.Drain(func(record kernel.Record) {
-		switch record.Head().Type {
-		case kernel.RecordUncovered:
-			s.onUncovered(kernel.As[kernel.Uncovered](record))
-		case kernel.RecordCandidate:
-			if !s.decoder.Traces(int(record.Head().Pid)) {
-				s.selection.consider(kernel.As[kernel.Candidate](record))
-			}
-		case kernel.RecordModule:
-			s.rdma.stale = true
-		default:
-			s.decoder.Decode(record)
-		}
-	})
-}
-
-func (s *Session) catchUp() {
-	s.drain()
-	if s.rdma.stale {
-		s.followModules()
-	}
-	s.adoptCandidates()
-	if err := s.settle(); err != nil {
-		s.decoder.Incomplete("some threads are not traced: " + explain(err).Error())
-	}
-	if s.decoder.Survey() {
-		s.drain()
-		s.decoder.ConfirmSurvey()
-		s.kernel.Ring.Wake() // what that drain noted has yet to be acted on
-	}
 }
 
 func (s *Session) tick() {
 	s.closeEndedFamilies()
 	s.selection.rescan()
-	s.account()
+	s.updateLosses()
 	if s.options.Tick != nil {
 		s.options.Tick()
 	}
@@ -192,18 +166,16 @@ func (s *Session) finish() {
 	if s.command != nil {
 		stop.Status = s.command.status()
 	}
-	s.selection.lookLast()
+	s.selection.scanAtEnd()
 	s.stopFaults()
 	if pids, missed := s.selection.takeCandidates(); missed || slices.ContainsFunc(pids, func(pid int) bool { return !s.decoder.Traces(pid) }) {
 		s.decoder.Incomplete("a process began or ended before it could be traced; qtrace run misses nothing")
 	}
-	s.decoder.SurveyAll()
-	s.drain()
-	s.decoder.ConfirmSurvey()
-	s.closeAccounts()
+	s.decoder.SurveyAll(s.drain)
+	s.reportFinalLosses()
 	s.reportSurvivors(stop.Status >= 0)
-	s.decoder.WarnOfBudget()
-	s.selection.warnIfBarren(s.decoder)
+	s.decoder.WarnAboutBudget()
+	s.selection.warnIfNoMatch(s.decoder)
 	stop.Header = s.decoder.Now(0)
 	s.deliver(stop)
 }
@@ -237,6 +209,6 @@ func (s *Session) Close() {
 	s.kernel.Close()
 	s.kernel = nil
 	if s.command != nil {
-		close(s.command.parentFreed)
+		close(s.command.releaseParent)
 	}
 }

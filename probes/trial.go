@@ -12,6 +12,7 @@ import (
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/kernel"
 	"qtrace/probes/internal/proc"
+	"qtrace/trace"
 )
 
 // tryFaults has the probes count faults that this thread takes.
@@ -36,11 +37,12 @@ func (s *Session) tryFaults() Check {
 		memory[page*size] = 1
 	}
 	seen, start := 0, uint64(uintptr(unsafe.Pointer(&memory[0])))
-	s.kernel.Ring.Drain(func(record kernel.Record) {
-		if record.Head().Type == kernel.RecordFault && kernel.As[kernel.Fault](record).Address-start < uint64(len(memory)) {
+	s.emit = func(event trace.Event) {
+		if fault, ok := event.(*trace.Fault); ok && fault.Address-start < uint64(len(memory)) {
 			seen++
 		}
-	})
+	}
+	s.drain()
 	detail := fmt.Sprintf("the probes saw %d of %d trial faults", seen, pages)
 	if seen != pages {
 		return Check{name, Broken, detail, "try again with other tracers stopped"}
@@ -66,10 +68,12 @@ func (s *Session) checkDevice(node string) Check {
 	device := proc.DeviceOf(proc.SpecialOf(node))
 	limited := func(detail, remedy string) Check { return Check{"rdma", Limited, device + ": " + detail, remedy} }
 	const giveTypes = "if its modules were built without BTF, give theirs with --btf DIR"
-	if s.rdma.blind != nil {
-		return limited("new queues cannot be seen: "+s.rdma.blind.Error(), "use a kernel that grants fentry or kprobes")
+	for _, group := range s.kernel.Groups() {
+		if group.RDMA && group.Err != nil {
+			return limited(group.Sees+" cannot be seen without the hook group "+group.Name, groupRemedy)
+		}
 	}
-	if !s.kernel.CanWalk() {
+	if !s.kernel.CanWalkObjects() {
 		return limited("the types of ib_core and ib_uverbs are unknown, so only the pins of new queues are seen", giveTypes)
 	}
 	id, err := s.driverOf(node)
@@ -84,7 +88,7 @@ func (s *Session) checkDevice(node string) Check {
 	if table := s.kernel.TableFor(id, driver.TypeQP); table == nil || table.Driver != id {
 		return limited(fmt.Sprintf("no table or no BTF for its driver (%s), so its rings are listed as kind queue", id), giveTypes)
 	}
-	return healthy("rdma", fmt.Sprintf("%s: the rings of %s are named, by %s", device, id, s.rdma.mechanism))
+	return healthy("rdma", fmt.Sprintf("%s: the rings of %s are named, by %s", device, id, s.kernel.Mechanism(kernel.GroupRDMAObjects)))
 }
 
 // driverOf opens a device, which creates nothing in it, and reads its driver from the open file.

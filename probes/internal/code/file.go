@@ -3,12 +3,12 @@
 package code
 
 import (
-	"os"
 	"path"
 	"regexp"
+	"strings"
 	"weak"
 
-	"qtrace/probes/internal/image"
+	"qtrace/probes/internal/driver"
 	"qtrace/trace"
 )
 
@@ -20,11 +20,11 @@ type Identity struct {
 	Inode  uint64
 }
 
-// File is a mapped file. Every process that maps it shares what is learnt of it.
+// File is a mapped file. Every process that maps it shares what is known of it.
 type File struct {
 	Identity
 	// Image is nil unless the file has been mapped as code and could be read.
-	Image *image.Image
+	Image Image
 
 	library library
 	roles   map[uint64]role // by the offset of a function's start
@@ -40,10 +40,18 @@ const (
 	provider
 )
 
-var libraryNames = map[library]*regexp.Regexp{
-	system:   regexp.MustCompile(`^(ld[-.]|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|rdmacm)(-[0-9.]+)?\.so)`),
-	verbs:    regexp.MustCompile(`^libibverbs\.so`),
-	provider: regexp.MustCompile(`^lib(.*-rdmav[0-9]+|mlx4|mlx5|efa|hns|mana|ionic)\.so`),
+var systemLibrary = regexp.MustCompile(`^(ld[-.]|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|rdmacm)(-[0-9.]+)?\.so)`)
+
+func libraryOf(file string) library {
+	switch name := path.Base(file); {
+	case systemLibrary.MatchString(name):
+		return system
+	case strings.HasPrefix(name, "libibverbs.so"):
+		return verbs
+	case driver.IsProvider(name):
+		return provider
+	}
+	return application
 }
 
 // role is what it means for a fault that a function is on its stack.
@@ -55,25 +63,21 @@ type role struct {
 // IsVerbs reports whether the file is libibverbs.
 func (f *File) IsVerbs() bool { return f.library == verbs }
 
-// Read makes a file known as code. open returns it, or nil, and is called only if need be.
-func (f *File) Read(open func() *os.File) {
-	if f.Image == nil {
-		if opened := open(); opened != nil {
-			f.Image, _ = image.Open(opened) // its frames then show as file+offset
-		}
-	}
-}
-
-// Files is the files and the stacks of one trace. The zero value is ready for use.
+// Files is the files and the stacks of one trace.
 type Files struct {
+	unwind Unwinder
+
 	// A file that no process maps any more is collected, and its descriptor closed with it.
 	known   map[Identity]weak.Pointer[File]
 	sweepAt int
 
 	stacks map[string]*trace.Stack
-	// lessons counts the changes to any file's roles.
-	lessons int
+	// rolesVersion counts the changes to any file's roles.
+	rolesVersion int
 }
+
+// NewFiles returns an empty set, whose spaces walk stacks with unwind.
+func NewFiles(unwind Unwinder) *Files { return &Files{unwind: unwind} }
 
 // Get returns the file with an identity.
 func (fs *Files) Get(identity Identity) *File {
@@ -83,12 +87,7 @@ func (fs *Files) Get(identity Identity) *File {
 	if len(fs.known) >= fs.sweepAt {
 		fs.sweep()
 	}
-	file := &File{Identity: identity}
-	for library, name := range libraryNames {
-		if name.MatchString(path.Base(identity.Path)) {
-			file.library = library
-		}
-	}
+	file := &File{Identity: identity, library: libraryOf(identity.Path)}
 	fs.known[identity] = weak.Make(file)
 	return file
 }
@@ -103,18 +102,18 @@ func (fs *Files) sweep() {
 	fs.known, fs.sweepAt = live, 2*len(live)+1024
 }
 
-// learn gives a function its role, and those that run in its place.
-func (fs *Files) learn(file *File, start uint64, r role) {
-	const mostFunctions = 4096
-	if _, known := file.roles[start]; known || len(file.roles) >= mostFunctions {
+// setRole gives a function its role, and also the functions that it tail-calls.
+func (fs *Files) setRole(file *File, start uint64, r role) {
+	const maxFunctions = 4096
+	if _, known := file.roles[start]; known || len(file.roles) >= maxFunctions {
 		return
 	}
 	if file.roles == nil {
 		file.roles = map[uint64]role{}
 	}
 	file.roles[start] = r
-	fs.lessons++
+	fs.rolesVersion++
 	for _, target := range file.Image.TailCalls(start) {
-		fs.learn(file, target, r)
+		fs.setRole(file, target, r)
 	}
 }

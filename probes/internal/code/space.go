@@ -2,7 +2,6 @@ package code
 
 import (
 	"qtrace/internal/spans"
-	"qtrace/probes/internal/image"
 	"qtrace/trace"
 )
 
@@ -34,10 +33,10 @@ type Space struct {
 	recent     [8]Span
 	nextRecent int
 
-	contexts map[string]Context // by their return addresses
-	lessons  int                // that the contexts were made with
-	locator  image.Locator
-	pcs      []uint64
+	contexts     map[string]Context // by their return addresses
+	rolesVersion int                // that the contexts were made with
+	locator      Locator
+	pcs          []uint64
 }
 
 // NewSpace returns an empty space.
@@ -104,17 +103,17 @@ func (s *Space) fileAt(address uint64) (*File, uint64) {
 	return nil, address
 }
 
-func (s *Space) locate(pc uint64) (*image.Image, uint64) {
+func (s *Space) locate(pc uint64) (Image, uint64) {
 	if file, offset := s.fileAt(pc); file != nil {
 		return file.Image, offset
 	}
 	return nil, 0
 }
 
-// Learn notes that the function at an address is a data-path verb or, with
+// SetRole notes that the function at an address is a data-path verb or, with
 // [trace.VerbNone], a call that creates, changes or destroys an object. It
 // returns the file there, if any, and whether a function starts at the address.
-func (s *Space) Learn(address uint64, verb trace.Verb) (*File, bool) {
+func (s *Space) SetRole(address uint64, verb trace.Verb) (*File, bool) {
 	file, offset := s.fileAt(address)
 	if file == nil || file.Image == nil {
 		return file, false
@@ -125,6 +124,6 @@ func (s *Space) Learn(address uint64, verb trace.Verb) (*File, bool) {
 	if _, start, ok := file.Image.Function(offset); !ok || start != offset {
 		return file, false
 	}
-	s.files.learn(file, offset, role{verb: verb, control: verb == trace.VerbNone})
+	s.files.setRole(file, offset, role{verb: verb, control: verb == trace.VerbNone})
 	return file, true
 }

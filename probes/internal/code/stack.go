@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"unsafe"
 
+	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/image"
 	"qtrace/trace"
 )
@@ -16,28 +17,24 @@ type Context struct {
 	Control bool // in a call that creates, changes or destroys an RDMA object
 }
 
-var (
-	// controlName is for the calls that a library exports, which no table of functions lists.
-	controlName = regexp.MustCompile(`^(ibv|mlx[45]dv|hnsdv|efadv)_.*(create|modify|destroy|reg_|resize|alloc|open|close)`)
-	// systemName is for what is linked into the application: the inline
-	// functions of verbs.h, a static libc, the Go runtime and package alloc.
-	systemName = regexp.MustCompile(`^(_{0,2}ibv_|qtrace_(announce|withdraw|\w+_)$|` +
-		`__(mem|str|libc_|GI_|m(un)?map|madvise)|mem(set|cpy|move)$|` +
-		`(runtime|syscall|golang\.org/x/sys/unix|qtrace/alloc(/\w+)?)\.|internal/)`)
-)
+// systemName is for what is linked into the application: the inline
+// functions of verbs.h, a static libc, the Go runtime and package alloc.
+var systemName = regexp.MustCompile(`^(_{0,2}ibv_|qtrace_(announce|withdraw|\w+_)$|` +
+	`__(mem|str|libc_|GI_|m(un)?map|madvise)|mem(set|cpy|move)$|` +
+	`(runtime|syscall|golang\.org/x/sys/unix|qtrace/alloc(/\w+)?)\.|internal/)`)
 
-// The caches are emptied at these sizes, so that a program with endless variety costs no more than time.
+// The caches are emptied at these sizes, so that a program with very many stacks costs time and not memory.
 const (
-	mostContexts = 4096
-	mostStacks   = 16384
+	maxContexts = 4096
+	maxStacks   = 16384
 )
 
 // Unwind finds the context from a thread's registers and a copy of the top of its stack.
 func (s *Space) Unwind(regs image.Registers, stack []byte) Context {
-	s.pcs = image.Unwind(regs, stack, s.locator, s.pcs[:0])
+	s.pcs = s.files.unwind(regs, stack, s.locator, s.pcs[:0])
 	key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s.pcs))), 8*len(s.pcs))
-	if s.contexts == nil || s.lessons != s.files.lessons || len(s.contexts) >= mostContexts {
-		s.contexts, s.lessons = map[string]Context{}, s.files.lessons
+	if s.contexts == nil || s.rolesVersion != s.files.rolesVersion || len(s.contexts) >= maxContexts {
+		s.contexts, s.rolesVersion = map[string]Context{}, s.files.rolesVersion
 	}
 	context, ok := s.contexts[string(key)]
 	if !ok {
@@ -82,7 +79,7 @@ func (s *Space) frame(pc uint64, isReturn bool) (frame trace.Frame, r role, inSy
 		}
 	}
 	if r == (role{}) && (file.library == verbs || file.library == provider) {
-		r.control = controlName.MatchString(frame.Function)
+		r.control = driver.IsControlFunction(frame.Function)
 	}
 	return frame, r, file.library != application || systemName.MatchString(frame.Function)
 }
@@ -94,7 +91,7 @@ func (fs *Files) intern(stack trace.Stack) *trace.Stack {
 		key = binary.AppendUvarint(append(append(key, frame.File...), 0), frame.Offset)
 		key = append(append(key, frame.Function...), 0)
 	}
-	if fs.stacks == nil || len(fs.stacks) >= mostStacks {
+	if fs.stacks == nil || len(fs.stacks) >= maxStacks {
 		fs.stacks = map[string]*trace.Stack{}
 	}
 	known := fs.stacks[string(key)]

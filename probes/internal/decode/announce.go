@@ -6,9 +6,12 @@ import (
 	"unsafe"
 
 	"qtrace/probes/internal/kernel"
-	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
+
+func init() {
+	register(kernel.RecordAnnouncement, (*Decoder).onAnnouncement)
+}
 
 // The announcement protocol, which docs/announce.md specifies.
 const (
@@ -75,9 +78,9 @@ func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event t
 }
 
 // findAnnouncements reads one mapping of a registry. A slot that changes meanwhile is left to its marker.
-func (d *Decoder) findAnnouncements(p *process, folder proc.Folder, registry trace.Range) {
-	const usedAt, chunkSlots, mostSlots = 12, 1024, 1 << 20
-	header := folder.Read(registry.Start, make([]byte, slotBytes))
+func (d *Decoder) findAnnouncements(p *process, live Process, registry trace.Range) {
+	const usedAt, chunkSlots, maxSlots = 12, 1024, 1 << 20
+	header := live.Read(registry.Start, make([]byte, slotBytes))
 	if uint64(len(header)) < slotBytes {
 		d.Incomplete(fmt.Sprintf("the buffers that process %d announced cannot be read; run as root, or grant CAP_SYS_PTRACE", p.pid))
 		return
@@ -85,19 +88,19 @@ func (d *Decoder) findAnnouncements(p *process, folder proc.Folder, registry tra
 	if string(header[:len(registryMagic)]) != registryMagic {
 		return // it is not set up yet, so all its slots are still to come
 	}
-	used := min(uint64(binary.LittleEndian.Uint32(header[usedAt:])), mostSlots)
+	used := min(uint64(binary.LittleEndian.Uint32(header[usedAt:])), maxSlots)
 	rest := span(registry.Start+slotBytes, (max(used, 1)-1)*slotBytes).Intersect(registry)
 	first, second := make([]byte, chunkSlots*slotBytes), make([]byte, chunkSlots*slotBytes)
 	for ; !rest.Empty(); rest.Start += chunkSlots * slotBytes {
 		length := min(rest.Bytes(), chunkSlots*slotBytes)
-		before, after := folder.Read(rest.Start, first[:length]), folder.Read(rest.Start, second[:length])
+		before, after := live.Read(rest.Start, first[:length]), live.Read(rest.Start, second[:length])
 		for at := uint64(0); at+slotBytes <= uint64(min(len(before), len(after))); at += slotBytes {
 			s := kernel.As[kernel.Slot](before[at:])
 			if s.Sequence%2 != 0 || *s != *kernel.As[kernel.Slot](after[at:]) {
 				continue
 			}
 			if s.State != slotFree {
-				d.kernel.MarkBuffer(kernel.Task(folder.FD), s.Address, s.Bytes)
+				live.MarkBuffer(s.Address, s.Bytes)
 			}
 			d.announce(p, rest.Start+at, s, trace.Buffer{Header: d.Now(p.pid), Found: true})
 		}

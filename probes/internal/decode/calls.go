@@ -10,11 +10,15 @@ import (
 
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/kernel"
-	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
 
-// span returns the range of so many bytes from start, as far as addresses go.
+func init() {
+	register(kernel.RecordCall, (*Decoder).onCall)
+	register(kernel.RecordVector, (*Decoder).onVector)
+}
+
+// span returns the range that begins at start, cut off at the top of the address space.
 func span(start, bytes uint64) trace.Range {
 	const top = math.MaxUint64 &^ (1<<30 - 1) // leaves room to round up
 	start = min(start, top)
@@ -43,7 +47,7 @@ type memoryCall struct {
 	stack   *trace.Stack
 }
 
-var callDecoders = [...]struct {
+var callDecoders = map[kernel.CallType]struct {
 	name   trace.Call
 	decode func(*Decoder, *memoryCall)
 }{
@@ -82,7 +86,7 @@ func (d *Decoder) mapRange(p *process, event trace.Map, r trace.Range, m *code.M
 	d.emit(&event)
 	if m.Executable && m.File != nil && m.File.IsVerbs() {
 		d.useLibrary(p, event.Header, m.File, false)
-		d.checkSight(proc.Devices()...)
+		d.reportMissingRDMA(d.machine.Devices()...)
 		if !event.Found {
 			d.usage(p)
 		}
@@ -105,7 +109,7 @@ func (d *Decoder) populate(c *memoryCall, r trace.Range) {
 	}
 }
 
-// failed reports whether a call that maps so many bytes failed, and emits that if it was for lack of room.
+// failed reports whether a call that maps memory failed, and emits that if it was for lack of room.
 func (d *Decoder) failed(c *memoryCall, bytes uint64) bool {
 	if c.errno == syscall.ENOMEM {
 		d.emit(&trace.MapFailure{Header: c.header, Call: c.name, Bytes: bytes, MapCount: int(c.MapCount), Stack: c.stack})
@@ -128,7 +132,7 @@ func (d *Decoder) mmap(c *memoryCall) {
 	case flags&unix.MAP_HUGETLB != 0 && shift != 0:
 		m.HugePage = 1 << shift
 	case flags&unix.MAP_HUGETLB != 0:
-		m.HugePage = proc.DefaultHugePage()
+		m.HugePage = d.machine.DefaultHugePage()
 	}
 	r, event := span(uint64(c.Result), length).Pages(max(m.HugePage, kernel.PageSize)), c.mapEvent()
 	if flags&unix.MAP_FIXED != 0 {

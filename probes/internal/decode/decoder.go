@@ -1,9 +1,10 @@
 // Package decode turns the kernel's records into events. The process may be
-// long gone, so it works from what the records carry, and looks at a process
-// itself only for what came before the trace.
+// long gone, so it works from what the records carry, and asks a [Machine]
+// mostly for what came before the trace.
 package decode
 
 import (
+	"math"
 	"time"
 
 	"qtrace/probes/internal/code"
@@ -17,14 +18,14 @@ import (
 type Decoder struct {
 	// Problems says why some drivers have no table.
 	Problems []driver.Problem
-	// Blind, if not nil, says why RDMA objects are not seen as they come and go.
-	Blind error
 
-	kernel *kernel.Kernel
-	emit   func(trace.Event)
-	epoch  uint64 // the kernel's clock at time 0
+	machine      Machine
+	canWalkPages bool
+	missing      []kernel.GroupState
+	emit         func(trace.Event)
+	epoch        uint64 // the kernel's clock at time 0
 
-	files     code.Files
+	files     *code.Files
 	processes map[int]*process
 	latest    *process
 	fault     trace.Fault
@@ -38,54 +39,30 @@ type Decoder struct {
 	devices    map[uint32]string  // by the number of the uverbs node
 	described  map[string]bool    // the devices that have had their event
 	unsurveyed []*buffer
-	surveyed   []survey
-	said       map[string]bool
+	notices    map[string]bool
 }
 
 // New returns a Decoder whose events count their time from now.
-func New(k *kernel.Kernel, emit func(trace.Event)) *Decoder {
+func New(machine Machine, emit func(trace.Event)) *Decoder {
 	return &Decoder{
-		kernel: k, emit: emit, epoch: k.Now(),
+		machine: machine, canWalkPages: machine.Abilities().PageTables, emit: emit, epoch: machine.Now(), files: code.NewFiles(machine.Unwind),
 		processes: map[int]*process{}, objects: map[uint64]*object{}, umems: map[uint64]*buffer{},
-		devices: map[uint32]string{}, described: map[string]bool{}, said: map[string]bool{},
+		devices: map[uint32]string{}, described: map[string]bool{}, notices: map[string]bool{},
 	}
 }
 
-// Decode emits the events of a record. It ignores those that ask for action, and tell of nothing.
+// decoders has the function for each type of record. Each is registered in the file that defines it.
+var decoders [math.MaxUint8 + 1]func(*Decoder, kernel.Record)
+
+func register(kind kernel.RecordType, decode func(*Decoder, kernel.Record)) { decoders[kind] = decode }
+
+// Decode emits the events of a record. It ignores those that only ask the session for action.
 func (d *Decoder) Decode(record kernel.Record) {
-	switch record.Head().Type {
-	case kernel.RecordFault:
-		d.onFault(record)
-	case kernel.RecordTally:
-		tally := kernel.As[kernel.Tally](record)
-		d.tally(d.process(&tally.Head), d.header(&tally.Head), tally.Faults)
-	case kernel.RecordCall:
-		d.onCall(record)
-	case kernel.RecordVector:
-		d.onVector(record)
-	case kernel.RecordFile:
-		d.onFile(kernel.As[kernel.File](record))
-	case kernel.RecordAnnouncement:
-		d.onAnnouncement(record)
-	case kernel.RecordFork:
-		d.onFork(record)
-	case kernel.RecordExec:
-		d.onExec(kernel.As[kernel.Exec](record))
-	case kernel.RecordExit:
-		d.onExit(kernel.As[kernel.Exit](record))
-	case kernel.RecordSignal:
-		d.onSignal(record)
-	case kernel.RecordCommit:
-		d.onCommit(record)
-	case kernel.RecordProvider:
-		d.onProvider(kernel.As[kernel.Provider](record))
-	case kernel.RecordDestroy:
-		d.onDestroy(record)
-	case kernel.RecordPin:
-		d.onPin(record)
-	case kernel.RecordUnpin:
-		d.onUnpin(kernel.As[kernel.End](record))
-	default:
+	if record.StackWasShed() {
+		d.Warn("the ring had no room for the stacks of some calls, so a finding or a buffer may lack its call site; raise --ring-size")
+	}
+	if decode := decoders[record.Head().Type]; decode != nil {
+		decode(d, record)
 	}
 }
 
@@ -94,7 +71,7 @@ func (d *Decoder) Faults() uint64 { return d.faults }
 
 // Now returns the header of an event that concerns a process, or none, at this moment.
 func (d *Decoder) Now(pid int) trace.Header {
-	return trace.Header{Time: time.Duration(d.kernel.Now() - d.epoch), PID: pid}
+	return trace.Header{Time: time.Duration(d.machine.Now() - d.epoch), PID: pid}
 }
 
 func (d *Decoder) header(head *kernel.Head) trace.Header {
@@ -111,20 +88,20 @@ func (p *process) context(record kernel.Record) code.Context {
 }
 
 // Warn emits a warning, unless it has been given before.
-func (d *Decoder) Warn(text string) { d.say(trace.Notice{Text: text, Warning: true}) }
+func (d *Decoder) Warn(text string) { d.notice(trace.Notice{Text: text, Warning: true}) }
 
 // Incomplete emits a reason why faults or buffers may be missing, unless it has been given before.
-func (d *Decoder) Incomplete(text string) { d.say(trace.Notice{Text: text, Incomplete: true}) }
+func (d *Decoder) Incomplete(text string) { d.notice(trace.Notice{Text: text, Incomplete: true}) }
 
-func (d *Decoder) say(notice trace.Notice) {
-	const mostRemembered = 1024
-	if d.said[notice.Text] {
+func (d *Decoder) notice(notice trace.Notice) {
+	const maxRemembered = 1024
+	if d.notices[notice.Text] {
 		return
 	}
-	if len(d.said) >= mostRemembered {
-		clear(d.said)
+	if len(d.notices) >= maxRemembered {
+		clear(d.notices)
 	}
-	d.said[notice.Text] = true
+	d.notices[notice.Text] = true
 	notice.Header = d.Now(0)
 	d.emit(&notice)
 }

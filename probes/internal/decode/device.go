@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/kernel"
@@ -25,13 +24,13 @@ func (d *Decoder) device(header trace.Header, raw *kernel.Object) string {
 
 // deviceAt names the device of a uverbs node, which may have been removed since.
 func (d *Decoder) deviceAt(special uint32) string {
-	return cmp.Or(proc.DeviceOf(special), d.devices[special], "an unknown device")
+	return cmp.Or(d.machine.DeviceOf(special), d.devices[special], "an unknown device")
 }
 
 func (d *Decoder) describe(header trace.Header, name string, id driver.ID) {
 	if !d.described[name] {
 		d.described[name] = true
-		d.emit(&trace.Device{Header: trace.Header{Time: header.Time}, Name: name, Driver: id.String(), Node: proc.DeviceNode(name)})
+		d.emit(&trace.Device{Header: trace.Header{Time: header.Time}, Name: name, Driver: id.String(), Node: d.machine.DeviceNode(name)})
 	}
 }
 
@@ -42,15 +41,8 @@ func (d *Decoder) startRDMA(p *process) {
 	}
 }
 
-// checkSight is for devices that a process may use.
-func (d *Decoder) checkSight(devices ...string) {
-	if d.Blind != nil && len(devices) > 0 {
-		d.Incomplete(fmt.Sprintf("new queues on %s cannot be seen: %v", strings.Join(devices, ", "), d.Blind))
-	}
-}
-
-// lacksTable reports an object whose memory cannot be read from the kernel.
-func (d *Decoder) lacksTable(o *object) {
+// reportNoTable reports an object whose memory cannot be read from the kernel.
+func (d *Decoder) reportNoTable(o *object) {
 	reason := fmt.Sprintf("there is no table for its driver (%s), or no BTF for that module; see --btf", o.driver)
 	for _, id := range []driver.ID{o.driver, driver.Any} {
 		if i := slices.IndexFunc(d.Problems, func(p driver.Problem) bool { return p.Driver == id }); i >= 0 {
@@ -66,14 +58,14 @@ func (d *Decoder) lacksTable(o *object) {
 func (d *Decoder) mapDevice(c *memoryCall, r trace.Range, offset uint64) {
 	p, file := c.process, c.file
 	if !file.uverbs {
-		if name := d.deviceAt(file.special); proc.IsUverbs(file.Path) && d.Blind == nil {
+		if name := d.deviceAt(file.special); proc.IsUverbs(file.Path) && !d.isMissing(kernel.GroupRDMAMaps) {
 			d.Incomplete(fmt.Sprintf("%s was in use before its module could be hooked", name))
 		} else if proc.IsUverbs(file.Path) {
-			d.checkSight(name)
+			d.reportMissingRDMA(name)
 		}
 		return
 	}
-	if o := p.unsorted; o != nil && o.special == file.special && o.thread == c.header.TID && sameSite(o.stack, c.stack) {
+	if o := p.lastWithoutTable; o != nil && o.special == file.special && o.thread == c.header.TID && sameSite(o.stack, c.stack) {
 		b := d.name(p, o.event(c.header, trace.KindQueue, r, trace.BackingMapped))
 		o.rings = append(o.rings, &ring{object: o, buffer: b})
 		return
@@ -82,8 +74,8 @@ func (d *Decoder) mapDevice(c *memoryCall, r trace.Range, offset uint64) {
 }
 
 func (d *Decoder) nameDeviceMapping(p *process, event trace.Buffer, key mappingKey, id driver.ID) {
-	if r := p.awaited[key]; r != nil {
-		delete(p.awaited, key)
+	if r := p.unmappedRings[key]; r != nil {
+		delete(p.unmappedRings, key)
 		r.buffer = d.name(p, r.object.event(event.Header, r.Kind, span(event.Start, r.Bytes).Intersect(event.Range), r.Backing))
 	} else if kind, ok := driver.MappingKind(id, key.offset/kernel.PageSize); ok {
 		event.Kind, event.Object, event.Device, event.Backing = kind, trace.ObjectContext, d.deviceAt(key.special), trace.BackingMapped

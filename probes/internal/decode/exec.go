@@ -1,14 +1,11 @@
 package decode
 
 import (
-	"os"
 	"slices"
-	"syscall"
 
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/image"
 	"qtrace/probes/internal/kernel"
-	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
 
@@ -20,9 +17,7 @@ func (d *Decoder) mapProgram(p *process, r *kernel.Exec, executable *mappedFile)
 		return
 	}
 	program := d.files.Get(executable.Identity)
-	program.Read(func() *os.File {
-		return d.open(p, program.Identity, func(folder proc.Folder) *os.File { return folder.OpenExecutable(program.Inode) })
-	})
+	d.readImage(p, program, ImageFile{Executable: true})
 	if program.Image == nil {
 		return
 	}
@@ -49,17 +44,12 @@ func (d *Decoder) linker(p *process, path string) *code.File {
 	if path == "" {
 		return nil
 	}
-	opened := d.open(p, code.Identity{Path: path, Inode: proc.AnyInode}, nil)
-	if opened == nil {
+	identity, ok := d.machine.Identify(d.ancestry(p), path)
+	if !ok {
 		return nil
 	}
-	var stat syscall.Stat_t
-	_ = syscall.Fstat(int(opened.Fd()), &stat) // it has just passed the same call
-	file := d.files.Get(code.Identity{Path: path, Device: uint32(stat.Dev), Inode: stat.Ino})
-	if file.Image != nil {
-		_ = opened.Close() // it was only read
-	}
-	if file.Read(func() *os.File { return opened }); file.Image == nil {
+	file := d.files.Get(identity)
+	if d.readImage(p, file, ImageFile{}); file.Image == nil {
 		return nil
 	}
 	return file
@@ -71,7 +61,7 @@ func (d *Decoder) mapImage(p *process, r *kernel.Exec, file *code.File, bias uin
 		start := bias + s.Address
 		stored, whole := pages(start, s.FileBytes), pages(start, s.MemoryBytes)
 		event := trace.Map{Header: d.header(&r.Head), MapCount: int(r.MapCount)}
-		// Only a segment with data of no fixed value is known to be writable.
+		// Only a segment with a .bss part is known to be writable.
 		d.mapRange(p, event, stored, &code.Mapping{
 			Name: file.Path, File: file, Base: start - s.Offset, Stored: true, Executable: s.Executable, Writable: s.MemoryBytes > s.FileBytes,
 		})

@@ -9,6 +9,11 @@ import (
 	"qtrace/trace"
 )
 
+func init() {
+	register(kernel.RecordFault, (*Decoder).onFault)
+	register(kernel.RecordTally, (*Decoder).onTally)
+}
+
 func (d *Decoder) onFault(record kernel.Record) {
 	r := kernel.As[kernel.Fault](record)
 	d.faults++
@@ -28,15 +33,15 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 	mapping := p.space.At(r.Address).Value
 	if mapping != nil {
 		fault.Mapping, fault.Code = mapping.Name, mapping.IsCode()
-	} else if p.unborn {
+	} else if p.beforeExec {
 		fault.Mapping = "[exec]"
 	}
-	if r.Flags&(kernel.FaultWalked|kernel.FaultFailed) == kernel.FaultWalked && d.kernel.CanWalkPages() {
+	if r.Flags&(kernel.FaultWalked|kernel.FaultFailed) == kernel.FaultWalked && d.canWalkPages {
 		fault.Cause = causeOf(r, mapping)
 	}
 	if regs, _ := record.Stack(); regs != nil {
 		// Until its exec is done, the command's registers are still the tracer's.
-		if !p.unborn {
+		if !p.beforeExec {
 			context := p.context(record)
 			fault.Stack, fault.Verb, fault.Control = context.Stack, context.Verb, context.Control
 			if p.usesRDMA && fault.Verb == trace.VerbNone && p.copiesInline(context, regs.First) {
@@ -55,8 +60,8 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 	}
 }
 
-// WarnOfBudget says how many faults have had less than their full detail.
-func (d *Decoder) WarnOfBudget() {
+// WarnAboutBudget says how many faults have had less than their full detail.
+func (d *Decoder) WarnAboutBudget() {
 	const why = "faults outside any buffer or verb came faster than the rate budget"
 	if d.tallied > 0 {
 		d.Warn(fmt.Sprintf("%s: %d have no stack or cause, and %d more were only counted", why, d.stackless, d.tallied))
@@ -88,15 +93,20 @@ func causeOf(r *kernel.Fault, mapping *code.Mapping) trace.Cause {
 
 // nameThread emits a thread's name when it is new or has changed.
 func (d *Decoder) nameThread(p *process, header trace.Header, comm [16]byte) {
-	const mostRemembered = 4096 // there is no record of a thread's end
+	const maxRemembered = 4096 // there is no record of a thread's end
 	if name, ok := p.threads[header.TID]; ok && name == comm {
 		return
 	}
-	if len(p.threads) >= mostRemembered {
+	if len(p.threads) >= maxRemembered {
 		clear(p.threads)
 	}
 	p.threads[header.TID] = comm
 	d.emit(&trace.Thread{Header: header, Comm: kernel.String(comm[:])})
+}
+
+func (d *Decoder) onTally(record kernel.Record) {
+	r := kernel.As[kernel.Tally](record)
+	d.tally(d.process(&r.Head), d.header(&r.Head), r.Faults)
 }
 
 // tally emits what is new in a process's running total.

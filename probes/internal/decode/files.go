@@ -1,16 +1,18 @@
 package decode
 
 import (
-	"os"
 	"slices"
 	"strings"
 
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/kernel"
-	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
+
+func init() {
+	register(kernel.RecordFile, (*Decoder).onFile)
+}
 
 // The names of mappings that have no file.
 const (
@@ -29,7 +31,8 @@ type mappedFile struct {
 	driver           driver.ID
 }
 
-func (d *Decoder) onFile(r *kernel.File) {
+func (d *Decoder) onFile(record kernel.Record) {
+	r := kernel.As[kernel.File](record)
 	d.process(&r.Head).call(int(r.Head.Tid)).file = &mappedFile{
 		Identity: code.Identity{Path: r.Path.Path(), Device: r.Device, Inode: r.Inode},
 		hugePage: r.HugePage, special: r.Special, uverbs: r.IsUverbs, dontCopy: r.DontCopy, driver: driver.ID(r.Driver),
@@ -48,38 +51,26 @@ func (d *Decoder) fileMapping(p *process, m *code.Mapping, r trace.Range, offset
 	}
 	m.File, m.Base = d.files.Get(file), r.Start-offset
 	if m.Executable {
-		m.File.Read(func() *os.File {
-			return d.open(p, file, func(folder proc.Folder) *os.File { return folder.OpenMapped(r, file.Inode) })
-		})
+		d.readImage(p, m.File, ImageFile{Mapping: r})
 	}
 }
 
-// open finds a process's file: directly, or by its path from the root of the
-// process, of the nearest ancestor that still lives, or of the tracer.
-func (d *Decoder) open(p *process, file code.Identity, directly func(proc.Folder) *os.File) *os.File {
-	const mostAncestors = 4
+// readImage makes a file known as code. If it cannot be read, its frames show as file+offset.
+func (d *Decoder) readImage(p *process, file *code.File, where ImageFile) {
+	if file.Image == nil {
+		where.Identity, where.PIDs = file.Identity, d.ancestry(p)
+		file.Image = d.machine.OpenImage(where)
+	}
+}
+
+// ancestry lists a process and its nearest ancestors. If it has ended, one of them probably has the same root.
+func (d *Decoder) ancestry(p *process) []int {
+	const maxAncestors = 4
 	pids := []int{p.pid}
-	for ancestor := p; ancestor != nil && len(pids) <= mostAncestors; ancestor = d.processes[ancestor.parent] {
+	for ancestor := p; ancestor != nil && len(pids) <= maxAncestors; ancestor = d.processes[ancestor.parent] {
 		pids = append(pids, ancestor.parent)
 	}
-	for _, pid := range append(pids, os.Getpid()) {
-		folder, err := proc.OpenLive(pid)
-		if err != nil {
-			continue
-		}
-		var opened *os.File
-		if pid == p.pid && directly != nil {
-			opened = directly(folder)
-		}
-		if opened == nil {
-			opened = folder.OpenInRoot(file.Path, file.Inode)
-		}
-		folder.Close()
-		if opened != nil {
-			return opened
-		}
-	}
-	return nil
+	return pids
 }
 
 // useLibrary emits the event for libibverbs or a provider, once for each program.

@@ -19,24 +19,25 @@ import (
 
 // Find takes in a process that ran before the trace: its mappings, advice,
 // objects and announcements. The hooks must be on it already, if they are
-// going to be; what they say of the same things afterwards changes nothing.
-func (d *Decoder) Find(folder proc.Folder, status proc.Status) {
-	comm := folder.Comm()
-	if main, err := proc.Open(status.PID); err == nil {
-		comm = main.Comm()
-		main.Close()
+// going to be; what they notice of the same things afterwards changes nothing.
+func (d *Decoder) Find(pid, parent int) {
+	event := &trace.Process{Header: d.Now(pid), Parent: parent, Origin: trace.OriginFound}
+	live := d.machine.Open(pid)
+	if live == nil {
+		d.add(event, d.files.NewSpace())
+		return
 	}
-	p := d.add(&trace.Process{
-		Header: d.Now(status.PID), Parent: status.Parent, Comm: comm, Cgroup: folder.Cgroup(), Origin: trace.OriginFound,
-	}, d.files.NewSpace())
-	facts, err := d.kernel.Inspect(kernel.Task(folder.FD))
+	defer live.Close()
+	event.Comm, event.Cgroup = live.Names()
+	p := d.add(event, d.files.NewSpace())
+	facts, err := live.Inspect()
 	if err != nil {
 		return
 	}
 	if facts.Is32Bit {
-		d.unsupported(p)
+		d.report32Bit(p)
 	}
-	mappings, err := d.mappings(folder, facts.Mm)
+	mappings, err := live.Mappings(facts.Mm)
 	if errors.Is(err, fs.ErrPermission) {
 		d.Incomplete(fmt.Sprintf("the mappings of process %d cannot be read; run as root, or grant CAP_SYS_PTRACE", p.pid))
 	}
@@ -45,45 +46,11 @@ func (d *Decoder) Find(folder proc.Folder, status proc.Status) {
 	}
 	for _, mapping := range mappings {
 		if mapping.Name == RegistryName && mapping.Offset == 0 {
-			d.findAnnouncements(p, folder, mapping.Range)
+			d.findAnnouncements(p, live, mapping.Range)
 		}
 	}
-	d.findObjects(p, folder, facts.Mm, mappings)
+	d.findObjects(p, live, facts.Mm, mappings)
 	d.usage(p)
-}
-
-// mappings reads smaps, which can stall a large process, only if the kernel's tree cannot be read.
-func (d *Decoder) mappings(folder proc.Folder, mm uint64) ([]proc.Mapping, error) {
-	if vmas := d.kernel.VMAs(mm); vmas != nil {
-		listed, err := folder.Mappings()
-		if mappings, ok := fillIn(listed, vmas); ok {
-			return mappings, err
-		}
-	}
-	return folder.MappingsInFull()
-}
-
-// fillIn adds what only the tree knows, and reports whether it had an answer for every mapping.
-func fillIn(listed []proc.Mapping, vmas *kernel.VMAs) (mappings []proc.Mapping, ok bool) {
-	gone := 0
-	for _, m := range listed {
-		pieces, ok := vmas.Within(m.Range)
-		if !ok {
-			return nil, false
-		}
-		if len(pieces) == 0 {
-			gone++
-			mappings = append(mappings, m) // the hooks tell of its end
-		}
-		for _, vma := range pieces {
-			piece := m
-			piece.Range, piece.Offset = vma.Range, m.Offset+vma.Start-m.Start
-			piece.DontFork, piece.HugePage = vma.DontFork, vma.HugePage
-			mappings = append(mappings, piece)
-		}
-	}
-	// Many that are gone mean a tree of a layout that is not known.
-	return mappings, gone <= len(listed)/4
 }
 
 func (d *Decoder) findMapping(p *process, found proc.Mapping, mapCount int) {
@@ -103,19 +70,19 @@ func (d *Decoder) findMapping(p *process, found proc.Mapping, mapCount int) {
 // Rescan looks for the objects that traced processes made while the RDMA core was not hooked.
 func (d *Decoder) Rescan() {
 	for _, pid := range d.Processes() {
-		folder, err := proc.OpenLive(pid)
-		if err != nil {
+		live := d.machine.Open(pid)
+		if live == nil {
 			continue
 		}
 		p := d.processes[pid]
 		known := len(p.objects)
-		if facts, err := d.kernel.Inspect(kernel.Task(folder.FD)); err == nil {
-			d.findObjects(p, folder, facts.Mm, nil)
+		if facts, err := live.Inspect(); err == nil {
+			d.findObjects(p, live, facts.Mm, nil)
 		}
 		if len(p.objects) > known {
 			d.Incomplete(fmt.Sprintf("process %d made queues before the RDMA modules could be hooked", pid))
 		}
-		folder.Close()
+		live.Close()
 	}
 }
 
@@ -130,16 +97,8 @@ func (d *Decoder) HasBuffers(pid int) (has bool) {
 	return has
 }
 
-func (d *Decoder) findObjects(p *process, folder proc.Folder, mm uint64, mappings []proc.Mapping) {
-	task := kernel.Task(folder.FD)
-	drivers := map[uint32]driver.ID{}
-	var files []kernel.UverbsFile
-	for file := range d.kernel.UverbsFiles(task) {
-		if !slices.Contains(files, file) {
-			files = append(files, file)
-			drivers[file.Special] = d.kernel.Driver(file)
-		}
-	}
+func (d *Decoder) findObjects(p *process, live Process, mm uint64, mappings []proc.Mapping) {
+	files := live.UverbsFiles()
 	if len(files) == 0 {
 		return
 	}
@@ -148,62 +107,64 @@ func (d *Decoder) findObjects(p *process, folder proc.Folder, mm uint64, mapping
 	specials := map[string]uint32{}
 	keyOf := func(m proc.Mapping) mappingKey {
 		if _, ok := specials[m.Name]; !ok {
-			specials[m.Name] = proc.SpecialOf(m.Name)
+			specials[m.Name] = d.machine.SpecialOf(m.Name)
 		}
 		return mappingKey{specials[m.Name], m.Offset}
 	}
+	drivers := map[uint32]driver.ID{}
 	for _, file := range files {
-		d.findInFile(p, folder, mm, file)
+		drivers[file.Special] = file.Driver
+		d.findInFile(p, live, mm, file.UverbsFile)
 	}
 	for _, m := range mappings {
 		key := keyOf(m)
-		d.kernel.MarkBuffer(task, m.Start, m.Bytes())
+		live.MarkBuffer(m.Start, m.Bytes())
 		d.nameDeviceMapping(p, trace.Buffer{Header: d.Now(p.pid), Range: m.Range, Found: true}, key, drivers[key.special])
 	}
 }
 
-func (d *Decoder) findInFile(p *process, folder proc.Folder, mm uint64, file kernel.UverbsFile) {
+func (d *Decoder) findInFile(p *process, live Process, mm uint64, file kernel.UverbsFile) {
 	device := d.deviceAt(file.Special)
-	d.checkSight(device)
-	if !d.kernel.CanWalk() {
+	d.reportMissingRDMA(device)
+	if !d.machine.Abilities().Objects {
 		d.Incomplete(fmt.Sprintf("the queues that exist on %s cannot be read without the BTF of ib_core and ib_uverbs; see --btf", device))
 		return
 	}
-	objects, err := d.kernel.Objects(kernel.Task(folder.FD), file)
+	objects, err := live.Objects(file)
 	if err != nil {
 		d.Incomplete(fmt.Sprintf("process %d on %s: %v", p.pid, device, err))
 	}
-	strays := map[*ring]uint64{} // with the user handles of their objects
+	unplaced := map[*ring]uint64{} // with the user handles of their objects
 	for i := range objects {
 		raw := &objects[i]
-		table := d.kernel.Table(raw)
+		description := d.machine.Describe(raw)
 		// A child shares its parent's devices, and with them a view of objects that are not its own.
-		if table == nil || d.objects[raw.Uobject] != nil {
+		if !description.HasTable || d.objects[raw.Uobject] != nil {
 			continue
 		}
-		if owner := table.Describe(raw.Values[:]).Owner; owner != 0 && owner != mm {
+		if owner := description.Owner; owner != 0 && owner != mm {
 			continue
 		}
 		o := d.commit(p, raw, d.Now(p.pid), nil, true)
-		if raw.UserHandle != 0 && o.Object.Object != trace.ObjectMR && raw.Type < uint32(driver.TypeDCAChunk) {
-			d.findProvider(o, folder, raw.UserHandle)
+		if raw.UserHandle != 0 && o.Object.Object != trace.ObjectMR && raw.Type < uint32(driver.FirstDriverType) {
+			d.findProvider(o, live, raw.UserHandle)
 		}
 		for _, r := range o.rings {
 			if r.Join == driver.ByKey && r.buffer == nil {
-				strays[r] = raw.UserHandle
+				unplaced[r] = raw.UserHandle
 			}
 		}
 	}
-	for _, r := range slices.SortedFunc(maps.Keys(strays), func(a, b *ring) int { return cmp.Compare(a.object.Number, b.object.Number) }) {
-		d.settleIn(r, p.holderByPointer(r.object, folder, strays[r]), d.Now(p.pid))
+	for _, r := range slices.SortedFunc(maps.Keys(unplaced), func(a, b *ring) int { return cmp.Compare(a.object.Number, b.object.Number) }) {
+		d.nameRing(r, p.holderByPointer(r.object, live, unplaced[r]), d.Now(p.pid))
 	}
 }
 
 // holderByPointer returns the registration that starts where the provider's struct for
-// an object points, or nil. A resize leaves mthca's CQ with the key of its old ring.
-func (p *process) holderByPointer(o *object, folder proc.Folder, userHandle uint64) *buffer {
-	const reach = 192 // past the ibv_cq, and the struct mthca_buf that follows it
-	for word := range slices.Chunk(folder.Read(userHandle, make([]byte, reach)), 8) {
+// an object points, or nil. A resize leaves a CQ that joins ByKey with the key of its old ring.
+func (p *process) holderByPointer(o *object, live Process, userHandle uint64) *buffer {
+	const reach = 192 // past the ibv_cq, and the description of its buffer that follows it
+	for word := range slices.Chunk(live.Read(userHandle, make([]byte, reach)), 8) {
 		for _, mr := range p.objects {
 			b := mr.memory()
 			if len(word) == 8 && mr.Object.Object == trace.ObjectMR && mr.file == o.file && b != nil && b.Start == binary.LittleEndian.Uint64(word) {

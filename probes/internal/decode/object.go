@@ -6,9 +6,13 @@ import (
 
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/kernel"
-	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
+
+func init() {
+	register(kernel.RecordCommit, (*Decoder).onCommit)
+	register(kernel.RecordDestroy, (*Decoder).onDestroy)
+}
 
 // object is a live RDMA object that owns memory.
 type object struct {
@@ -43,26 +47,24 @@ func (d *Decoder) onCommit(record kernel.Record) {
 	p, header := d.process(&r.Head), d.header(&r.Head)
 	pins := p.finishCall(header.TID).pins
 	raw := &r.Object
-	if !hasOwnTable(d.kernel.Table(raw)) {
+	if !d.machine.Describe(raw).DriverTable {
 		raw = d.readAgain(p, raw)
 	}
 	o := d.commit(p, raw, header, p.context(record).Stack, false)
 	d.claimPins(o, header, pins)
 }
 
-func hasOwnTable(table *driver.Table) bool { return table != nil && table.Driver != driver.Any }
-
 // readAgain is for an object that came between the loading of its driver and of that driver's tables.
 func (d *Decoder) readAgain(p *process, raw *kernel.Object) *kernel.Object {
-	if !hasOwnTable(d.kernel.TableFor(driver.ID(raw.Driver), driver.ObjectType(raw.Type))) {
+	if !d.machine.HasDriverTable(driver.ID(raw.Driver), driver.ObjectType(raw.Type)) {
 		return raw
 	}
-	folder, err := proc.OpenLive(p.pid)
-	if err != nil {
+	live := d.machine.Open(p.pid)
+	if live == nil {
 		return raw
 	}
-	defer folder.Close()
-	again, ok := d.kernel.Describe(kernel.Task(folder.FD), raw.Uobject, kernel.UverbsFile{Address: raw.File, Special: raw.Special})
+	defer live.Close()
+	again, ok := live.Object(raw.Uobject, kernel.UverbsFile{Address: raw.File, Special: raw.Special})
 	if !ok || again.Type != raw.Type || again.UserHandle != raw.UserHandle {
 		return raw
 	}
@@ -71,11 +73,9 @@ func (d *Decoder) readAgain(p *process, raw *kernel.Object) *kernel.Object {
 
 // commit takes in an object that is new, or may have changed.
 func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, stack *trace.Stack, found bool) *object {
-	var now driver.Object
-	table := d.kernel.Table(raw)
-	if table != nil {
-		now = table.Describe(raw.Values[:])
-	} else if raw.Type == 0 {
+	description := d.machine.Describe(raw)
+	now := description.Object
+	if !description.HasTable && raw.Type == 0 {
 		now.Object = objectCreatedIn(stack)
 	}
 
@@ -92,15 +92,15 @@ func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, st
 		d.objects[raw.Uobject], p.objects[raw.Uobject] = o, o
 	}
 	o.Object, o.thread, o.stack, o.found = now, header.TID, stack, found
-	if !hasOwnTable(table) && (now.Object != trace.ObjectNone || raw.Type == 0) {
-		d.lacksTable(o)
-		p.unsorted = o
+	if !description.DriverTable && (now.Object != trace.ObjectNone || raw.Type == 0) {
+		d.reportNoTable(o)
+		p.lastWithoutTable = o
 		return o
 	}
 	o.rings = d.update(o, o.rings, now.Rings, header, func(r *ring) { d.place(r, header, changed && !found) })
 	if o.Object.Object == trace.ObjectMR && !changed {
-		const mostRecent = 64
-		p.recentMRs = append(p.recentMRs[max(len(p.recentMRs)-mostRecent, 0):], o)
+		const maxRecent = 64
+		p.recentMRs = append(p.recentMRs[max(len(p.recentMRs)-maxRecent, 0):], o)
 	}
 	return o
 }
@@ -109,7 +109,7 @@ func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, st
 func (d *Decoder) update(o *object, have []*ring, wanted []driver.Ring, header trace.Header, add func(*ring)) []*ring {
 	have = slices.DeleteFunc(have, func(r *ring) bool {
 		// A keyed ring's description stays the same when a resize gives it other memory.
-		if slices.Contains(wanted, r.Ring) && (r.Join != driver.ByKey || r.Kind != trace.KindCQ || o.found || !o.process.hasFreshMR(o)) {
+		if slices.Contains(wanted, r.Ring) && (r.Join != driver.ByKey || r.Kind != trace.KindCQ || o.found || !o.process.hasNewMR(o)) {
 			return false
 		}
 		d.endRing(r, header, o.stack)
@@ -127,7 +127,7 @@ func (d *Decoder) update(o *object, have []*ring, wanted []driver.Ring, header t
 
 func (d *Decoder) endRing(r *ring, header trace.Header, stack *trace.Stack) {
 	if r.Join == driver.ByOffset {
-		delete(r.object.process.awaited, mappingKey{r.object.special, r.Key})
+		delete(r.object.process.unmappedRings, mappingKey{r.object.special, r.Key})
 	}
 	d.release(r.buffer, header, stack)
 }
@@ -145,17 +145,17 @@ func (o *object) event(header trace.Header, kind trace.Kind, r trace.Range, back
 func (d *Decoder) place(r *ring, header trace.Header, resized bool) {
 	o, p := r.object, r.object.process
 	if r.Join == driver.ByOffset {
-		p.awaited[mappingKey{o.special, r.Key}] = r
+		p.unmappedRings[mappingKey{o.special, r.Key}] = r
 		return
 	}
 	// A late attach has another way, once it has seen every registration.
 	if holder := p.holderOf(r, resized); holder != nil || r.Join != driver.ByKey || !o.found {
-		d.settleIn(r, holder, header)
+		d.nameRing(r, holder, header)
 	}
 }
 
-// settleIn names a ring in place of the registration that holds it, which may be nil.
-func (d *Decoder) settleIn(r *ring, holder *buffer, header trace.Header) {
+// nameRing names a ring in place of the registration that holds it, which may be nil.
+func (d *Decoder) nameRing(r *ring, holder *buffer, header trace.Header) {
 	o, at := r.object, span(r.Address, r.Bytes)
 	switch {
 	case r.Join != driver.None && holder == nil:
@@ -200,8 +200,8 @@ func (p *process) holderOf(r *ring, resized bool) *buffer {
 	return nil
 }
 
-// hasFreshMR reports whether the last registration is one that the object's thread has just made.
-func (p *process) hasFreshMR(o *object) bool {
+// hasNewMR reports whether the last registration is one that the object's thread has just made.
+func (p *process) hasNewMR(o *object) bool {
 	if len(p.recentMRs) == 0 {
 		return false
 	}
@@ -223,12 +223,12 @@ func sameSite(a, b *trace.Stack) bool {
 }
 
 func (d *Decoder) onDestroy(record kernel.Record) {
-	r := kernel.As[kernel.End](record)
+	r := kernel.As[kernel.Destroy](record)
 	var stack *trace.Stack
 	if p := d.known(int(r.Head.Pid)); p != nil {
 		stack = p.context(record).Stack
 	}
-	d.destroy(r.Pointer, d.header(&r.Head), stack)
+	d.destroy(r.Uobject, d.header(&r.Head), stack)
 }
 
 func (d *Decoder) destroy(uobject uint64, header trace.Header, stack *trace.Stack) {

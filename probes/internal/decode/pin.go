@@ -9,6 +9,11 @@ import (
 	"qtrace/trace"
 )
 
+func init() {
+	register(kernel.RecordPin, (*Decoder).onPin)
+	register(kernel.RecordUnpin, (*Decoder).onUnpin)
+}
+
 // pin is memory that was pinned for an object that is not yet committed.
 type pin struct {
 	trace.Range
@@ -18,7 +23,7 @@ type pin struct {
 func (d *Decoder) onPin(record kernel.Record) {
 	// As ib_access_writable: local, remote and atomic writes, and binding a window.
 	const writable = 1 | 2 | 8 | 16
-	const mostPins = 16 // for one object
+	const maxPins = 16 // for one object
 	r := kernel.As[kernel.Pin](record)
 	p := d.process(&r.Head)
 	event := &trace.Pin{
@@ -26,20 +31,21 @@ func (d *Decoder) onPin(record kernel.Record) {
 		Writable: r.Access&writable != 0, Errno: errnoOf(r.Result), MemlockLimit: r.Limit, PinnedBytes: r.PinnedPages * kernel.PageSize,
 		Stack: p.context(record).Stack,
 	}
-	if c := p.call(event.TID); event.Errno == 0 && len(c.pins) < mostPins {
+	if c := p.call(event.TID); event.Errno == 0 && len(c.pins) < maxPins {
 		c.pins = append(c.pins, pin{event.Range, uint64(r.Result)})
 	}
 	d.emit(event)
 }
 
-func (d *Decoder) onUnpin(r *kernel.End) {
+func (d *Decoder) onUnpin(record kernel.Record) {
+	r := kernel.As[kernel.Unpin](record)
 	if p := d.known(int(r.Head.Pid)); p != nil {
-		if c := p.underWay[int(r.Head.Tid)]; c != nil {
-			c.pins = slices.DeleteFunc(c.pins, func(pin pin) bool { return pin.umem == r.Pointer })
+		if c := p.inProgress[int(r.Head.Tid)]; c != nil {
+			c.pins = slices.DeleteFunc(c.pins, func(pin pin) bool { return pin.umem == r.Umem })
 		}
 	}
-	d.release(d.umems[r.Pointer], d.header(&r.Head), nil)
-	delete(d.umems, r.Pointer)
+	d.release(d.umems[r.Umem], d.header(&r.Head), nil)
+	delete(d.umems, r.Umem)
 }
 
 // claimPins names what an object pinned and no table accounts for. Such a

@@ -11,9 +11,15 @@ import (
 
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/kernel"
-	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
+
+func init() {
+	register(kernel.RecordFork, (*Decoder).onFork)
+	register(kernel.RecordExec, (*Decoder).onExec)
+	register(kernel.RecordExit, (*Decoder).onExit)
+	register(kernel.RecordSignal, (*Decoder).onSignal)
+}
 
 type process struct {
 	pid, parent int
@@ -23,21 +29,21 @@ type process struct {
 	program
 }
 
-// program is the part of a process that an exec starts afresh.
+// program is the part of a process that an exec replaces.
 type program struct {
-	space     *code.Space
-	buffers   *btree.BTreeG[*buffer] // the live ones, by address
-	slots     map[uint64]*slot       // of its registry, by their address
-	objects   map[uint64]*object
-	libraries []*code.File // that have had their event
-	usesRDMA  bool
-	unborn    bool // it is the command, before its exec
-	// underWay is what earlier records said of the call that a thread is in.
-	underWay map[int]*call
+	space      *code.Space
+	buffers    *btree.BTreeG[*buffer] // the live ones, by address
+	slots      map[uint64]*slot       // of its registry, by their address
+	objects    map[uint64]*object
+	libraries  []*code.File // that have had their event
+	usesRDMA   bool
+	beforeExec bool // it is the command, before its exec
+	// inProgress is what earlier records notices of the call that a thread is in.
+	inProgress map[int]*call
 
-	recentMRs []*object
-	awaited   map[mappingKey]*ring // rings that the provider has yet to map
-	unsorted  *object              // the latest object of a driver with no table
+	recentMRs        []*object
+	unmappedRings    map[mappingKey]*ring // rings that the provider has yet to map
+	lastWithoutTable *object              // the latest object of a driver with no table
 }
 
 // call is the parts of a system call that come as records of their own.
@@ -50,25 +56,25 @@ type call struct {
 func newProgram(space *code.Space) program {
 	return program{
 		space: space, slots: map[uint64]*slot{}, objects: map[uint64]*object{},
-		underWay: map[int]*call{}, awaited: map[mappingKey]*ring{},
+		inProgress: map[int]*call{}, unmappedRings: map[mappingKey]*ring{},
 		buffers: btree.NewG(16, (*buffer).before),
 	}
 }
 
 func (p *process) call(tid int) *call {
-	if p.underWay[tid] == nil {
-		p.underWay[tid] = &call{}
+	if p.inProgress[tid] == nil {
+		p.inProgress[tid] = &call{}
 	}
-	return p.underWay[tid]
+	return p.inProgress[tid]
 }
 
 // finishCall returns what was gathered of a thread's call, and forgets it.
 func (p *process) finishCall(tid int) call {
-	c := p.underWay[tid]
+	c := p.inProgress[tid]
 	if c == nil {
 		return call{}
 	}
-	delete(p.underWay, tid)
+	delete(p.inProgress, tid)
 	return *c
 }
 
@@ -85,7 +91,7 @@ func (d *Decoder) known(pid int) *process {
 	return d.latest
 }
 
-// process returns the process of a record, even if the record of its birth was lost.
+// process returns the process of a record, even if the record of its fork was lost.
 func (d *Decoder) process(head *kernel.Head) *process {
 	if p := d.known(int(head.Pid)); p != nil {
 		return p
@@ -94,7 +100,7 @@ func (d *Decoder) process(head *kernel.Head) *process {
 }
 
 func (d *Decoder) add(event *trace.Process, space *code.Space) *process {
-	d.Abandon(event.PID)
+	d.EndLost(event.PID)
 	p := &process{pid: event.PID, parent: event.Parent, cgroup: event.Cgroup, threads: map[int][16]byte{}, program: newProgram(space)}
 	d.processes[p.pid], d.latest = p, p
 	d.emit(event)
@@ -108,12 +114,8 @@ func (d *Decoder) onFork(record kernel.Record) {
 	}
 	event.PID = int(r.Child)
 	if r.IsCommand {
-		event.Origin, event.TID = trace.OriginCommand, 0
-		if self, err := proc.Open(syscall.Getpid()); err == nil {
-			event.Cgroup = self.Cgroup()
-			self.Close()
-		}
-		d.add(event, d.files.NewSpace()).unborn = true
+		event.Origin, event.TID, event.Cgroup = trace.OriginCommand, 0, d.machine.OwnCgroup()
+		d.add(event, d.files.NewSpace()).beforeExec = true
 		return
 	}
 	parent := d.process(&r.Head)
@@ -124,23 +126,25 @@ func (d *Decoder) onFork(record kernel.Record) {
 	d.add(event, parent.space.Fork()).usesRDMA = parent.usesRDMA
 }
 
-func (d *Decoder) onExec(r *kernel.Exec) {
+func (d *Decoder) onExec(record kernel.Record) {
+	r := kernel.As[kernel.Exec](record)
 	p := d.process(&r.Head)
 	executable := p.finishCall(p.pid).file
 	d.endProgram(p)
 	p.program = newProgram(d.files.NewSpace())
 	d.emit(&trace.Exec{Header: d.header(&r.Head), Comm: kernel.String(r.Comm[:])})
 	if r.Is32Bit {
-		d.unsupported(p)
+		d.report32Bit(p)
 	}
 	d.mapProgram(p, r, executable)
 }
 
-func (d *Decoder) unsupported(p *process) {
+func (d *Decoder) report32Bit(p *process) {
 	d.Incomplete(fmt.Sprintf("process %d is a 32-bit program, of which only the faults are counted", p.pid))
 }
 
-func (d *Decoder) onExit(r *kernel.Exit) {
+func (d *Decoder) onExit(record kernel.Record) {
+	r := kernel.As[kernel.Exit](record)
 	p, header := d.process(&r.Head), d.header(&r.Head)
 	d.tally(p, header, r.Tally)
 	event := &trace.Exit{Header: header}
@@ -152,8 +156,8 @@ func (d *Decoder) onExit(r *kernel.Exit) {
 	d.end(p, event)
 }
 
-// Abandon ends a process, if it is live, whose exit record was lost.
-func (d *Decoder) Abandon(pid int) {
+// EndLost ends a process, if it is live, whose exit record was lost.
+func (d *Decoder) EndLost(pid int) {
 	if p := d.processes[pid]; p != nil {
 		d.end(p, &trace.Exit{Header: d.Now(pid)})
 	}
@@ -166,7 +170,7 @@ func (d *Decoder) end(p *process, event *trace.Exit) {
 	d.emit(event)
 }
 
-// endProgram forgets the objects and buffers that an exec or an exit ends without a word.
+// endProgram forgets the objects and buffers that an exec or an exit ends without an event.
 func (d *Decoder) endProgram(p *process) {
 	for uobject := range p.objects {
 		delete(d.objects, uobject)

@@ -8,15 +8,19 @@ import (
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/kernel"
-	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
 
-func (d *Decoder) onProvider(r *kernel.Provider) {
+func init() {
+	register(kernel.RecordProvider, (*Decoder).onProvider)
+}
+
+func (d *Decoder) onProvider(record kernel.Record) {
+	r := kernel.As[kernel.Provider](record)
 	if o := d.objects[r.Uobject]; o != nil && o.process.pid == int(r.Head.Pid) {
 		header := d.header(&r.Head)
 		header.TID = o.thread
-		d.learnVerbs(o, header, driver.ContextFunctions(r.Context[:]), r.Object[:])
+		d.identifyVerbs(o, header, driver.ContextFunctions(r.Context[:]), r.Object[:])
 		d.inferArrays(o, header, r.Object[:], func(address uint64) uint64 {
 			for _, list := range r.Lists {
 				if list.Address == address {
@@ -28,26 +32,26 @@ func (d *Decoder) onProvider(r *kernel.Provider) {
 	}
 }
 
-// learnVerbs takes the addresses of a provider's functions from an object's context, and from its own struct.
-func (d *Decoder) learnVerbs(o *object, header trace.Header, functions []driver.Function, own []byte) {
+// identifyVerbs takes the addresses of a provider's functions from an object's context, and from its own struct.
+func (d *Decoder) identifyVerbs(o *object, header trace.Header, functions []driver.Function, own []byte) {
 	p := o.process
 	pointers, verb := driver.Functions(o.Object.Object, o.driver, own)
 	for _, pointer := range pointers {
-		if _, ok := p.space.Learn(pointer, verb); ok && verb == trace.VerbPostSend {
+		if _, ok := p.space.SetRole(pointer, verb); ok && verb == trace.VerbPostSend {
 			o.markExtended()
 		}
 	}
-	sendsUnseen := true
+	postSendUnknown := true
 	for _, function := range functions {
-		file, ok := p.space.Learn(function.Address, function.Verb)
+		file, ok := p.space.SetRole(function.Address, function.Verb)
 		if function.Verb == trace.VerbPostSend {
-			sendsUnseen = !ok
+			postSendUnknown = !ok
 			if file != nil && !file.IsVerbs() {
 				d.useLibrary(p, header, file, true)
 			}
 		}
 	}
-	if sendsUnseen {
+	if postSendUnknown {
 		d.Incomplete(fmt.Sprintf("the provider of %s cannot be read, so faults inside its verbs are not told from others", o.device))
 	}
 }
@@ -96,29 +100,29 @@ func (d *Decoder) inferArrays(o *object, header trace.Header, own []byte, wordAt
 }
 
 // findProvider reads from a live process what a [kernel.Provider] record would have held.
-func (d *Decoder) findProvider(o *object, folder proc.Folder, userHandle uint64) {
+func (d *Decoder) findProvider(o *object, live Process, userHandle uint64) {
 	var r kernel.Provider
-	if len(folder.Read(userHandle, r.Object[:])) == 0 {
+	if len(live.Read(userHandle, r.Object[:])) == 0 {
 		d.Incomplete(fmt.Sprintf("the memory of process %d cannot be read; run as root, or grant CAP_SYS_PTRACE", o.process.pid))
 		return
 	}
 	// A large context is a mapping of its own, and may have nothing before it.
 	context := binary.LittleEndian.Uint64(r.Object[:])
 	for skip := 0; skip <= driver.ContextOffset; skip += 16 {
-		if len(folder.Read(context-driver.ContextOffset+uint64(skip), r.Context[skip:])) > 0 {
+		if len(live.Read(context-driver.ContextOffset+uint64(skip), r.Context[skip:])) > 0 {
 			break
 		}
 	}
 	functions, header := driver.ContextFunctions(r.Context[:]), d.Now(o.process.pid)
 	for _, function := range functions {
 		if function.Verb == trace.VerbPostSend {
-			d.kernel.MarkProvider(kernel.Task(folder.FD), function.Address)
+			live.MarkProvider(function.Address)
 		}
 	}
-	d.learnVerbs(o, header, functions, r.Object[:])
+	d.identifyVerbs(o, header, functions, r.Object[:])
 	d.inferArrays(o, header, r.Object[:], func(address uint64) uint64 {
 		var word [8]byte
-		folder.Read(address, word[:])
+		live.Read(address, word[:])
 		return binary.LittleEndian.Uint64(word[:])
 	})
 }

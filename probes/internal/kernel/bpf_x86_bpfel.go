@@ -54,7 +54,7 @@ type bpfCallRecord struct {
 type bpfCandidateRecord struct {
 	_         structs.HostLayout
 	Head      bpfHead
-	Sighting  bpfSighting
+	Trigger   bpfTrigger
 	HasCgroup bool
 	Comm      [16]uint8
 	_         [3]byte
@@ -65,18 +65,24 @@ type bpfCandidateRecord struct {
 type bpfCommand uint32
 
 const (
-	bpfCommandCOMMAND_PEEK        bpfCommand = 0
-	bpfCommandCOMMAND_SELF        bpfCommand = 1
-	bpfCommandCOMMAND_SPAWN       bpfCommand = 2
-	bpfCommandCOMMAND_INSPECT     bpfCommand = 3
-	bpfCommandCOMMAND_ADOPT       bpfCommand = 4
-	bpfCommandCOMMAND_BARE_HEIRS  bpfCommand = 5
-	bpfCommandCOMMAND_FLUSH       bpfCommand = 6
-	bpfCommandCOMMAND_MARK_DATA   bpfCommand = 7
-	bpfCommandCOMMAND_MARK_CODE   bpfCommand = 8
-	bpfCommandCOMMAND_NEXT_UVERBS bpfCommand = 9
-	bpfCommandCOMMAND_DESCRIBE    bpfCommand = 10
+	bpfCommandCOMMAND_PEEK                  bpfCommand = 0
+	bpfCommandCOMMAND_SELF                  bpfCommand = 1
+	bpfCommandCOMMAND_SPAWN                 bpfCommand = 2
+	bpfCommandCOMMAND_INSPECT               bpfCommand = 3
+	bpfCommandCOMMAND_ADOPT                 bpfCommand = 4
+	bpfCommandCOMMAND_CHILDREN_LACK_PROGRAM bpfCommand = 5
+	bpfCommandCOMMAND_FLUSH                 bpfCommand = 6
+	bpfCommandCOMMAND_MARK_DATA             bpfCommand = 7
+	bpfCommandCOMMAND_MARK_CODE             bpfCommand = 8
+	bpfCommandCOMMAND_NEXT_UVERBS           bpfCommand = 9
+	bpfCommandCOMMAND_DESCRIBE              bpfCommand = 10
 )
+
+type bpfCommitRecord struct {
+	_      structs.HostLayout
+	Head   bpfHead
+	Object bpfObject
+}
 
 type bpfCore struct {
 	_            structs.HostLayout
@@ -102,10 +108,10 @@ type bpfCpu struct {
 	Padding  [36]uint8
 }
 
-type bpfEndRecord struct {
+type bpfDestroyRecord struct {
 	_       structs.HostLayout
 	Head    bpfHead
-	Pointer uint64
+	Uobject uint64
 }
 
 type bpfExecRecord struct {
@@ -154,7 +160,7 @@ type bpfFaultRecord struct {
 	Duration uint64
 	Before   uint64
 	After    uint64
-	Flags    uint32
+	Flags    bpfFaultFlag
 	_        [4]byte
 }
 
@@ -185,18 +191,31 @@ type bpfForkRecord struct {
 }
 
 type bpfHead struct {
-	_    structs.HostLayout
-	Type bpfRecordType
-	Pid  uint32
-	Tid  uint32
-	Size uint32
-	Time uint64
+	_     structs.HostLayout
+	Type  bpfRecordType
+	Pid   uint32
+	Tid   uint32
+	Size  uint16
+	Flags uint16
+	Time  uint64
 }
+
+type bpfHeadFlag uint32
+
+const (
+	bpfHeadFlagHEAD_HAS_STACK  bpfHeadFlag = 1
+	bpfHeadFlagHEAD_STACK_SHED bpfHeadFlag = 2
+)
 
 type bpfList struct {
 	_       structs.HostLayout
 	Address uint64
 	First   uint64
+}
+
+type bpfModuleRecord struct {
+	_    structs.HostLayout
+	Head bpfHead
 }
 
 type bpfNames struct {
@@ -210,18 +229,12 @@ type bpfObject struct {
 	Uobject    uint64
 	File       uint64
 	UserHandle uint64
-	Values     [24]uint64
+	Values     [32]uint64
 	Type       uint32
 	Driver     uint32
 	Table      uint32
 	Special    uint32
 	Device     [64]uint8
-}
-
-type bpfObjectRecord struct {
-	_      structs.HostLayout
-	Head   bpfHead
-	Object bpfObject
 }
 
 type bpfOutcome uint32
@@ -286,61 +299,53 @@ type bpfRange struct {
 type bpfRecordType uint32
 
 const (
-	bpfRecordTypeRECORD_FAULT        bpfRecordType = 1
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 2
-	bpfRecordTypeRECORD_CALL         bpfRecordType = 3
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 4
-	bpfRecordTypeRECORD_FILE         bpfRecordType = 5
-	bpfRecordTypeRECORD_ANNOUNCEMENT bpfRecordType = 6
-	bpfRecordTypeRECORD_FORK         bpfRecordType = 7
-	bpfRecordTypeRECORD_EXEC         bpfRecordType = 8
-	bpfRecordTypeRECORD_EXIT         bpfRecordType = 9
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 10
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 11
-	bpfRecordTypeRECORD_CANDIDATE    bpfRecordType = 12
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 13
-	bpfRecordTypeRECORD_OBJECT       bpfRecordType = 14
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 15
-	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 16
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 17
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 18
+	bpfRecordTypeRECORD_ANNOUNCEMENT bpfRecordType = 1
+	bpfRecordTypeRECORD_CALL         bpfRecordType = 2
+	bpfRecordTypeRECORD_CANDIDATE    bpfRecordType = 3
+	bpfRecordTypeRECORD_COMMIT       bpfRecordType = 4
+	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 5
+	bpfRecordTypeRECORD_EXEC         bpfRecordType = 6
+	bpfRecordTypeRECORD_EXIT         bpfRecordType = 7
+	bpfRecordTypeRECORD_FAULT        bpfRecordType = 8
+	bpfRecordTypeRECORD_FILE         bpfRecordType = 9
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 10
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 11
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 12
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 13
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 14
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 15
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 16
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 17
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 18
 )
 
 type bpfSharedMemory struct {
-	_             structs.HostLayout
-	Paging        bpfPaging
-	Core          bpfCore
-	PidLevel      uint32
-	BeginProgram  uint32
-	EndProgram    uint32
-	Attaching     uint32
-	ReaderWaiting uint32
-	DiscoverLives bool
-	DiscoverRdma  bool
-	_             [2]byte
-	CgroupRoot    uint64
-	TableOf       [32][32]uint8
-	Tables        [128]bpfTable
-	Task          bpfTaskFacts
-	Object        bpfObject
-	Word          uint64
-	Page          [4096]uint8
-	LostFaults    uint64
-	LostRecords   uint64
-	NoRoom        uint64
-	Unpaired      uint64
-	UringAdvice   uint64
-	Unsettled     uint64
-	Cpus          [1024]bpfCpu
+	_                structs.HostLayout
+	Paging           bpfPaging
+	Core             bpfCore
+	PidLevel         uint32
+	BeginProgram     uint32
+	EndProgram       uint32
+	Attaching        uint32
+	ReaderWaiting    uint32
+	DiscoverExecs    bool
+	DiscoverRdma     bool
+	_                [2]byte
+	CgroupRoot       uint64
+	TableOf          [32][32]uint8
+	Tables           [128]bpfTable
+	Task             bpfTaskFacts
+	Object           bpfObject
+	Word             uint64
+	Page             [4096]uint8
+	LostFaults       uint64
+	LostRecords      uint64
+	NoRoom           uint64
+	Unpaired         uint64
+	UringAdvice      uint64
+	UncoveredThreads uint64
+	Cpus             [1024]bpfCpu
 }
-
-type bpfSighting uint32
-
-const (
-	bpfSightingSIGHTING_EXEC bpfSighting = 0
-	bpfSightingSIGHTING_RDMA bpfSighting = 1
-	bpfSightingSIGHTING_EXIT bpfSighting = 2
-)
 
 type bpfSignalRecord struct {
 	_       structs.HostLayout
@@ -377,7 +382,7 @@ type bpfStack struct {
 
 type bpfTable struct {
 	_          structs.HostLayout
-	Paths      [24]bpfPath
+	Paths      [32]bpfPath
 	Ranges     [6]bpfRange
 	PathCount  uint8
 	RangeCount uint8
@@ -401,6 +406,14 @@ type bpfTaskFacts struct {
 	_            [7]byte
 }
 
+type bpfTrigger uint32
+
+const (
+	bpfTriggerTRIGGER_EXEC bpfTrigger = 0
+	bpfTriggerTRIGGER_RDMA bpfTrigger = 1
+	bpfTriggerTRIGGER_EXIT bpfTrigger = 2
+)
+
 type bpfUncoveredRecord struct {
 	_         structs.HostLayout
 	Head      bpfHead
@@ -409,65 +422,78 @@ type bpfUncoveredRecord struct {
 	_         [7]byte
 }
 
+type bpfUnpinRecord struct {
+	_    structs.HostLayout
+	Head bpfHead
+	Umem uint64
+}
+
+type bpfVectorRecord struct {
+	_    structs.HostLayout
+	Head bpfHead
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapProcesses           = "processes"
-	bpfMapRing                = "ring"
-	bpfMapScratch             = "scratch"
-	bpfMapThreads             = "threads"
-	bpfProgCallFentry         = "call_fentry"
-	bpfProgCallFexit          = "call_fexit"
-	bpfProgCallKprobe         = "call_kprobe"
-	bpfProgCallKretprobe      = "call_kretprobe"
-	bpfProgChangedFexit       = "changed_fexit"
-	bpfProgChangedKretprobe   = "changed_kretprobe"
-	bpfProgCommitFentry       = "commit_fentry"
-	bpfProgCommitKprobe       = "commit_kprobe"
-	bpfProgDestroyFentry      = "destroy_fentry"
-	bpfProgDestroyKprobe      = "destroy_kprobe"
-	bpfProgDestroyedFexit     = "destroyed_fexit"
-	bpfProgDestroyedKretprobe = "destroyed_kretprobe"
-	bpfProgFaultBegin         = "fault_begin"
-	bpfProgFaultEnd           = "fault_end"
-	bpfProgMapFentry          = "map_fentry"
-	bpfProgMapKprobe          = "map_kprobe"
-	bpfProgMappedFexit        = "mapped_fexit"
-	bpfProgMappedKretprobe    = "mapped_kretprobe"
-	bpfProgMmapFexit          = "mmap_fexit"
-	bpfProgMmapKretprobe      = "mmap_kretprobe"
-	bpfProgModifySrqFentry    = "modify_srq_fentry"
-	bpfProgModifySrqKprobe    = "modify_srq_kprobe"
-	bpfProgObey               = "obey"
-	bpfProgOnExec             = "on_exec"
-	bpfProgOnExit             = "on_exit"
-	bpfProgOnFork             = "on_fork"
-	bpfProgOnModule           = "on_module"
-	bpfProgOnSignal           = "on_signal"
-	bpfProgOnUringReq         = "on_uring_req"
-	bpfProgOnUringSqe         = "on_uring_sqe"
-	bpfProgPinFentry          = "pin_fentry"
-	bpfProgPinKprobe          = "pin_kprobe"
-	bpfProgPinnedFexit        = "pinned_fexit"
-	bpfProgPinnedKretprobe    = "pinned_kretprobe"
-	bpfProgResizeFentry       = "resize_fentry"
-	bpfProgResizeKprobe       = "resize_kprobe"
-	bpfProgSysEnter           = "sys_enter"
-	bpfProgSysExit            = "sys_exit"
-	bpfProgUnpinFentry        = "unpin_fentry"
-	bpfProgUnpinKprobe        = "unpin_kprobe"
-	bpfProgUringFentry        = "uring_fentry"
-	bpfProgUringKprobe        = "uring_kprobe"
-	bpfVarEveryFault          = "every_fault"
-	bpfVarExportedTypes       = "exported_types"
-	bpfVarFilter              = "filter"
-	bpfVarLatency             = "latency"
-	bpfVarPageShift           = "page_shift"
-	bpfVarRingBytes           = "ring_bytes"
-	bpfVarSettled             = "settled"
-	bpfVarShared              = "shared"
-	bpfVarSpawner             = "spawner"
+	bpfMapProcesses            = "processes"
+	bpfMapRing                 = "ring"
+	bpfMapScratch              = "scratch"
+	bpfMapThreads              = "threads"
+	bpfProgCallFentry          = "call_fentry"
+	bpfProgCallFexit           = "call_fexit"
+	bpfProgCallKprobe          = "call_kprobe"
+	bpfProgCallKretprobe       = "call_kretprobe"
+	bpfProgChangedFexit        = "changed_fexit"
+	bpfProgChangedKretprobe    = "changed_kretprobe"
+	bpfProgCommitFentry        = "commit_fentry"
+	bpfProgCommitKprobe        = "commit_kprobe"
+	bpfProgDestroyFentry       = "destroy_fentry"
+	bpfProgDestroyKprobe       = "destroy_kprobe"
+	bpfProgDestroyedFexit      = "destroyed_fexit"
+	bpfProgDestroyedKretprobe  = "destroyed_kretprobe"
+	bpfProgFaultBegin          = "fault_begin"
+	bpfProgFaultEnd            = "fault_end"
+	bpfProgMapFentry           = "map_fentry"
+	bpfProgMapKprobe           = "map_kprobe"
+	bpfProgMappedFexit         = "mapped_fexit"
+	bpfProgMappedKretprobe     = "mapped_kretprobe"
+	bpfProgMmapFexit           = "mmap_fexit"
+	bpfProgMmapKretprobe       = "mmap_kretprobe"
+	bpfProgModifySrqFentry     = "modify_srq_fentry"
+	bpfProgModifySrqKprobe     = "modify_srq_kprobe"
+	bpfProgOnExec              = "on_exec"
+	bpfProgOnExit              = "on_exit"
+	bpfProgOnFork              = "on_fork"
+	bpfProgOnModule            = "on_module"
+	bpfProgOnSignal            = "on_signal"
+	bpfProgOnUringReq          = "on_uring_req"
+	bpfProgOnUringSqe          = "on_uring_sqe"
+	bpfProgPinFentry           = "pin_fentry"
+	bpfProgPinKprobe           = "pin_kprobe"
+	bpfProgPinnedFexit         = "pinned_fexit"
+	bpfProgPinnedKretprobe     = "pinned_kretprobe"
+	bpfProgPinnedPeerFexit     = "pinned_peer_fexit"
+	bpfProgPinnedPeerKretprobe = "pinned_peer_kretprobe"
+	bpfProgResizeFentry        = "resize_fentry"
+	bpfProgResizeKprobe        = "resize_kprobe"
+	bpfProgRunCommand          = "run_command"
+	bpfProgSysEnter            = "sys_enter"
+	bpfProgSysExit             = "sys_exit"
+	bpfProgUnpinFentry         = "unpin_fentry"
+	bpfProgUnpinKprobe         = "unpin_kprobe"
+	bpfProgUringFentry         = "uring_fentry"
+	bpfProgUringKprobe         = "uring_kprobe"
+	bpfVarEveryFault           = "every_fault"
+	bpfVarExportedTypes        = "exported_types"
+	bpfVarFilter               = "filter"
+	bpfVarLatency              = "latency"
+	bpfVarPageShift            = "page_shift"
+	bpfVarReported             = "reported"
+	bpfVarRingBytes            = "ring_bytes"
+	bpfVarShared               = "shared"
+	bpfVarSpawner              = "spawner"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -512,48 +538,50 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
-	CallFentry         *ebpf.ProgramSpec `ebpf:"call_fentry"`
-	CallFexit          *ebpf.ProgramSpec `ebpf:"call_fexit"`
-	CallKprobe         *ebpf.ProgramSpec `ebpf:"call_kprobe"`
-	CallKretprobe      *ebpf.ProgramSpec `ebpf:"call_kretprobe"`
-	ChangedFexit       *ebpf.ProgramSpec `ebpf:"changed_fexit"`
-	ChangedKretprobe   *ebpf.ProgramSpec `ebpf:"changed_kretprobe"`
-	CommitFentry       *ebpf.ProgramSpec `ebpf:"commit_fentry"`
-	CommitKprobe       *ebpf.ProgramSpec `ebpf:"commit_kprobe"`
-	DestroyFentry      *ebpf.ProgramSpec `ebpf:"destroy_fentry"`
-	DestroyKprobe      *ebpf.ProgramSpec `ebpf:"destroy_kprobe"`
-	DestroyedFexit     *ebpf.ProgramSpec `ebpf:"destroyed_fexit"`
-	DestroyedKretprobe *ebpf.ProgramSpec `ebpf:"destroyed_kretprobe"`
-	FaultBegin         *ebpf.ProgramSpec `ebpf:"fault_begin"`
-	FaultEnd           *ebpf.ProgramSpec `ebpf:"fault_end"`
-	MapFentry          *ebpf.ProgramSpec `ebpf:"map_fentry"`
-	MapKprobe          *ebpf.ProgramSpec `ebpf:"map_kprobe"`
-	MappedFexit        *ebpf.ProgramSpec `ebpf:"mapped_fexit"`
-	MappedKretprobe    *ebpf.ProgramSpec `ebpf:"mapped_kretprobe"`
-	MmapFexit          *ebpf.ProgramSpec `ebpf:"mmap_fexit"`
-	MmapKretprobe      *ebpf.ProgramSpec `ebpf:"mmap_kretprobe"`
-	ModifySrqFentry    *ebpf.ProgramSpec `ebpf:"modify_srq_fentry"`
-	ModifySrqKprobe    *ebpf.ProgramSpec `ebpf:"modify_srq_kprobe"`
-	Obey               *ebpf.ProgramSpec `ebpf:"obey"`
-	OnExec             *ebpf.ProgramSpec `ebpf:"on_exec"`
-	OnExit             *ebpf.ProgramSpec `ebpf:"on_exit"`
-	OnFork             *ebpf.ProgramSpec `ebpf:"on_fork"`
-	OnModule           *ebpf.ProgramSpec `ebpf:"on_module"`
-	OnSignal           *ebpf.ProgramSpec `ebpf:"on_signal"`
-	OnUringReq         *ebpf.ProgramSpec `ebpf:"on_uring_req"`
-	OnUringSqe         *ebpf.ProgramSpec `ebpf:"on_uring_sqe"`
-	PinFentry          *ebpf.ProgramSpec `ebpf:"pin_fentry"`
-	PinKprobe          *ebpf.ProgramSpec `ebpf:"pin_kprobe"`
-	PinnedFexit        *ebpf.ProgramSpec `ebpf:"pinned_fexit"`
-	PinnedKretprobe    *ebpf.ProgramSpec `ebpf:"pinned_kretprobe"`
-	ResizeFentry       *ebpf.ProgramSpec `ebpf:"resize_fentry"`
-	ResizeKprobe       *ebpf.ProgramSpec `ebpf:"resize_kprobe"`
-	SysEnter           *ebpf.ProgramSpec `ebpf:"sys_enter"`
-	SysExit            *ebpf.ProgramSpec `ebpf:"sys_exit"`
-	UnpinFentry        *ebpf.ProgramSpec `ebpf:"unpin_fentry"`
-	UnpinKprobe        *ebpf.ProgramSpec `ebpf:"unpin_kprobe"`
-	UringFentry        *ebpf.ProgramSpec `ebpf:"uring_fentry"`
-	UringKprobe        *ebpf.ProgramSpec `ebpf:"uring_kprobe"`
+	CallFentry          *ebpf.ProgramSpec `ebpf:"call_fentry"`
+	CallFexit           *ebpf.ProgramSpec `ebpf:"call_fexit"`
+	CallKprobe          *ebpf.ProgramSpec `ebpf:"call_kprobe"`
+	CallKretprobe       *ebpf.ProgramSpec `ebpf:"call_kretprobe"`
+	ChangedFexit        *ebpf.ProgramSpec `ebpf:"changed_fexit"`
+	ChangedKretprobe    *ebpf.ProgramSpec `ebpf:"changed_kretprobe"`
+	CommitFentry        *ebpf.ProgramSpec `ebpf:"commit_fentry"`
+	CommitKprobe        *ebpf.ProgramSpec `ebpf:"commit_kprobe"`
+	DestroyFentry       *ebpf.ProgramSpec `ebpf:"destroy_fentry"`
+	DestroyKprobe       *ebpf.ProgramSpec `ebpf:"destroy_kprobe"`
+	DestroyedFexit      *ebpf.ProgramSpec `ebpf:"destroyed_fexit"`
+	DestroyedKretprobe  *ebpf.ProgramSpec `ebpf:"destroyed_kretprobe"`
+	FaultBegin          *ebpf.ProgramSpec `ebpf:"fault_begin"`
+	FaultEnd            *ebpf.ProgramSpec `ebpf:"fault_end"`
+	MapFentry           *ebpf.ProgramSpec `ebpf:"map_fentry"`
+	MapKprobe           *ebpf.ProgramSpec `ebpf:"map_kprobe"`
+	MappedFexit         *ebpf.ProgramSpec `ebpf:"mapped_fexit"`
+	MappedKretprobe     *ebpf.ProgramSpec `ebpf:"mapped_kretprobe"`
+	MmapFexit           *ebpf.ProgramSpec `ebpf:"mmap_fexit"`
+	MmapKretprobe       *ebpf.ProgramSpec `ebpf:"mmap_kretprobe"`
+	ModifySrqFentry     *ebpf.ProgramSpec `ebpf:"modify_srq_fentry"`
+	ModifySrqKprobe     *ebpf.ProgramSpec `ebpf:"modify_srq_kprobe"`
+	OnExec              *ebpf.ProgramSpec `ebpf:"on_exec"`
+	OnExit              *ebpf.ProgramSpec `ebpf:"on_exit"`
+	OnFork              *ebpf.ProgramSpec `ebpf:"on_fork"`
+	OnModule            *ebpf.ProgramSpec `ebpf:"on_module"`
+	OnSignal            *ebpf.ProgramSpec `ebpf:"on_signal"`
+	OnUringReq          *ebpf.ProgramSpec `ebpf:"on_uring_req"`
+	OnUringSqe          *ebpf.ProgramSpec `ebpf:"on_uring_sqe"`
+	PinFentry           *ebpf.ProgramSpec `ebpf:"pin_fentry"`
+	PinKprobe           *ebpf.ProgramSpec `ebpf:"pin_kprobe"`
+	PinnedFexit         *ebpf.ProgramSpec `ebpf:"pinned_fexit"`
+	PinnedKretprobe     *ebpf.ProgramSpec `ebpf:"pinned_kretprobe"`
+	PinnedPeerFexit     *ebpf.ProgramSpec `ebpf:"pinned_peer_fexit"`
+	PinnedPeerKretprobe *ebpf.ProgramSpec `ebpf:"pinned_peer_kretprobe"`
+	ResizeFentry        *ebpf.ProgramSpec `ebpf:"resize_fentry"`
+	ResizeKprobe        *ebpf.ProgramSpec `ebpf:"resize_kprobe"`
+	RunCommand          *ebpf.ProgramSpec `ebpf:"run_command"`
+	SysEnter            *ebpf.ProgramSpec `ebpf:"sys_enter"`
+	SysExit             *ebpf.ProgramSpec `ebpf:"sys_exit"`
+	UnpinFentry         *ebpf.ProgramSpec `ebpf:"unpin_fentry"`
+	UnpinKprobe         *ebpf.ProgramSpec `ebpf:"unpin_kprobe"`
+	UringFentry         *ebpf.ProgramSpec `ebpf:"uring_fentry"`
+	UringKprobe         *ebpf.ProgramSpec `ebpf:"uring_kprobe"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
@@ -575,8 +603,8 @@ type bpfVariableSpecs struct {
 	Filter        *ebpf.VariableSpec `ebpf:"filter"`
 	Latency       *ebpf.VariableSpec `ebpf:"latency"`
 	PageShift     *ebpf.VariableSpec `ebpf:"page_shift"`
+	Reported      *ebpf.VariableSpec `ebpf:"reported"`
 	RingBytes     *ebpf.VariableSpec `ebpf:"ring_bytes"`
-	Settled       *ebpf.VariableSpec `ebpf:"settled"`
 	Shared        *ebpf.VariableSpec `ebpf:"shared"`
 	Spawner       *ebpf.VariableSpec `ebpf:"spawner"`
 }
@@ -625,8 +653,8 @@ type bpfVariables struct {
 	Filter        *ebpf.Variable `ebpf:"filter"`
 	Latency       *ebpf.Variable `ebpf:"latency"`
 	PageShift     *ebpf.Variable `ebpf:"page_shift"`
+	Reported      *ebpf.Variable `ebpf:"reported"`
 	RingBytes     *ebpf.Variable `ebpf:"ring_bytes"`
-	Settled       *ebpf.Variable `ebpf:"settled"`
 	Shared        *ebpf.Variable `ebpf:"shared"`
 	Spawner       *ebpf.Variable `ebpf:"spawner"`
 }
@@ -635,48 +663,50 @@ type bpfVariables struct {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
-	CallFentry         *ebpf.Program `ebpf:"call_fentry"`
-	CallFexit          *ebpf.Program `ebpf:"call_fexit"`
-	CallKprobe         *ebpf.Program `ebpf:"call_kprobe"`
-	CallKretprobe      *ebpf.Program `ebpf:"call_kretprobe"`
-	ChangedFexit       *ebpf.Program `ebpf:"changed_fexit"`
-	ChangedKretprobe   *ebpf.Program `ebpf:"changed_kretprobe"`
-	CommitFentry       *ebpf.Program `ebpf:"commit_fentry"`
-	CommitKprobe       *ebpf.Program `ebpf:"commit_kprobe"`
-	DestroyFentry      *ebpf.Program `ebpf:"destroy_fentry"`
-	DestroyKprobe      *ebpf.Program `ebpf:"destroy_kprobe"`
-	DestroyedFexit     *ebpf.Program `ebpf:"destroyed_fexit"`
-	DestroyedKretprobe *ebpf.Program `ebpf:"destroyed_kretprobe"`
-	FaultBegin         *ebpf.Program `ebpf:"fault_begin"`
-	FaultEnd           *ebpf.Program `ebpf:"fault_end"`
-	MapFentry          *ebpf.Program `ebpf:"map_fentry"`
-	MapKprobe          *ebpf.Program `ebpf:"map_kprobe"`
-	MappedFexit        *ebpf.Program `ebpf:"mapped_fexit"`
-	MappedKretprobe    *ebpf.Program `ebpf:"mapped_kretprobe"`
-	MmapFexit          *ebpf.Program `ebpf:"mmap_fexit"`
-	MmapKretprobe      *ebpf.Program `ebpf:"mmap_kretprobe"`
-	ModifySrqFentry    *ebpf.Program `ebpf:"modify_srq_fentry"`
-	ModifySrqKprobe    *ebpf.Program `ebpf:"modify_srq_kprobe"`
-	Obey               *ebpf.Program `ebpf:"obey"`
-	OnExec             *ebpf.Program `ebpf:"on_exec"`
-	OnExit             *ebpf.Program `ebpf:"on_exit"`
-	OnFork             *ebpf.Program `ebpf:"on_fork"`
-	OnModule           *ebpf.Program `ebpf:"on_module"`
-	OnSignal           *ebpf.Program `ebpf:"on_signal"`
-	OnUringReq         *ebpf.Program `ebpf:"on_uring_req"`
-	OnUringSqe         *ebpf.Program `ebpf:"on_uring_sqe"`
-	PinFentry          *ebpf.Program `ebpf:"pin_fentry"`
-	PinKprobe          *ebpf.Program `ebpf:"pin_kprobe"`
-	PinnedFexit        *ebpf.Program `ebpf:"pinned_fexit"`
-	PinnedKretprobe    *ebpf.Program `ebpf:"pinned_kretprobe"`
-	ResizeFentry       *ebpf.Program `ebpf:"resize_fentry"`
-	ResizeKprobe       *ebpf.Program `ebpf:"resize_kprobe"`
-	SysEnter           *ebpf.Program `ebpf:"sys_enter"`
-	SysExit            *ebpf.Program `ebpf:"sys_exit"`
-	UnpinFentry        *ebpf.Program `ebpf:"unpin_fentry"`
-	UnpinKprobe        *ebpf.Program `ebpf:"unpin_kprobe"`
-	UringFentry        *ebpf.Program `ebpf:"uring_fentry"`
-	UringKprobe        *ebpf.Program `ebpf:"uring_kprobe"`
+	CallFentry          *ebpf.Program `ebpf:"call_fentry"`
+	CallFexit           *ebpf.Program `ebpf:"call_fexit"`
+	CallKprobe          *ebpf.Program `ebpf:"call_kprobe"`
+	CallKretprobe       *ebpf.Program `ebpf:"call_kretprobe"`
+	ChangedFexit        *ebpf.Program `ebpf:"changed_fexit"`
+	ChangedKretprobe    *ebpf.Program `ebpf:"changed_kretprobe"`
+	CommitFentry        *ebpf.Program `ebpf:"commit_fentry"`
+	CommitKprobe        *ebpf.Program `ebpf:"commit_kprobe"`
+	DestroyFentry       *ebpf.Program `ebpf:"destroy_fentry"`
+	DestroyKprobe       *ebpf.Program `ebpf:"destroy_kprobe"`
+	DestroyedFexit      *ebpf.Program `ebpf:"destroyed_fexit"`
+	DestroyedKretprobe  *ebpf.Program `ebpf:"destroyed_kretprobe"`
+	FaultBegin          *ebpf.Program `ebpf:"fault_begin"`
+	FaultEnd            *ebpf.Program `ebpf:"fault_end"`
+	MapFentry           *ebpf.Program `ebpf:"map_fentry"`
+	MapKprobe           *ebpf.Program `ebpf:"map_kprobe"`
+	MappedFexit         *ebpf.Program `ebpf:"mapped_fexit"`
+	MappedKretprobe     *ebpf.Program `ebpf:"mapped_kretprobe"`
+	MmapFexit           *ebpf.Program `ebpf:"mmap_fexit"`
+	MmapKretprobe       *ebpf.Program `ebpf:"mmap_kretprobe"`
+	ModifySrqFentry     *ebpf.Program `ebpf:"modify_srq_fentry"`
+	ModifySrqKprobe     *ebpf.Program `ebpf:"modify_srq_kprobe"`
+	OnExec              *ebpf.Program `ebpf:"on_exec"`
+	OnExit              *ebpf.Program `ebpf:"on_exit"`
+	OnFork              *ebpf.Program `ebpf:"on_fork"`
+	OnModule            *ebpf.Program `ebpf:"on_module"`
+	OnSignal            *ebpf.Program `ebpf:"on_signal"`
+	OnUringReq          *ebpf.Program `ebpf:"on_uring_req"`
+	OnUringSqe          *ebpf.Program `ebpf:"on_uring_sqe"`
+	PinFentry           *ebpf.Program `ebpf:"pin_fentry"`
+	PinKprobe           *ebpf.Program `ebpf:"pin_kprobe"`
+	PinnedFexit         *ebpf.Program `ebpf:"pinned_fexit"`
+	PinnedKretprobe     *ebpf.Program `ebpf:"pinned_kretprobe"`
+	PinnedPeerFexit     *ebpf.Program `ebpf:"pinned_peer_fexit"`
+	PinnedPeerKretprobe *ebpf.Program `ebpf:"pinned_peer_kretprobe"`
+	ResizeFentry        *ebpf.Program `ebpf:"resize_fentry"`
+	ResizeKprobe        *ebpf.Program `ebpf:"resize_kprobe"`
+	RunCommand          *ebpf.Program `ebpf:"run_command"`
+	SysEnter            *ebpf.Program `ebpf:"sys_enter"`
+	SysExit             *ebpf.Program `ebpf:"sys_exit"`
+	UnpinFentry         *ebpf.Program `ebpf:"unpin_fentry"`
+	UnpinKprobe         *ebpf.Program `ebpf:"unpin_kprobe"`
+	UringFentry         *ebpf.Program `ebpf:"uring_fentry"`
+	UringKprobe         *ebpf.Program `ebpf:"uring_kprobe"`
 }
 
 func (p *bpfPrograms) Close() error {
@@ -703,7 +733,6 @@ func (p *bpfPrograms) Close() error {
 		p.MmapKretprobe,
 		p.ModifySrqFentry,
 		p.ModifySrqKprobe,
-		p.Obey,
 		p.OnExec,
 		p.OnExit,
 		p.OnFork,
@@ -715,8 +744,11 @@ func (p *bpfPrograms) Close() error {
 		p.PinKprobe,
 		p.PinnedFexit,
 		p.PinnedKretprobe,
+		p.PinnedPeerFexit,
+		p.PinnedPeerKretprobe,
 		p.ResizeFentry,
 		p.ResizeKprobe,
+		p.RunCommand,
 		p.SysEnter,
 		p.SysExit,
 		p.UnpinFentry,

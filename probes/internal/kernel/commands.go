@@ -9,13 +9,6 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-const (
-	done  = bpfOutcomeOUTCOME_DONE
-	gone  = bpfOutcomeOUTCOME_GONE
-	no    = bpfOutcomeOUTCOME_NO
-	again = bpfOutcomeOUTCOME_AGAIN
-)
-
 // Errors of the commands on a task.
 var (
 	ErrGone   = errors.New("no such process")
@@ -28,25 +21,25 @@ type Task int
 // TaskFacts is what [Kernel.Inspect] finds.
 type TaskFacts = bpfTaskFacts
 
-// run has bpf/commands.h carry out a command.
+// run has bpf/hooks/commands.h carry out a command.
 func (k *Kernel) run(command bpfCommand, first, second, third uint64) (bpfOutcome, error) {
-	result, err := k.obey.Run(&ebpf.RunOptions{Context: []uint64{uint64(command), first, second, third}})
+	result, err := k.commands.Run(&ebpf.RunOptions{Context: []uint64{uint64(command), first, second, third}})
 	if err != nil {
-		return no, fmt.Errorf("run a BPF program: %w", err)
+		return OutcomeNo, fmt.Errorf("run a BPF program: %w", err)
 	}
 	return bpfOutcome(result), nil
 }
 
-// ask is run once Open has shown that running works, after which only a lack
-// of memory can fail it. That reads as a refusal.
-func (k *Kernel) ask(command bpfCommand, first, second, third uint64) bpfOutcome {
+// command is run without its error. Open has shown that running works, so only a
+// lack of memory can fail it, and that gives [OutcomeNo].
+func (k *Kernel) command(command bpfCommand, first, second, third uint64) bpfOutcome {
 	outcome, _ := k.run(command, first, second, third)
 	return outcome
 }
 
 // peek reads up to 4096 bytes of kernel memory, or returns nil. The next command overwrites them.
 func (k *Kernel) peek(address, bytes uint64) []byte {
-	if k.ask(bpfCommandCOMMAND_PEEK, address, bytes, 0) != done {
+	if k.command(CommandPeek, address, bytes, 0) != OutcomeDone {
 		return nil
 	}
 	return k.shared.Page[:bytes]
@@ -59,24 +52,24 @@ func (k *Kernel) peekNumber(address, bytes uint64) uint64 {
 	return binary.LittleEndian.Uint64(word[:])
 }
 
-// Spawning calls fork, and has the process that it creates traced from birth.
+// TraceChild calls fork, and has the process that it creates traced from birth.
 // The caller must be locked to its thread.
-func (k *Kernel) Spawning(fork func()) {
-	k.ask(bpfCommandCOMMAND_SPAWN, 1, 0, 0)
-	defer k.ask(bpfCommandCOMMAND_SPAWN, 0, 0, 0)
+func (k *Kernel) TraceChild(fork func()) {
+	k.command(CommandSpawn, 1, 0, 0)
+	defer k.command(CommandSpawn, 0, 0, 0)
 	fork()
 }
 
 // Inspect returns [ErrGone] for a thread that is exiting, or has no memory of its own.
 func (k *Kernel) Inspect(task Task) (TaskFacts, error) {
 	for {
-		outcome, err := k.run(bpfCommandCOMMAND_INSPECT, uint64(task), 0, 0)
+		outcome, err := k.run(CommandInspect, uint64(task), 0, 0)
 		switch {
 		case err != nil:
 			return TaskFacts{}, err
-		case outcome == gone:
+		case outcome == OutcomeGone:
 			return TaskFacts{}, ErrGone
-		case outcome != again:
+		case outcome != OutcomeAgain:
 			return k.shared.Task, nil
 		}
 	}
@@ -84,13 +77,13 @@ func (k *Kernel) Inspect(task Task) (TaskFacts, error) {
 
 // Adopt starts the hooks on a task's process, and on the children that it has from now on.
 func (k *Kernel) Adopt(task Task) error {
-	outcome, err := k.run(bpfCommandCOMMAND_ADOPT, uint64(task), 0, 0)
+	outcome, err := k.run(CommandAdopt, uint64(task), 0, 0)
 	switch {
 	case err != nil:
 		return err
-	case outcome == gone:
+	case outcome == OutcomeGone:
 		return ErrGone
-	case outcome == no:
+	case outcome == OutcomeNo:
 		return ErrTraced
 	}
 	return nil
@@ -99,21 +92,21 @@ func (k *Kernel) Adopt(task Task) error {
 // SendTally has the count of faults that went past the rate budget sent as a
 // [Tally]. It reports whether the task's process is still traced.
 func (k *Kernel) SendTally(task Task) bool {
-	return k.ask(bpfCommandCOMMAND_FLUSH, uint64(task), 0, 0) != gone
+	return k.command(CommandFlush, uint64(task), 0, 0) != OutcomeGone
 }
 
 // SendPending is SendTally, after the thread's fault that has not ended. It is
 // only for a thread whose fault events are off.
-func (k *Kernel) SendPending(task Task) { k.ask(bpfCommandCOMMAND_FLUSH, uint64(task), 1, 0) }
+func (k *Kernel) SendPending(task Task) { k.command(CommandFlush, uint64(task), 1, 0) }
 
-// MarkBuffer makes every fault in a range of a task's memory go up with its stack.
+// MarkBuffer has every fault in a range of a task's memory reported with its stack.
 func (k *Kernel) MarkBuffer(task Task, address, bytes uint64) {
-	k.ask(bpfCommandCOMMAND_MARK_DATA, uint64(task), address, bytes)
+	k.command(CommandMarkData, uint64(task), address, bytes)
 }
 
 // MarkProvider does the same for the faults of the code around an address.
 func (k *Kernel) MarkProvider(task Task, address uint64) {
-	k.ask(bpfCommandCOMMAND_MARK_CODE, uint64(task), address, 0)
+	k.command(CommandMarkCode, uint64(task), address, 0)
 }
 
 // UverbsFile is an open RDMA device.
@@ -126,12 +119,12 @@ type UverbsFile struct {
 func (k *Kernel) UverbsFiles(task Task) iter.Seq[UverbsFile] {
 	return func(yield func(UverbsFile) bool) {
 		for fd := uint64(0); ; {
-			outcome := k.ask(bpfCommandCOMMAND_NEXT_UVERBS, uint64(task), fd, 0)
-			if outcome != done && outcome != again {
+			outcome := k.command(CommandNextUverbs, uint64(task), fd, 0)
+			if outcome != OutcomeDone && outcome != OutcomeAgain {
 				return
 			}
 			fd = k.shared.Word
-			if outcome == done && !yield(UverbsFile{k.shared.Object.File, k.shared.Object.Special}) {
+			if outcome == OutcomeDone && !yield(UverbsFile{k.shared.Object.File, k.shared.Object.Special}) {
 				return
 			}
 		}

@@ -9,12 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const beginEvent = bpfFaultEventEVENT_BEGIN
-
-var eventConfigs = [...]uint64{
-	beginEvent:               unix.PERF_COUNT_SW_PAGE_FAULTS,
-	bpfFaultEventEVENT_MINOR: unix.PERF_COUNT_SW_PAGE_FAULTS_MIN,
-	bpfFaultEventEVENT_MAJOR: unix.PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+var eventConfigs = map[bpfFaultEvent]uint64{
+	EventBegin: unix.PERF_COUNT_SW_PAGE_FAULTS,
+	EventMinor: unix.PERF_COUNT_SW_PAGE_FAULTS_MIN,
+	EventMajor: unix.PERF_COUNT_SW_PAGE_FAULTS_MAJ,
 }
 
 // Events are the perf events that run the fault programs for some threads, and
@@ -31,9 +29,9 @@ func (k *Kernel) NewEvents() *Events { return &Events{kernel: k} }
 // last, so that no fault is seen to begin whose end would be missed.
 func (k *Kernel) wanted() []bpfFaultEvent {
 	if k.config.Latency {
-		return []bpfFaultEvent{bpfFaultEventEVENT_MAJOR, bpfFaultEventEVENT_MINOR, beginEvent}
+		return []bpfFaultEvent{EventMajor, EventMinor, EventBegin}
 	}
-	return []bpfFaultEvent{beginEvent}
+	return []bpfFaultEvent{EventBegin}
 }
 
 // openEvent returns a disabled event that has its program.
@@ -51,7 +49,7 @@ func (k *Kernel) openEvent(event bpfFaultEvent, tid int, flags uint64) (int, err
 		return -1, fmt.Errorf("open a perf event: %w", err)
 	}
 	program := k.end
-	if event == beginEvent {
+	if event == EventBegin {
 		program = k.begin
 	}
 	if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_BPF, program.FD()); err != nil {
@@ -69,15 +67,15 @@ func raiseFileLimit() bool {
 }
 
 func (e *Events) keep(event bpfFaultEvent, fd int) {
-	if event == beginEvent {
+	if event == EventBegin {
 		e.begins = append(e.begins, fd)
 	} else {
 		e.ends = append(e.ends, fd)
 	}
 }
 
-// Bequeath opens events on the calling thread that come on in its children when they exec.
-func (e *Events) Bequeath() error {
+// OpenForChildren opens events on the calling thread that come on in its children when they exec.
+func (e *Events) OpenForChildren() error {
 	for _, event := range e.kernel.wanted() {
 		fd, err := e.kernel.openEvent(event, 0, unix.PerfBitEnableOnExec)
 		if err != nil {
@@ -102,26 +100,26 @@ func (e *Events) Cover(tid int, facts TaskFacts) (lacked bool, err error) {
 	return lacked, err
 }
 
-// add opens one event. A thread that is born before the program is attached
-// inherits an event that would count and never report, so that one is given up.
+// add opens one event. A thread that is created before the program is attached
+// inherits an event that would count and never report, so such an event is closed and opened again.
 func (e *Events) add(event bpfFaultEvent, tid int) error {
 	for {
 		fd, err := e.kernel.openEvent(event, tid, 0)
 		if err != nil {
 			return err
 		}
-		spoilt := func() bool { return e.kernel.ask(bpfCommandCOMMAND_BARE_HEIRS, uint64(fd), 0, 0) == done }
-		if !spoilt() {
+		inheritedTooEarly := func() bool { return e.kernel.command(CommandChildrenLackProgram, uint64(fd), 0, 0) == OutcomeDone }
+		if !inheritedTooEarly() {
 			if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_ENABLE, 0); err != nil {
 				return errors.Join(fmt.Errorf("enable a perf event: %w", err), unix.Close(fd))
 			}
-			// A birth that was under way has only now put its heir on the list.
-			if !spoilt() {
+			// A clone that was in progress may only now have put its copy on the list.
+			if !inheritedTooEarly() {
 				e.keep(event, fd)
 				return nil
 			}
 		}
-		e.kernel.retire(fd, event == beginEvent)
+		e.kernel.closeEvent(fd, event == EventBegin)
 	}
 }
 
@@ -133,16 +131,16 @@ func count(fd int) uint64 {
 	return binary.LittleEndian.Uint64(value[:])
 }
 
-func (k *Kernel) retire(fd int, counts bool) {
+func (k *Kernel) closeEvent(fd int, counts bool) {
 	if counts {
 		disable(fd)
-		k.retired += count(fd)
+		k.closedCount += count(fd)
 	}
 	_ = unix.Close(fd) // closing a descriptor frees it, whatever the result
 }
 
-// StopBeginnings lets no more faults be seen to begin.
-func (e *Events) StopBeginnings() {
+// DisableBegins lets no more faults be seen to begin.
+func (e *Events) DisableBegins() {
 	for _, fd := range e.begins {
 		disable(fd)
 	}
@@ -156,16 +154,16 @@ func (e *Events) Count() (faults uint64) {
 	return faults
 }
 
-// Close takes the events from every thread that has them, and adds their count to [Kernel.Retired].
+// Close takes the events from every thread that has them, and adds their count to [Kernel.ClosedCount].
 func (e *Events) Close() {
 	for _, fd := range e.begins {
-		e.kernel.retire(fd, true)
+		e.kernel.closeEvent(fd, true)
 	}
 	for _, fd := range e.ends {
-		e.kernel.retire(fd, false)
+		e.kernel.closeEvent(fd, false)
 	}
 	e.begins, e.ends = nil, nil
 }
 
-// Retired returns the count of the events that are closed.
-func (k *Kernel) Retired() uint64 { return k.retired }
+// ClosedCount returns the faults counted by the events that are closed.
+func (k *Kernel) ClosedCount() uint64 { return k.closedCount }

@@ -22,19 +22,20 @@ var (
 // attacher puts a program on a function's entry or its return.
 type attacher func(function, program string, onReturn bool) (link.Link, error)
 
-// hookFunctions attaches all of the hooks or none.
-func (k *Kernel) hookFunctions(mechanism trace.Mechanism, hooks []hook) ([]link.Link, error) {
-	kprobe := k.kprobeAttacher()
-	first, rest, run := kprobe, kprobe, sideBySide
+// attachFunctions returns the links that it made, also with an error.
+func (k *Kernel) attachFunctions(mechanism trace.Mechanism, g *Group) ([]link.Link, error) {
+	hooks, kprobe := g.functions, k.kprobeAttacher()
+	first, rest, run := kprobe, kprobe, inParallel
 	if mechanism == trace.MechanismFentry {
+		var modules []string
+		// The library reads a module's types without the lock on those of the kernel, which they refer to.
+		if g.RDMA {
+			modules, run = rdmaModules, inSequence
+		}
 		described := map[string]bool{}
 		for _, h := range hooks {
-			for _, function := range h.functions {
-				described[function] = k.describes(function, h.modules)
-			}
-			// The library reads a module's types without the lock on those of the kernel, which they refer to.
-			if h.modules != nil {
-				run = inTurn
+			for _, function := range h.names {
+				described[function] = k.describes(function, modules)
 			}
 		}
 		fentryOr := func(otherwise attacher) attacher {
@@ -59,14 +60,10 @@ func (k *Kernel) hookFunctions(mechanism trace.Mechanism, hooks []hook) ([]link.
 	if links[0], err = hooks[0].attach(first); err == nil {
 		err = run(jobs)
 	}
-	if err != nil {
-		detach(slices.Concat(links...))
-		return nil, err
-	}
-	return slices.Concat(links...), nil
+	return slices.Concat(links...), err
 }
 
-func inTurn(jobs []func() error) error {
+func inSequence(jobs []func() error) error {
 	for _, job := range jobs {
 		if err := job(); err != nil {
 			return err
@@ -76,8 +73,8 @@ func inTurn(jobs []func() error) error {
 }
 
 // attach hooks the return first, so that no call is seen to begin and not to end.
-func (h hook) attach(attach attacher) (links []link.Link, err error) {
-	for _, function := range h.functions {
+func (h functionHook) attach(attach attacher) (links []link.Link, err error) {
+	for _, function := range h.names {
 		for i, program := range []string{h.exit, h.entry} {
 			if program == "" {
 				continue
@@ -140,7 +137,9 @@ func (k *Kernel) kprobeAttacher() attacher {
 		if attached, err = attach(function, programs[name], nil); errors.Is(err, os.ErrNotExist) {
 			err = errNoFunction
 		}
-		k.kprobes = k.kprobes || err == nil
+		if err == nil {
+			k.kprobes.Store(true)
+		}
 		return attached, err
 	}
 }

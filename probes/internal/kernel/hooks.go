@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -15,83 +14,127 @@ import (
 	"qtrace/trace"
 )
 
-// hook is a kernel function and the programs for its entry and its return,
-// without the suffix of a mechanism.
-type hook struct {
-	functions   []string // the first that exists
-	entry, exit string
-	modules     []string // that may hold it, unless it is built in
+// GroupState is the result of the attempt to attach a group.
+type GroupState struct {
+	*Group
+	Mechanism trace.Mechanism // [trace.MechanismAuto] unless it is attached
+	// Err says why the group is missing. It is nil too if the kernel lacks the feature that the group watches.
+	Err   error
+	links []link.Link
 }
 
-func syscallHook(name, exit string) hook {
-	prefix := map[string]string{"amd64": "__x64_sys_", "arm64": "__arm64_sys_"}[runtime.GOARCH]
-	return hook{functions: []string{prefix + name}, entry: "call", exit: exit}
-}
+// Groups returns the groups that have been tried.
+func (k *Kernel) Groups() []GroupState { return slices.Concat(k.groups, k.rdmaGroups) }
 
-// callHooks are all there in any kernel: one that leaves a call out has a stub in its place.
-var callHooks = []hook{
-	syscallHook("mmap", "mmap"),
-	syscallHook("munmap", ""),
-	syscallHook("mremap", "call"),
-	syscallHook("brk", "call"),
-	syscallHook("madvise", "call"),
-	syscallHook("process_madvise", "call"),
-	syscallHook("mlock", "call"),
-	syscallHook("mlock2", "call"),
-	syscallHook("mlockall", "call"),
-	syscallHook("shmat", "call"),
-	syscallHook("shmdt", "call"),
-	syscallHook("msync", ""),
-	{functions: []string{"kernel_clone"}, entry: "call"},
-}
-
-func rdmaHook(entry, exit string, functions ...string) hook {
-	return hook{functions, entry, exit, []string{"ib_uverbs", "ib_uverbs_support", "ib_core"}}
-}
-
-var rdmaHooks = []hook{
-	rdmaHook("commit", "", "alloc_commit_idr_uobject"),
-	rdmaHook("destroy", "destroyed", "destroy_hw_idr_uobject"),
-	rdmaHook("resize", "changed", "ib_uverbs_resize_cq"),
-	rdmaHook("resize", "changed", "ib_uverbs_rereg_mr"),
-	rdmaHook("modify_srq", "changed", "ib_uverbs_modify_srq"),
-	rdmaHook("pin", "pinned", "__ib_umem_get_va", "ib_umem_get"),
-	rdmaHook("unpin", "", "ib_umem_release"),
-	rdmaHook("map", "mapped", "ib_uverbs_mmap"),
-}
-
-// Hook loads the fault programs, and hooks process life and the memory calls.
-// For the calls it takes the given mechanism, or the cheapest that works.
-func (k *Kernel) Hook(wanted trace.Mechanism) (used trace.Mechanism, err error) {
-	var beginID, endID uint32
-	jobs := []func() error{
-		func() (err error) { used, err = k.hookCalls(wanted); return err },
-		func() (err error) { k.begin, beginID, err = k.loadWithID(bpfProgFaultBegin); return err },
-		func() (err error) { k.end, endID, err = k.loadWithID(bpfProgFaultEnd); return err },
+// Mechanism returns what a group is attached by, or [trace.MechanismAuto].
+func (k *Kernel) Mechanism(group string) trace.Mechanism {
+	for _, state := range k.Groups() {
+		if state.Name == group {
+			return state.Mechanism
+		}
 	}
-	for _, name := range []string{bpfProgOnFork, bpfProgOnExec, bpfProgOnSignal, bpfProgOnExit, bpfProgOnModule} {
+	return trace.MechanismAuto
+}
+
+// Hook loads the fault programs, and attaches each group that is not on the RDMA
+// modules, by the given mechanism or the cheapest that works. It fails only if
+// there can be no trace, or if the memory calls cannot have the mechanism that was asked for.
+func (k *Kernel) Hook(wanted trace.Mechanism) error {
+	jobs := []func() error{
+		func() (err error) { k.begin, k.shared.BeginProgram, err = k.loadWithID(bpfProgFaultBegin); return err },
+		func() (err error) { k.end, k.shared.EndProgram, err = k.loadWithID(bpfProgFaultEnd); return err },
+	}
+	chosen := slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return g.RDMA })
+	k.groups = make([]GroupState, len(chosen))
+	for i, g := range chosen {
 		jobs = append(jobs, func() error {
-			// A kernel without modules has no such tracepoint.
-			if err := k.hookTracepoint(name); name != bpfProgOnModule || !errors.Is(err, os.ErrNotExist) {
-				return err
+			k.groups[i] = k.attachGroup(g, wanted)
+			if err := k.groups[i].Err; err != nil && (g.required || g.Name == GroupCalls && wanted != trace.MechanismAuto) {
+				return fmt.Errorf("attach the hook group %s: %w", g.Name, err)
 			}
 			return nil
 		})
 	}
-	err = sideBySide(jobs)
-	k.shared.BeginProgram, k.shared.EndProgram = beginID, endID
-	return used, err
+	return inParallel(jobs)
 }
 
-// sideBySide spreads the verifier's work over the CPUs, and returns the first job's error.
-func sideBySide(jobs []func() error) error {
-	errs := make([]error, len(jobs))
-	var all sync.WaitGroup
-	for i, job := range jobs {
-		all.Go(func() { errs[i] = job() })
+// HookRDMA attaches the groups on the RDMA modules, which must be loaded, in place of any earlier ones.
+func (k *Kernel) HookRDMA(wanted trace.Mechanism) {
+	detach(linksOf(k.rdmaGroups))
+	k.rdmaGroups = nil
+	for _, g := range groups {
+		if g.RDMA {
+			k.rdmaGroups = append(k.rdmaGroups, k.attachGroup(g, wanted))
+		}
 	}
-	all.Wait()
-	return cmp.Or(errs...)
+}
+
+// mechanisms lists those to try, in order. A group that cannot have the wanted one takes what it can.
+func (g *Group) mechanisms(wanted trace.Mechanism) (possible []trace.Mechanism) {
+	if g.functions != nil {
+		possible = append(possible, trace.MechanismFentry, trace.MechanismKprobe)
+	}
+	if g.tracepoints != nil {
+		possible = append(possible, trace.MechanismTracepoint)
+	}
+	switch {
+	case !slices.Contains(possible, wanted):
+		return possible
+	case g.configurable:
+		// A function may lack BTF or be inlined, so only the last mechanism shows that the kernel lacks the feature.
+		return possible[slices.Index(possible, wanted):]
+	}
+	return []trace.Mechanism{wanted}
+}
+
+func (k *Kernel) attachGroup(g *Group, wanted trace.Mechanism) GroupState {
+	var failure error
+	for _, mechanism := range g.mechanisms(wanted) {
+		links, err := k.attachBy(mechanism, g)
+		if err == nil {
+			return GroupState{Group: g, Mechanism: mechanism, links: links}
+		}
+		detach(links)
+		// A mechanism that the kernel lacks says less than one that it has and that failed.
+		if failure == nil || !errors.Is(err, errNoKprobes) {
+			failure = fmt.Errorf("by %s: %w", mechanism, err)
+		}
+	}
+	if g.configurable && (errors.Is(failure, os.ErrNotExist) || errors.Is(failure, errNoFunction)) {
+		failure = nil
+	}
+	return GroupState{Group: g, Err: failure}
+}
+
+// attachBy returns the links that it made, also with an error.
+func (k *Kernel) attachBy(mechanism trace.Mechanism, g *Group) ([]link.Link, error) {
+	if mechanism != trace.MechanismTracepoint {
+		return k.attachFunctions(mechanism, g)
+	}
+	links := make([]link.Link, len(g.tracepoints))
+	var jobs []func() error
+	for i, hook := range g.tracepoints {
+		jobs = append(jobs, func() (err error) { links[i], err = k.attachTracepoint(hook); return err })
+	}
+	err := inParallel(jobs)
+	return slices.DeleteFunc(links, func(l link.Link) bool { return l == nil }), err
+}
+
+func (k *Kernel) attachTracepoint(hook tracepointHook) (attached link.Link, err error) {
+	for _, name := range hook {
+		var program *ebpf.Program
+		if program, err = k.load(name, ""); err != nil {
+			return nil, err
+		}
+		tracepoint := k.spec.Programs[name].AttachTo
+		if attached, err = link.AttachRawTracepoint(link.RawTracepointOptions{Name: tracepoint, Program: program}); err == nil {
+			return attached, nil
+		}
+		if err = fmt.Errorf("%s: %w", tracepoint, err); !errors.Is(err, os.ErrNotExist) {
+			break
+		}
+	}
+	return nil, err
 }
 
 func (k *Kernel) loadWithID(name string) (*ebpf.Program, uint32, error) {
@@ -107,92 +150,29 @@ func (k *Kernel) loadWithID(name string) (*ebpf.Program, uint32, error) {
 	return program, uint32(id), nil
 }
 
-func (k *Kernel) hookTracepoint(name string) error {
-	program, err := k.load(name, "")
-	if err != nil {
-		return err
+// inParallel spreads the verifier's work over the CPUs, and returns the first job's error.
+func inParallel(jobs []func() error) error {
+	errs := make([]error, len(jobs))
+	var all sync.WaitGroup
+	for i, job := range jobs {
+		all.Go(func() { errs[i] = job() })
 	}
-	tracepoint := k.spec.Programs[name].AttachTo
-	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: tracepoint, Program: program})
-	if err != nil {
-		return fmt.Errorf("tracepoint %s: %w", tracepoint, err)
-	}
-	k.keep(attached)
-	return nil
+	all.Wait()
+	return cmp.Or(errs...)
 }
 
-func (k *Kernel) keep(links ...link.Link) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.links = append(k.links, links...)
+func linksOf(states []GroupState) (links []link.Link) {
+	for _, state := range states {
+		links = append(links, state.links...)
+	}
+	return links
 }
 
-// detach closes links side by side, since each waits for a grace period.
+// detach closes links in parallel, since each waits for a grace period.
 func detach(links []link.Link) {
 	var all sync.WaitGroup
 	for _, l := range links {
 		all.Go(func() { _ = l.Close() }) // closing a descriptor frees it, whatever the result
 	}
 	all.Wait()
-}
-
-// ladder lists the mechanisms to try, in order.
-func ladder(wanted trace.Mechanism) []trace.Mechanism {
-	if wanted != trace.MechanismAuto {
-		return []trace.Mechanism{wanted}
-	}
-	return []trace.Mechanism{trace.MechanismFentry, trace.MechanismKprobe, trace.MechanismTracepoint}
-}
-
-func (k *Kernel) hookCalls(wanted trace.Mechanism) (used trace.Mechanism, err error) {
-	for _, used = range ladder(wanted) {
-		if used == trace.MechanismTracepoint {
-			err = sideBySide([]func() error{
-				func() error { return k.hookTracepoint(bpfProgSysExit) },
-				func() error { return k.hookTracepoint(bpfProgSysEnter) },
-			})
-		} else {
-			var links []link.Link
-			links, err = k.hookFunctions(used, callHooks)
-			k.keep(links...)
-		}
-		if err == nil {
-			return used, k.hookUring(used)
-		}
-	}
-	return used, fmt.Errorf("hook the memory calls by %s: %w", used, err)
-}
-
-// hookUring counts the requests for madvise. A kernel with none of these hooks has no io_uring.
-func (k *Kernel) hookUring(mechanism trace.Mechanism) error {
-	if mechanism != trace.MechanismTracepoint {
-		if links, err := k.hookFunctions(mechanism, []hook{{functions: []string{"io_madvise_prep"}, entry: "uring"}}); err == nil {
-			k.keep(links...)
-			return nil
-		}
-	}
-	for _, name := range []string{bpfProgOnUringReq, bpfProgOnUringSqe} {
-		if err := k.hookTracepoint(name); !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
-}
-
-// HookRDMA hooks the RDMA core, whose modules must be loaded, in place of any
-// earlier hooks on it. Its mechanism may differ from that of the calls: fentry
-// needs the modules' BTF, and kprobes do not.
-func (k *Kernel) HookRDMA(wanted trace.Mechanism) (used trace.Mechanism, err error) {
-	detach(k.rdma)
-	k.rdma = nil
-	mechanisms := []trace.Mechanism{trace.MechanismFentry, trace.MechanismKprobe} // the core has no tracepoints
-	if slices.Contains(mechanisms, wanted) {
-		mechanisms = []trace.Mechanism{wanted}
-	}
-	for _, mechanism := range mechanisms {
-		if k.rdma, err = k.hookFunctions(mechanism, rdmaHooks); err == nil {
-			return mechanism, nil
-		}
-	}
-	return wanted, fmt.Errorf("hook the RDMA core: %w", err)
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
-	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"qtrace/probes/internal/driver"
@@ -42,31 +41,31 @@ type Kernel struct {
 	// Types caches the BTF of the kernel and its modules.
 	Types *btf.Cache
 
-	config Config
-	spec   *ebpf.CollectionSpec
-	maps   *ebpf.Collection
-	bss    []byte
-	shared *bpfSharedMemory
-	obey   *ebpf.Program
+	config   Config
+	spec     *ebpf.CollectionSpec
+	maps     *ebpf.Collection
+	bss      []byte
+	shared   *bpfSharedMemory
+	commands *ebpf.Program
 
 	// The programs' clock read clockAt at the moment opened.
 	opened  time.Time
 	clockAt uint64
 
-	begin, end *ebpf.Program
-	retired    uint64 // faults counted by events that are closed
-	kprobes    bool   // some hook is a kprobe
+	begin, end  *ebpf.Program
+	closedCount uint64      // faults counted by events that are closed
+	kprobes     atomic.Bool // some hook is a kprobe
 
 	core   driver.Core
 	tables []*driver.Table // by their index in shared memory
 
-	mu       sync.Mutex // hooks are loaded side by side
+	mu       sync.Mutex // hooks are loaded in parallel
 	programs []*ebpf.Program
-	links    []link.Link
-	rdma     []link.Link
+
+	groups, rdmaGroups []GroupState
 }
 
-// Open creates the maps. It hooks nothing, and is enough for putting questions.
+// Open creates the maps. It hooks nothing, and is enough for running commands.
 func Open(config Config) (*Kernel, error) {
 	k := &Kernel{config: config, Types: btf.NewCache(), tables: []*driver.Table{nil}}
 	if err := k.open(); err != nil {
@@ -77,7 +76,7 @@ func Open(config Config) (*Kernel, error) {
 }
 
 func (k *Kernel) open() (err error) {
-	// The two take as long as each other.
+	// BTF is parsed while the maps are created.
 	var typesErr error
 	var parsing sync.WaitGroup
 	parsing.Go(func() { _, typesErr = k.Types.Kernel() })
@@ -92,10 +91,10 @@ func (k *Kernel) open() (err error) {
 		return fmt.Errorf("read the kernel's BTF: %w", typesErr)
 	}
 
-	if k.obey, err = k.load(bpfProgObey, ""); err != nil {
+	if k.commands, err = k.load(bpfProgRunCommand, ""); err != nil {
 		return err
 	}
-	if _, err = k.run(bpfCommandCOMMAND_SELF, 0, 0, 0); err != nil {
+	if _, err = k.run(CommandSelf, 0, 0, 0); err != nil {
 		return err
 	}
 	k.opened, k.clockAt = time.Now(), k.shared.Word
@@ -133,6 +132,9 @@ func (k *Kernel) createMaps() (err error) {
 	return err
 }
 
+// Program returns a program's code, which a test may change before [Kernel.Hook].
+func (k *Kernel) Program(name string) *ebpf.ProgramSpec { return k.spec.Programs[name] }
+
 // load verifies one program. An fentry or fexit program is tied to its function from here on.
 func (k *Kernel) load(name, function string) (*ebpf.Program, error) {
 	spec := *k.spec.Programs[name]
@@ -160,7 +162,7 @@ func (k *Kernel) load(name, function string) (*ebpf.Program, error) {
 
 // Close detaches and frees everything.
 func (k *Kernel) Close() {
-	detach(append(k.links, k.rdma...))
+	detach(linksOf(k.Groups()))
 	for _, program := range k.programs {
 		_ = program.Close() // closing a descriptor frees it, whatever the result
 	}
@@ -173,7 +175,7 @@ func (k *Kernel) Close() {
 	if k.maps != nil {
 		k.maps.Close()
 	}
-	k.links, k.rdma, k.programs, k.bss, k.maps = nil, nil, nil, nil, nil
+	k.groups, k.rdmaGroups, k.programs, k.bss, k.maps = nil, nil, nil, nil, nil
 }
 
 // Now reads the clock that stamps the records, which a time namespace does not shift.
@@ -182,10 +184,10 @@ func (k *Kernel) Now() uint64 { return k.clockAt + uint64(time.Since(k.opened)) 
 // Discover turns on a [Candidate] record for each process that starts to use RDMA, or else for each
 // exec and exit. With the id of a cgroup, the records have the process's path from there.
 func (k *Kernel) Discover(rdma bool, cgroupRoot uint64) {
-	k.shared.CgroupRoot, k.shared.DiscoverRdma, k.shared.DiscoverLives = cgroupRoot, rdma, !rdma
+	k.shared.CgroupRoot, k.shared.DiscoverRdma, k.shared.DiscoverExecs = cgroupRoot, rdma, !rdma
 }
 
-// SetAttaching says whether a thread that ends without its fault events counts as unsettled.
+// SetAttaching says whether a thread that ends without its fault events counts in [Kernel.UncoveredThreads].
 func (k *Kernel) SetAttaching(attaching bool) {
 	var flag uint32
 	if attaching {
@@ -194,8 +196,8 @@ func (k *Kernel) SetAttaching(attaching bool) {
 	atomic.StoreUint32(&k.shared.Attaching, flag)
 }
 
-// Unsettled counts the threads that began or ended without their fault events.
-func (k *Kernel) Unsettled() uint64 { return atomic.LoadUint64(&k.shared.Unsettled) }
+// UncoveredThreads counts the threads that began or ended without their fault events.
+func (k *Kernel) UncoveredThreads() uint64 { return atomic.LoadUint64(&k.shared.UncoveredThreads) }
 
 // CopiesPinnedPages says whether fork gives the child its own copy of pinned
 // pages. It looks for a field that only that code uses.

@@ -15,7 +15,7 @@ type Losses struct {
 	Uring    uint64 // requests for madvise through io_uring
 }
 
-// Losses reads the counters, at no cost to speak of.
+// Losses reads the counters, which needs no system call.
 func (k *Kernel) Losses() Losses {
 	losses := Losses{
 		Faults:  atomic.LoadUint64(&k.shared.LostFaults),
@@ -24,7 +24,7 @@ func (k *Kernel) Losses() Losses {
 		Uring:   atomic.LoadUint64(&k.shared.UringAdvice),
 	}
 	// The other mechanisms miss nothing. With them, it is a call that seccomp or a debugger refused.
-	if k.kprobes {
+	if k.kprobes.Load() {
 		losses.Unpaired = atomic.LoadUint64(&k.shared.Unpaired)
 	}
 	return losses

@@ -7,15 +7,15 @@ import (
 	"qtrace/probes/internal/driver"
 )
 
-// ErrUnsteady says that objects came and went too fast for a whole list of them to be read.
-var ErrUnsteady = errors.New("its list of RDMA objects would not hold still")
+// ErrListChanging says that objects came and went too fast for a whole list of them to be read.
+var ErrListChanging = errors.New("its list of RDMA objects kept changing")
 
 func pathOf(p driver.Path) bpfPath {
 	return bpfPath{Offsets: p.Offsets, Steps: p.Steps, Size: p.Size, IndexField: p.IndexField, IndexShift: p.IndexShift, IndexStride: p.IndexStride}
 }
 
-// SetTables tells the walker how to read objects. A table keeps its index for
-// good, since the ring may still hold records that were read by it.
+// SetTables tells the walker how to read objects. A table never changes its
+// index, since the ring may still hold records that were read by it.
 func (k *Kernel) SetTables(core driver.Core, tables []*driver.Table) {
 	k.core = core
 	k.shared.Core = bpfCore{
@@ -39,9 +39,9 @@ func (k *Kernel) SetTables(core driver.Core, tables []*driver.Table) {
 
 // columnOf mirrors table_of in bpf/walker.h.
 func columnOf(kind driver.ObjectType) int {
-	const firstOwn, common = 0x1000, 16
-	if kind >= firstOwn {
-		return int(kind - firstOwn + common)
+	const common = 16
+	if kind >= driver.FirstDriverType {
+		return int(kind - driver.FirstDriverType + common)
 	}
 	return int(kind)
 }
@@ -78,7 +78,7 @@ func (k *Kernel) TableFor(id driver.ID, kind driver.ObjectType) *driver.Table {
 	return k.tables[rows[id][columnOf(kind)]]
 }
 
-// follow is its namesake in bpf/walker.h, for paths with no index.
+// follow mirrors follow in bpf/walker.h, for paths with no index.
 func (k *Kernel) follow(pointer uint64, path driver.Path) uint64 {
 	if path.Steps == 0 {
 		return 0
@@ -96,8 +96,8 @@ func (k *Kernel) Driver(file UverbsFile) driver.ID {
 	return driver.ID(k.follow(file.Address, k.core.FileDriverID))
 }
 
-// CanWalk reports whether the core's types are known well enough for [Kernel.Objects].
-func (k *Kernel) CanWalk() bool {
+// CanWalkObjects reports whether the core's types are known well enough for [Kernel.Objects].
+func (k *Kernel) CanWalkObjects() bool {
 	return k.core.FileObjects != 0 && k.core.ObjectList != 0 && k.core.Type.Steps != 0 && k.core.File.Steps != 0
 }
 
@@ -116,7 +116,7 @@ func (k *Kernel) Objects(task Task, file UverbsFile) ([]Object, error) {
 
 // Describe reads one object as [Kernel.Objects] does, and reports whether it still belongs to the device.
 func (k *Kernel) Describe(task Task, uobject uint64, file UverbsFile) (Object, bool) {
-	live := k.ask(bpfCommandCOMMAND_DESCRIBE, uint64(task), uobject, 0) == done
+	live := k.command(CommandDescribe, uint64(task), uobject, 0) == OutcomeDone
 	k.shared.Object.Special = file.Special
 	return k.shared.Object, live && k.shared.Object.File == file.Address
 }
@@ -125,10 +125,10 @@ func (k *Kernel) Describe(task Task, uobject uint64, file UverbsFile) (Object, b
 // it goes from the back, and when an entry is taken from under it, it goes on
 // from the last one that is still linked.
 func (k *Kernel) uobjects(file uint64) ([]uint64, error) {
-	const next, previous, mostSteps, mostSetbacks = 0, 8, 4 << 20, 1000
+	const next, previous, maxSteps, maxRetries = 0, 8, 4 << 20, 1000
 	head, link := file+uint64(k.core.FileObjects), uint64(k.core.ObjectList)
 	var found []uint64
-	for steps, setbacks := 0, 0; steps < mostSteps && setbacks < mostSetbacks; steps++ {
+	for steps, retries := 0, 0; steps < maxSteps && retries < maxRetries; steps++ {
 		at := head
 		if len(found) > 0 {
 			at = found[len(found)-1] + link
@@ -142,8 +142,8 @@ func (k *Kernel) uobjects(file uint64) ([]uint64, error) {
 			found = append(found, entry-link)
 		default:
 			found = found[:max(len(found)-1, 0)]
-			setbacks++
+			retries++
 		}
 	}
-	return found, ErrUnsteady
+	return found, ErrListChanging
 }

@@ -79,7 +79,7 @@ func (e Entry) State() PageState {
 // Frame returns the physical address in the entry.
 func (e Entry) Frame() uint64 { return uint64(e) & format.frame }
 
-const mostLevels = 5
+const maxLevels = 5
 
 var (
 	pageShift = bits.TrailingZeros64(PageSize)
@@ -128,7 +128,7 @@ func (k *Kernel) calibrate(pgd uint64) {
 	}
 	for step := range int64(2 * reach) {
 		away := uint64(step>>1^-(step&1)) * format.alignment // 0, -1, 1, -2...
-		for levels := uint32(2); levels <= mostLevels; levels++ {
+		for levels := uint32(2); levels <= maxLevels; levels++ {
 			if address>>(levelShift(levels)+indexBits) != 0 {
 				continue
 			}
@@ -149,7 +149,7 @@ func (k *Kernel) calibrate(pgd uint64) {
 type PageTable struct {
 	kernel *Kernel
 	root   uint64
-	pieces [mostLevels + 1]tablePiece
+	pieces [maxLevels + 1]tablePiece
 }
 
 type tablePiece struct {

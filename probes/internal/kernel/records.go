@@ -7,78 +7,18 @@ import (
 	"unsafe"
 )
 
-// The records of bpf/records.h, where their fields are explained.
+// The parts of records, whose fields are explained in bpf/records.h. The records themselves are in bpf_names.go.
 //
 //nolint:revive // a comment on each alias could only repeat its name
 type (
-	Head         = bpfHead
-	Stack        = bpfStack
-	Slot         = bpfSlot
-	Names        = bpfNames
-	Object       = bpfObject
-	Fault        = bpfFaultRecord
-	Tally        = bpfTallyRecord
-	Call         = bpfCallRecord
-	File         = bpfFileRecord
-	Announcement = bpfAnnouncementRecord
-	Fork         = bpfForkRecord
-	Exec         = bpfExecRecord
-	Exit         = bpfExitRecord
-	Signal       = bpfSignalRecord
-	Uncovered    = bpfUncoveredRecord
-	Candidate    = bpfCandidateRecord
-	Commit       = bpfObjectRecord
-	Provider     = bpfProviderRecord
-	End          = bpfEndRecord
-	Pin          = bpfPinRecord
+	RecordType = bpfRecordType
+	CallType   = bpfCall
+	Head       = bpfHead
+	Stack      = bpfStack
+	Slot       = bpfSlot
+	Names      = bpfNames
+	Object     = bpfObject
 )
-
-// The types of record.
-const (
-	RecordFault        = bpfRecordTypeRECORD_FAULT
-	RecordTally        = bpfRecordTypeRECORD_TALLY
-	RecordCall         = bpfRecordTypeRECORD_CALL
-	RecordVector       = bpfRecordTypeRECORD_VECTOR
-	RecordFile         = bpfRecordTypeRECORD_FILE
-	RecordAnnouncement = bpfRecordTypeRECORD_ANNOUNCEMENT
-	RecordFork         = bpfRecordTypeRECORD_FORK
-	RecordExec         = bpfRecordTypeRECORD_EXEC
-	RecordExit         = bpfRecordTypeRECORD_EXIT
-	RecordSignal       = bpfRecordTypeRECORD_SIGNAL
-	RecordUncovered    = bpfRecordTypeRECORD_UNCOVERED
-	RecordCandidate    = bpfRecordTypeRECORD_CANDIDATE
-	RecordModule       = bpfRecordTypeRECORD_MODULE
-	RecordCommit       = bpfRecordTypeRECORD_OBJECT
-	RecordProvider     = bpfRecordTypeRECORD_PROVIDER
-	RecordDestroy      = bpfRecordTypeRECORD_DESTROY
-	RecordPin          = bpfRecordTypeRECORD_PIN
-	RecordUnpin        = bpfRecordTypeRECORD_UNPIN
-)
-
-// The system calls that a [Call] reports.
-const (
-	CallMmap           = bpfCallCALL_MMAP
-	CallMunmap         = bpfCallCALL_MUNMAP
-	CallMremap         = bpfCallCALL_MREMAP
-	CallBrk            = bpfCallCALL_BRK
-	CallMadvise        = bpfCallCALL_MADVISE
-	CallProcessMadvise = bpfCallCALL_PROCESS_MADVISE
-	CallMlock          = bpfCallCALL_MLOCK
-	CallMlockall       = bpfCallCALL_MLOCKALL
-	CallShmat          = bpfCallCALL_SHMAT
-	CallShmdt          = bpfCallCALL_SHMDT
-)
-
-// The flags of a [Fault].
-const (
-	FaultWalked = uint32(bpfFaultFlagFAULT_WALKED)
-	FaultEnded  = uint32(bpfFaultFlagFAULT_ENDED)
-	FaultWanted = uint32(bpfFaultFlagFAULT_WANTED)
-	FaultFailed = uint32(bpfFaultFlagFAULT_FAILED)
-)
-
-// SightingExit marks a [Candidate] that has ended.
-const SightingExit = bpfSightingSIGHTING_EXIT
 
 // Record is one record, still in the ring. Neither it nor anything taken from
 // it may be kept once its reader returns.
@@ -98,12 +38,14 @@ func (r Record) Tail() []byte { return r[r.Head().Size:] }
 
 // Stack returns the thread's registers and the top of its stack, or nil if the record has none.
 func (r Record) Stack() (*Stack, []byte) {
-	tail := r.Tail()
-	if len(tail) == 0 {
+	if r.Head().Flags&uint16(HeadHasStack) == 0 {
 		return nil, nil
 	}
-	return As[Stack](tail), tail[unsafe.Sizeof(Stack{}):]
+	return As[Stack](r.Tail()), r.Tail()[unsafe.Sizeof(Stack{}):]
 }
+
+// StackWasShed reports whether the ring had no room for a stack that a finding may need.
+func (r Record) StackWasShed() bool { return r.Head().Flags&uint16(HeadStackShed) != 0 }
 
 // String returns the text before the first NUL.
 func String(text []byte) string {

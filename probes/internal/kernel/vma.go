@@ -17,7 +17,7 @@ type VMA struct {
 }
 
 // VMAs finds the mappings of one address space in the kernel's own tree. Unlike
-// /proc/PID/smaps it takes no lock and walks no page table, so the process feels nothing.
+// /proc/PID/smaps it takes no lock and walks no page table, so it does not delay the process.
 type VMAs struct {
 	kernel *Kernel
 	mm     uint64
@@ -63,13 +63,13 @@ func (k *Kernel) VMAs(mm uint64) *VMAs {
 }
 
 // Within returns what is mapped in a range that /proc/PID/maps has listed: one mapping,
-// unless it has changed since. It reports false if the tree would not hold still.
+// unless it has changed since. It reports false if the tree kept changing.
 func (v *VMAs) Within(listed trace.Range) (pieces []VMA, ok bool) {
 	if vma, ok := v.read(listed.Start); ok && vma.Range == listed && !vma.hole {
 		return []VMA{vma}, true
 	}
 	for at := listed.Start; at < listed.End; {
-		vma, ok := v.readAtRest(at)
+		vma, ok := v.readStable(at)
 		if !ok {
 			return nil, false
 		}
@@ -81,9 +81,9 @@ func (v *VMAs) Within(listed trace.Range) (pieces []VMA, ok bool) {
 	return pieces, true
 }
 
-// readAtRest believes two readings that agree, with no writer at work between them.
+// readStable accepts two readings that agree, with no writer holding the lock between them.
 // Halfway through a merge, a mapping has its neighbour's range and not yet its flags.
-func (v *VMAs) readAtRest(address uint64) (VMA, bool) {
+func (v *VMAs) readStable(address uint64) (VMA, bool) {
 	const tries, pause, writerLocked = 100, 100 * time.Microsecond, 1 // RWSEM_WRITER_LOCKED
 	for try := range tries {
 		clear(v.nodes)
@@ -122,9 +122,9 @@ func (v *VMAs) read(address uint64) (VMA, bool) {
 
 // lookUp is mtree_load. It returns the leaf's entry and the last address of its slot, which the pivots give.
 func (v *VMAs) lookUp(address uint64) (entry, last uint64, ok bool) {
-	const mostHeight, tagBits = 31, mapleNodeBytes - 1
+	const maxHeight, tagBits = 31, mapleNodeBytes - 1
 	entry, last = v.kernel.peekNumber(v.mm+v.root, 8), math.MaxUint64-1
-	for range mostHeight {
+	for range maxHeight {
 		kind, node := entry>>mapleTypeShift&0xf, v.node(entry&^tagBits)
 		// A node that has been replaced is its own parent, and one that could not be read has none.
 		parent := binary.LittleEndian.Uint64(node[:]) &^ tagBits

@@ -41,11 +41,11 @@ func (f Folder) mappings(name string) ([]Mapping, error) {
 }
 
 func parseMappings(text io.Reader) (mappings []Mapping, err error) {
-	const mostMappings, longestLine = 4 << 20, 1 << 20
+	const maxMappings, longestLine = 4 << 20, 1 << 20
 	var pageBytes uint64
 	lines := bufio.NewScanner(text)
 	lines.Buffer(make([]byte, 16<<10), longestLine)
-	for lines.Scan() && len(mappings) < mostMappings {
+	for lines.Scan() && len(mappings) < maxMappings {
 		line := lines.Bytes()
 		if len(line) > 0 && (line[0] < 'A' || line[0] > 'Z') {
 			if mapping, ok := parseMapping(string(line)); ok {

@@ -12,10 +12,13 @@
 #define ANNOUNCEMENT_MAGIC 0x7174726163653031ULL
 #define PROT_EXEC 0x4
 #define MAP_ANONYMOUS 0x20
+#define MREMAP_FIXED 2
 #define PIDFS_MAGIC 0x50494446
 #define ENOMEM 12
 #define IOVEC_BYTES 16
 #define MAX_IOVECS 1024
+
+enum { MADV_DONTNEED = 4, MADV_FREE = 8, MADV_REMOVE = 9, MADV_DONTFORK = 10, MADV_DONTNEED_LOCKED = 24 };
 
 static __always_inline enum call call_of(long number)
 {
@@ -60,15 +63,61 @@ static __always_inline void finish_call(struct call_record *record, struct threa
 	send(record);
 }
 
-__noinline int send_call(struct thread *thread, enum call call, s64 result, bool with_stack)
+__noinline int send_call(struct thread *thread, enum call call, s64 result, enum room stack_room)
 {
-	const u32 size = sizeof(struct call_record);
-
-	if (thread && with_stack)
-		finish_call(open_record(RECORD_CALL, size, DEEP, ROOM_CALLS, thread->pid, thread->tid), thread, call, result);
-	else if (thread)
-		finish_call(open_record(RECORD_CALL, size, 0, ROOM_CALLS, thread->pid, thread->tid), thread, call, result);
+	if (thread)
+		finish_call(open_with_stack(RECORD_CALL, sizeof(struct call_record), DEEP, stack_room, ROOM_CALLS,
+					    thread->pid, thread->tid), thread, call, result);
 	return 0;
+}
+
+static __always_inline enum room routine_room(struct process *process)
+{
+	return has_buffers(process) ? ROOM_ROUTINE_STACKS : NO_STACK;
+}
+
+/* The room for the stack of a call that takes the pages of a range away. */
+static __always_inline enum room drop_room(struct process *process, u64 address, u64 bytes)
+{
+	return range_near_buffer(process, address, bytes) ? ROOM_DROP_STACKS : routine_room(process);
+}
+
+static __always_inline bool drops_pages(u32 advice)
+{
+	return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == MADV_DONTNEED_LOCKED;
+}
+
+/* The room for the stack of a call that has returned. */
+__noinline enum room stack_room_of(struct process *process, struct entry *entry, enum call call, s64 result)
+{
+	const u64 everything = ~0ULL;
+	u64 *args;
+
+	if (!process || !entry)
+		return NO_STACK;
+	args = entry->args;
+	if (result < 0)
+		return ROOM_RARE_STACKS;
+	switch (call) {
+	case CALL_MADVISE:
+		/* This comes before the first buffer. */
+		if (args[2] == MADV_DONTFORK)
+			return ROOM_SETUP_STACKS;
+		return drops_pages(args[2]) ? drop_room(process, args[0], args[1]) : routine_room(process);
+	case CALL_PROCESS_MADVISE:
+		return drops_pages(args[3]) ? drop_room(process, 0, everything) : routine_room(process);
+	case CALL_MREMAP:
+		return args[3] & MREMAP_FIXED ? drop_room(process, 0, everything) : drop_room(process, args[0], args[1]);
+	case CALL_SHMDT:
+		return drop_room(process, 0, everything);
+	case CALL_BRK:
+		/* A brk that fails returns the old break. */
+		if (result < args[0])
+			return ROOM_RARE_STACKS;
+		return result < entry->before ? drop_room(process, result, entry->before - result) : NO_STACK;
+	default:
+		return routine_room(process);
+	}
 }
 
 static __always_inline void send_announcement(struct process *process, struct thread *thread, u64 first, u64 count)
@@ -77,7 +126,8 @@ static __always_inline void send_announcement(struct process *process, struct th
 
 	if (count < 1 || count > MAX_SLOTS)
 		return;
-	record = open_record(RECORD_ANNOUNCEMENT, sizeof(*record), SHALLOW, ROOM_CALLS, thread->pid, thread->tid);
+	record = open_with_stack(RECORD_ANNOUNCEMENT, sizeof(*record), SHALLOW, ROOM_SETUP_STACKS, ROOM_CALLS,
+				 thread->pid, thread->tid);
 	if (!record)
 		return;
 	record->first = first;
@@ -104,7 +154,7 @@ __noinline int enter_call(enum call call)
 		return 0;
 	process = this_process();
 	if (!process)
-		return call == CALL_MSYNC ? send_candidate(SIGHTING_RDMA) : 0;
+		return call == CALL_MSYNC ? send_candidate(TRIGGER_RDMA) : 0;
 	/* A 32-bit program numbers its calls in another way. */
 	if (process->is_32_bit || !(thread = this_thread(process)))
 		return 0;
@@ -122,7 +172,7 @@ __noinline int enter_call(enum call call)
 		send_announcement(process, thread, args[4], args[5]);
 	/* By the time that munmap returns, another thread may have mapped the range again. */
 	if (call == CALL_MUNMAP)
-		send_call(thread, call, 0, has_buffers(process));
+		send_call(thread, call, 0, drop_room(process, args[0], args[1]));
 	return 0;
 }
 
@@ -151,7 +201,9 @@ static __always_inline int leave_mmap(s64 result)
 	args = thread->syscall.args;
 	if (result >= 0 && !(args[3] & MAP_ANONYMOUS))
 		send_file(thread, (u64)open_file(current(), args[4]), args[2] & PROT_EXEC);
-	return send_call(thread, CALL_MMAP, result, result == -ENOMEM || thread->mapped_uverbs);
+	if (result == -ENOMEM)
+		return send_call(thread, CALL_MMAP, result, ROOM_RARE_STACKS);
+	return send_call(thread, CALL_MMAP, result, thread->mapped_uverbs ? ROOM_SETUP_STACKS : NO_STACK);
 }
 
 static __always_inline u32 pidfd_target(s32 fd)
@@ -166,9 +218,9 @@ static __always_inline u32 pidfd_target(s32 fd)
 	return visible_id(BPF_CORE_READ(file, private_data));
 }
 
-static __always_inline void send_vector(struct thread *thread, u64 vector, u64 count, const u32 most)
+static __always_inline void send_vector(struct thread *thread, u64 vector, u64 count, const u32 capacity)
 {
-	struct vector_record *record = reserve(RECORD_VECTOR, sizeof(*record), most * IOVEC_BYTES, ROOM_CALLS);
+	struct vector_record *record = reserve(RECORD_VECTOR, sizeof(*record), capacity * IOVEC_BYTES, ROOM_CALLS);
 	u64 bytes = count * IOVEC_BYTES;
 
 	if (!record) {
@@ -179,7 +231,7 @@ static __always_inline void send_vector(struct thread *thread, u64 vector, u64 c
 	record->head.tid = thread->tid;
 	record->head.time = thread->syscall.began;
 	barrier_var(bytes);
-	if (bytes <= most * IOVEC_BYTES)
+	if (bytes <= capacity * IOVEC_BYTES)
 		bpf_probe_read_user(record + 1, bytes, (void *)vector);
 	send(record);
 }
@@ -189,34 +241,20 @@ __noinline int leave_call(enum call call, s64 result)
 	struct thread *thread = returning_thread(call);
 	struct process *process = thread ? this_process() : NULL;
 	struct entry *entry;
-	bool with_stack;
 
 	if (!thread || !process)
 		return 0;
 	entry = &thread->syscall;
-	with_stack = has_buffers(process) || result < 0;
-	switch (call) {
-	case CALL_PROCESS_MADVISE:
+	if (call == CALL_PROCESS_MADVISE) {
 		entry->before = pidfd_target(entry->args[0]);
 		if (entry->args[2] <= 16)
 			send_vector(thread, entry->args[1], entry->args[2], 16);
 		else if (entry->args[2] <= MAX_IOVECS)
 			send_vector(thread, entry->args[1], entry->args[2], MAX_IOVECS);
-		break;
-	case CALL_MADVISE:
-		/* MADV_DONTFORK comes before the first buffer. */
-		with_stack |= entry->args[2] == 10;
-		break;
-	case CALL_BRK:
-		with_stack = (with_stack && result < entry->before) || result < entry->args[0];
-		break;
-	case CALL_SHMAT:
+	} else if (call == CALL_SHMAT) {
 		entry->before = BPF_CORE_READ(current(), mm, total_vm) - entry->before;
-		break;
-	default:
-		break;
 	}
-	return send_call(thread, call, result, with_stack);
+	return send_call(thread, call, result, stack_room_of(process, entry, call, result));
 }
 
 static __always_inline enum call this_call(void)

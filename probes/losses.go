@@ -22,33 +22,33 @@ const (
 	useTracepoints = "; --hooks tracepoint misses no memory call"
 )
 
-// accounts is what has been reported as lost.
-type accounts struct {
+// lossCounts is what has been reported as lost.
+type lossCounts struct {
 	reported      kernel.Losses
 	skippedFaults uint64
 	skippedRuns   uint64
-	auditedAt     time.Time
+	comparedAt    time.Time
 }
 
-func (s *Session) lose(faults, others uint64, reason string) {
+func (s *Session) reportLoss(faults, others uint64, reason string) {
 	if faults+others > 0 {
 		s.deliver(&trace.Loss{Header: s.decoder.Now(0), Faults: faults, Others: others, Reason: reason})
 	}
 }
 
-// account brings the tallies and the losses up to date.
-func (s *Session) account() {
-	const auditEvery = 30 * time.Second
+// updateLosses brings the tallies and the losses up to date.
+func (s *Session) updateLosses() {
+	const compareEvery = 30 * time.Second
 	now := s.kernel.Losses()
 	if now.Records != s.reported.Records || s.kernel.Seen() > s.decoder.Faults()+now.Faults {
 		s.collectTallies(now.Records != s.reported.Records)
 	}
 	s.reportLosses(now)
-	if s.auditedAt.IsZero() {
-		s.auditedAt = time.Now()
-	} else if time.Since(s.auditedAt) > auditEvery {
-		s.audit()
-		s.auditedAt = time.Now()
+	if s.comparedAt.IsZero() {
+		s.comparedAt = time.Now()
+	} else if time.Since(s.comparedAt) > compareEvery {
+		s.compareWithPerf()
+		s.comparedAt = time.Now()
 	}
 }
 
@@ -63,10 +63,9 @@ func (s *Session) collectTallies(exitsLost bool) {
 		return s.kernel.SendTally(kernel.Task(folder.FD))
 	})
 	s.drain()
-	s.kernel.Ring.Wake() // what that drain noted has yet to be acted on
 	if exitsLost {
 		for _, pid := range gone {
-			s.decoder.Abandon(pid)
+			s.decoder.EndLost(pid)
 		}
 	}
 }
@@ -74,45 +73,45 @@ func (s *Session) collectTallies(exitsLost bool) {
 func (s *Session) reportLosses(now kernel.Losses) {
 	before := s.reported
 	s.reported = now
-	s.lose(now.Faults-before.Faults, now.Records-before.Records, ringFull)
-	s.lose(0, now.Unpaired-before.Unpaired, unpaired)
-	s.lose(0, now.Uring-before.Uring, uringAdvice)
+	s.reportLoss(now.Faults-before.Faults, now.Records-before.Records, ringFull)
+	s.reportLoss(0, now.Unpaired-before.Unpaired, unpaired)
+	s.reportLoss(0, now.Uring-before.Uring, uringAdvice)
 	if now.NoRoom != before.NoRoom {
 		processes, threads := s.kernel.Limits()
-		s.lose(0, now.NoRoom-before.NoRoom, fmt.Sprintf("more than %d processes or %d threads were traced at once", processes, threads))
+		s.reportLoss(0, now.NoRoom-before.NoRoom, fmt.Sprintf("more than %d processes or %d threads were traced at once", processes, threads))
 	}
 }
 
-// audit holds perf's own count against the runs of the program, while both still grow.
-func (s *Session) audit() {
-	counted := s.kernel.Retired()
+// compareWithPerf compares perf's own count with the runs of the program, while both still grow.
+func (s *Session) compareWithPerf() {
+	counted := s.kernel.ClosedCount()
 	for f := range s.families {
 		counted += f.events.Count()
 	}
 	// Each CPU may be between counting a fault and running the program.
 	if known := s.kernel.Seen() + s.skippedFaults + uint64(runtime.NumCPU()); counted > known {
 		s.skippedFaults += counted - known
-		s.lose(counted-known, 0, runsSkipped)
+		s.reportLoss(counted-known, 0, runsSkipped)
 	}
 	s.reportSkippedRuns()
 }
 
 func (s *Session) reportSkippedRuns() {
 	if skipped := s.kernel.Skipped(); skipped > s.skippedRuns {
-		s.lose(0, skipped-s.skippedRuns, hooksSkipped)
+		s.reportLoss(0, skipped-s.skippedRuns, hooksSkipped)
 		s.skippedRuns = skipped
 	}
 }
 
-// closeAccounts makes the faults in the stream and the lost ones add up to
+// reportFinalLosses makes the faults in the stream and the lost ones add up to
 // perf's count. The events must be closed, and the ring drained.
-func (s *Session) closeAccounts() {
+func (s *Session) reportFinalLosses() {
 	if s.kernel.Losses().Records > 0 {
 		s.collectTallies(true)
 	}
 	s.reportLosses(s.kernel.Losses())
-	if known := s.decoder.Faults() + s.reported.Faults + s.skippedFaults; s.kernel.Retired() > known {
-		s.lose(s.kernel.Retired()-known, 0, runsSkipped)
+	if known := s.decoder.Faults() + s.reported.Faults + s.skippedFaults; s.kernel.ClosedCount() > known {
+		s.reportLoss(s.kernel.ClosedCount()-known, 0, runsSkipped)
 	}
 	s.reportSkippedRuns()
 }

@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The life of a process: fork, exec, fatal signals and exit. */
+/* Fork, exec and exit. */
 #pragma once
 
 #include "coverage.h"
 #include "discovery.h"
 #include "faults.h"
 #include "files.h"
-
-/* SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. */
-#define CRASH_SIGNALS (1U << 4 | 1U << 6 | 1U << 7 | 1U << 8 | 1U << 11 | 1U << 31)
 
 /* The tracer's thread whose next child process is the command. */
 u64 spawner SEC(".bss");
@@ -18,7 +15,8 @@ static __always_inline void send_fork(struct process *parent, struct process *ch
 	struct thread *thread = known_thread();
 	struct fork_record *record;
 
-	record = open_record(RECORD_FORK, sizeof(*record), DEEP, ROOM_ALL, parent ? parent->pid : 0, visible_tid(current()));
+	record = open_with_stack(RECORD_FORK, sizeof(*record), DEEP, ROOM_RARE_STACKS, ROOM_ALL,
+				 parent ? parent->pid : 0, visible_tid(current()));
 	if (!record)
 		return;
 	record->child = child->pid;
@@ -29,7 +27,7 @@ static __always_inline void send_fork(struct process *parent, struct process *ch
 	send(record);
 }
 
-/* The child is whole and has not yet run. */
+/* The child is complete and has not yet run. */
 SEC("raw_tp/sched_process_fork")
 int on_fork(u64 *context)
 {
@@ -65,12 +63,12 @@ int on_exec(u64 *context)
 	struct thread *thread;
 
 	if (!process)
-		return send_candidate(SIGHTING_EXEC);
+		return send_candidate(TRIGGER_EXEC);
 	process->salt = bpf_get_prandom_u32();
 	process->has_provider = false;
 	process->is_32_bit = is_32_bit(current());
 	__builtin_memset(process->levels, 0, sizeof(process->levels));
-	__builtin_memset(process->fresh, 0, sizeof(process->fresh));
+	__builtin_memset(process->recent, 0, sizeof(process->recent));
 
 	/* Whichever thread called exec, it now has the process's id. */
 	thread = this_thread(process);
@@ -79,7 +77,7 @@ int on_exec(u64 *context)
 		thread->mapped_uverbs = thread->dont_copy = false;
 		send_file(thread, (u64)BPF_CORE_READ(mm, exe_file), false);
 	}
-	record = open_record(RECORD_EXEC, sizeof(*record), 0, ROOM_ALL, process->pid, process->pid);
+	record = open_record(RECORD_EXEC, sizeof(*record), ROOM_ALL, process->pid, process->pid);
 	if (record) {
 		record->ip = user_regs()->REG_IP;
 		record->start_code = BPF_CORE_READ(mm, start_code);
@@ -94,32 +92,6 @@ int on_exec(u64 *context)
 	return 0;
 }
 
-/* The arguments are the signal, its kernel_siginfo and its k_sigaction. */
-SEC("raw_tp/signal_deliver")
-int on_signal(u64 *context)
-{
-	struct { s32 number, error, code; u64 address; } info;
-	struct signal_record *record;
-	struct process *process;
-	struct thread *thread;
-	u32 signal = context[0];
-
-	if (signal > 31 || !(CRASH_SIGNALS >> signal & 1) || !(process = this_process()))
-		return 0;
-	thread = known_thread();
-	if (thread)
-		flush_fault(process, thread);
-	bpf_probe_read_kernel(&info, sizeof(info), (void *)context[1]);
-	record = open_record(RECORD_SIGNAL, sizeof(*record), DEEP, ROOM_CALLS, process->pid, visible_tid(current()));
-	if (!record)
-		return 0;
-	record->signal = signal;
-	record->address = info.code > 0 ? info.address : 0;
-	record->handled = kernel_word(context[2]) != 0;
-	send(record);
-	return 0;
-}
-
 static __always_inline void send_exit(struct process *process)
 {
 	struct exit_record *record;
@@ -130,10 +102,10 @@ static __always_inline void send_exit(struct process *process)
 	 * Threads that exit together may all find that none is left. One of them wins here, and those
 	 * that come later must not take the process for one that was never traced.
 	 */
-	*settled_slot() = identity();
+	*reported_slot() = process_start_time();
 	if (bpf_map_delete_elem(&processes, &tgid))
 		return;
-	record = open_record(RECORD_EXIT, sizeof(*record), 0, ROOM_ALL, pid, 0);
+	record = open_record(RECORD_EXIT, sizeof(*record), ROOM_ALL, pid, 0);
 	if (!record) {
 		__sync_fetch_and_add(&shared.lost_faults, unsent);
 		return;
@@ -158,21 +130,11 @@ int on_exit(u64 *context)
 		bpf_map_delete_elem(&threads, &task);
 	}
 	if (!process)
-		return BPF_CORE_READ(current(), signal, live.counter) ? 0 : send_candidate(SIGHTING_EXIT);
+		return BPF_CORE_READ(current(), signal, live.counter) ? 0 : send_candidate(TRIGGER_EXIT);
 	/* A thread that ends while /proc lists its siblings can hide them from the listing. */
 	if (shared.attaching && !is_covered((void *)task))
-		__sync_fetch_and_add(&shared.unsettled, 1);
+		__sync_fetch_and_add(&shared.uncovered_threads, 1);
 	if (!BPF_CORE_READ(current(), signal, live.counter))
 		send_exit(process);
-	return 0;
-}
-
-SEC("raw_tp/module_load")
-int on_module(u64 *context)
-{
-	struct head *record = open_record(RECORD_MODULE, sizeof(*record), 0, ROOM_ALL, 0, 0);
-
-	if (record)
-		send_now(record);
 	return 0;
 }

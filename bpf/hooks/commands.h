@@ -7,7 +7,7 @@
 #pragma once
 
 #include "calls.h"
-#include "life.h"
+#include "processes.h"
 #include "walker.h"
 
 #define S_IFMT 0170000
@@ -57,8 +57,8 @@ static __always_inline enum outcome adopt(struct task_struct *task, u32 tgid)
 	return OUTCOME_GONE;
 }
 
-/* Whether a thread inherited this event before it had its program. Such heirs are the oldest. */
-static __always_inline enum outcome has_bare_heirs(u32 fd)
+/* Whether a thread inherited this event before it had its program. Such copies come first in the list. */
+static __always_inline enum outcome children_lack_program(u32 fd)
 {
 	u64 event = (u64)BPF_CORE_READ(open_file(current(), fd), private_data);
 	u64 head = event + bpf_core_field_offset(struct perf_event, child_list), entry = head;
@@ -122,7 +122,7 @@ static __always_inline enum outcome flush(struct process *process, u64 task, boo
 }
 
 SEC("raw_tp")
-int obey(u64 *context)
+int run_command(u64 *context)
 {
 	enum command command = context[0];
 	u64 first = context[1], second = context[2], third = context[3];
@@ -143,8 +143,8 @@ int obey(u64 *context)
 	case COMMAND_SPAWN:
 		spawner = first ? bpf_get_current_task() : 0;
 		return OUTCOME_DONE;
-	case COMMAND_BARE_HEIRS:
-		return has_bare_heirs(first);
+	case COMMAND_CHILDREN_LACK_PROGRAM:
+		return children_lack_program(first);
 	default:
 		break;
 	}

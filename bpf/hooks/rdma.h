@@ -3,6 +3,7 @@
 #pragma once
 
 #include "discovery.h"
+#include "functions.h"
 #include "provider.h"
 #include "walker.h"
 
@@ -14,50 +15,15 @@
 
 enum { OBJECT_CQ = 3, OBJECT_QP = 4, OBJECT_SRQ = 5, OBJECT_WQ = 12 };
 
-/* Each handler is built twice: for fentry or fexit, and for a kprobe or kretprobe. */
-#define ON_ENTRY(name, count)                                                        \
-	static __always_inline void name(u64 first, u64 second, u64 third, u64 fourth); \
-	SEC("fentry") int name##_fentry(u64 *context)                                \
-	{                                                                            \
-		name(context[0], count > 1 ? context[1] : 0, count > 2 ? context[2] : 0, \
-		     count > 3 ? context[3] : 0);                                    \
-		return 0;                                                            \
-	}                                                                            \
-	SEC("kprobe") int name##_kprobe(struct pt_regs *regs)                        \
-	{                                                                            \
-		name(KPROBE_ARGS(regs));                                             \
-		return 0;                                                            \
-	}                                                                            \
-	static __always_inline void name(u64 first, u64 second, u64 third, u64 fourth)
-
-#define ON_RETURN(name, count)                                                       \
-	static __always_inline void name(s64 result);                                \
-	SEC("fexit") int name##_fexit(u64 *context)                                  \
-	{                                                                            \
-		name(scalar(context[count]));                                        \
-		return 0;                                                            \
-	}                                                                            \
-	SEC("kretprobe") int name##_kretprobe(struct pt_regs *regs)                  \
-	{                                                                            \
-		name(KPROBE_RESULT(regs));                                           \
-		return 0;                                                            \
-	}                                                                            \
-	static __always_inline void name(s64 result)
-
-static __always_inline struct thread *traced_thread(void)
+/* thread is NULL if the object is destroyed by the removal of its driver. */
+static __always_inline void send_destroy(u64 uobject, struct thread *thread)
 {
-	struct process *process = this_process();
+	struct destroy_record *record;
 
-	return process ? this_thread(process) : NULL;
-}
-
-static __always_inline void send_end(enum record_type type, u64 pointer, const u32 depth, struct thread *thread)
-{
-	struct end_record *record;
-
-	record = open_record(type, sizeof(*record), depth, ROOM_CALLS, thread ? thread->pid : 0, thread ? thread->tid : 0);
+	record = open_with_stack(RECORD_DESTROY, sizeof(*record), SHALLOW * 2, thread ? ROOM_SETUP_STACKS : NO_STACK,
+				 ROOM_CALLS, thread ? thread->pid : 0, thread ? thread->tid : 0);
 	if (record) {
-		record->pointer = pointer;
+		record->uobject = uobject;
 		send(record);
 	}
 }
@@ -68,19 +34,20 @@ __noinline int send_object(u64 uobject)
 	struct thread *thread = process ? this_thread(process) : NULL;
 	struct pt_regs *regs = user_regs();
 	u64 args[6] = SYSCALL_ARGS(regs), user_handle;
-	struct object_record *record;
+	struct commit_record *record;
 	u32 type;
 
 	if (!process)
-		return send_candidate(SIGHTING_RDMA);
+		return send_candidate(TRIGGER_RDMA);
 	if (!thread)
 		return 0;
-	/* Of PDs, address handles and the like, only a pin would be news. */
+	/* Of PDs, address handles and the like, only those that pinned memory are reported. */
 	type = follow(uobject, &shared.core.type, 0);
 	if (type && !thread->has_pinned && !table_of(follow(uobject, &shared.core.driver, 0), type))
 		return 0;
 	thread->has_pinned = false;
-	record = open_record(RECORD_OBJECT, sizeof(*record), DEEP, ROOM_CALLS, thread->pid, thread->tid);
+	record = open_with_stack(RECORD_COMMIT, sizeof(*record), DEEP, ROOM_SETUP_STACKS, ROOM_CALLS,
+				 thread->pid, thread->tid);
 	if (!record)
 		return 0;
 	describe(&record->object, uobject, process);
@@ -108,7 +75,7 @@ ON_ENTRY(destroy, 3)
 		count_unpaired();
 	/* When a driver goes, its objects are destroyed by whoever removes it. */
 	if ((u32)second == RDMA_REMOVE_DRIVER_REMOVE)
-		send_end(RECORD_DESTROY, scalar(first), 0, NULL);
+		send_destroy(scalar(first), NULL);
 	else if (thread)
 		thread->destroying = scalar(first);
 }
@@ -122,7 +89,7 @@ ON_RETURN(destroyed, 3)
 		return;
 	if (!(int)result) {
 		forget_provider(process, thread->destroying);
-		send_end(RECORD_DESTROY, thread->destroying, SHALLOW * 2, thread);
+		send_destroy(thread->destroying, thread);
 	}
 	thread->destroying = 0;
 }
@@ -216,7 +183,7 @@ static __always_inline void finish_pin(struct pin_record *record, struct thread 
 	send(record);
 }
 
-ON_RETURN(pinned, 4)
+static __always_inline void end_pin(s64 result)
 {
 	const u32 size = sizeof(struct pin_record);
 	struct thread *thread = known_thread();
@@ -224,22 +191,41 @@ ON_RETURN(pinned, 4)
 	if (!thread || !thread->pin.began)
 		return;
 	if ((u64)result >= -MAX_ERRNO) {
-		finish_pin(open_record(RECORD_PIN, size, DEEP, ROOM_CALLS, thread->pid, thread->tid), thread, result);
+		finish_pin(open_with_stack(RECORD_PIN, size, DEEP, ROOM_RARE_STACKS, ROOM_CALLS, thread->pid, thread->tid),
+			   thread, result);
 	} else {
 		thread->has_pinned = true;
 		mark_data(this_process(), thread->pin.address, thread->pin.bytes);
-		finish_pin(open_record(RECORD_PIN, size, 0, ROOM_CALLS, thread->pid, thread->tid), thread, result);
+		finish_pin(open_record(RECORD_PIN, size, ROOM_CALLS, thread->pid, thread->tid), thread, result);
 	}
 	thread->pin.began = 0;
+}
+
+ON_RETURN(pinned, 4)
+{
+	end_pin(result);
+}
+
+/* ib_umem_get_peer(device, addr, size, access, peer_flags), which does not call ib_umem_get. */
+ON_RETURN(pinned_peer, 5)
+{
+	end_pin(result);
 }
 
 /* ib_umem_release(umem) */
 ON_ENTRY(unpin, 1)
 {
 	struct thread *thread = known_thread();
+	struct unpin_record *record;
+	u64 umem = scalar(first);
 
-	if (thread && first)
-		send_end(RECORD_UNPIN, scalar(first), 0, thread);
+	if (!thread || !umem)
+		return;
+	record = open_record(RECORD_UNPIN, sizeof(*record), ROOM_CALLS, thread->pid, thread->tid);
+	if (record) {
+		record->umem = umem;
+		send(record);
+	}
 }
 
 /* ib_uverbs_mmap(file, vma). A provider maps its registers before it allocates any ring. */
@@ -249,7 +235,7 @@ ON_ENTRY(map, 2)
 	struct thread *thread = process ? this_thread(process) : NULL;
 
 	if (!process)
-		send_candidate(SIGHTING_RDMA);
+		send_candidate(TRIGGER_RDMA);
 	if (!process || !thread)
 		return;
 	thread->vma = scalar(second);

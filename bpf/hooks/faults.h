@@ -12,7 +12,7 @@
 #define BUDGET_FAULTS 32768
 #define SECOND 1000000000ULL
 
-/* A fault this slow goes up whatever the budget, as does the slowest so far. */
+/* A fault this slow is reported whatever the budget, as does the slowest so far. */
 #define SLOW 1000000ULL
 
 static __always_inline struct cpu *this_cpu(void)
@@ -24,7 +24,7 @@ static __always_inline enum detail spend_budget(struct cpu *cpu)
 {
 	u32 spent = ++cpu->spent;
 
-	/* The clock is too dear to read for every fault of a storm. */
+	/* Reading the clock costs too much to do for every fault of a flood. */
 	if (spent <= BUDGET_STACKS || spent % 256 == 0) {
 		u64 now = bpf_ktime_get_ns();
 
@@ -95,7 +95,7 @@ static __always_inline void flush_fault(struct process *process, struct thread *
 }
 
 /* A thread may fault on its way out, after the last of its siblings has reported the exit. */
-static __always_inline void report_stray(u64 address)
+static __always_inline void report_after_exit(u64 address)
 {
 	struct fault_record *record = reserve(RECORD_FAULT, sizeof(*record), 0, ROOM_WANTED_FAULTS);
 
@@ -122,7 +122,7 @@ int fault_begin(struct perf_context *context)
 
 	cpu->runs++;
 	if (!process) {
-		report_stray(fault.address);
+		report_after_exit(fault.address);
 		return 0;
 	}
 	if (near_buffer(process, fault.address) || in_provider(process)) {

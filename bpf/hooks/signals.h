@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* The signals that a crash raises. */
+#pragma once
+
+#include "faults.h"
+
+/* SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. */
+#define CRASH_SIGNALS (1U << 4 | 1U << 6 | 1U << 7 | 1U << 8 | 1U << 11 | 1U << 31)
+
+struct signal_record {
+	struct head head;
+	u64 address;
+	u32 signal;
+	bool handled;
+};
+
+/* The arguments are the signal, its kernel_siginfo and its k_sigaction. */
+SEC("raw_tp/signal_deliver")
+int on_signal(u64 *context)
+{
+	struct { s32 number, error, code; u64 address; } info;
+	struct signal_record *record;
+	struct process *process;
+	struct thread *thread;
+	u32 signal = context[0];
+
+	if (signal > 31 || !(CRASH_SIGNALS >> signal & 1) || !(process = this_process()))
+		return 0;
+	thread = known_thread();
+	if (thread)
+		flush_fault(process, thread);
+	bpf_probe_read_kernel(&info, sizeof(info), (void *)context[1]);
+	record = open_with_stack(RECORD_SIGNAL, sizeof(*record), DEEP, ROOM_RARE_STACKS, ROOM_CALLS,
+				 process->pid, visible_tid(current()));
+	if (!record)
+		return 0;
+	record->signal = signal;
+	record->address = info.code > 0 ? info.address : 0;
+	record->handled = kernel_word(context[2]) != 0;
+	send(record);
+	return 0;
+}

@@ -1,0 +1,20 @@
+package code
+
+import "qtrace/probes/internal/image"
+
+// Image is what this package and its users read from an ELF file. [image.Image] explains the methods.
+type Image interface {
+	Function(offset uint64) (name string, start uint64, ok bool)
+	TailCalls(start uint64) []uint64
+	Segments() []image.Segment
+	Entry() uint64
+	Interpreter() string
+	BuildID() string
+	CodeDigest() string
+}
+
+// Locator returns the image that is mapped at pc, or nil, and pc's offset in it.
+type Locator func(pc uint64) (Image, uint64)
+
+// Unwinder appends the instruction pointer and the return addresses of a stack to pcs, as [image.Unwind] does.
+type Unwinder func(regs image.Registers, stack []byte, locate Locator, pcs []uint64) []uint64

@@ -1,0 +1,117 @@
+// Package live answers the questions of package decode from the running kernel, /proc and /sys.
+package live
+
+import (
+	"os"
+	"syscall"
+
+	"qtrace/probes/internal/code"
+	"qtrace/probes/internal/decode"
+	"qtrace/probes/internal/driver"
+	"qtrace/probes/internal/image"
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
+)
+
+// Machine is the records of this machine, and the answers about it.
+type Machine interface {
+	decode.Machine
+	// Drain is [kernel.Ring.Drain].
+	Drain(read func(kernel.Record))
+}
+
+// New returns the machine that k is loaded on.
+func New(k *kernel.Kernel) Machine { return machine{k} }
+
+type machine struct{ kernel *kernel.Kernel }
+
+func (m machine) Drain(read func(kernel.Record)) { m.kernel.Ring.Drain(read) }
+func (m machine) Now() uint64                    { return m.kernel.Now() }
+func (machine) DefaultHugePage() uint64          { return proc.DefaultHugePage() }
+func (machine) Devices() []string                { return proc.Devices() }
+func (machine) DeviceOf(special uint32) string   { return proc.DeviceOf(special) }
+func (machine) SpecialOf(path string) uint32     { return proc.SpecialOf(path) }
+func (machine) DeviceNode(name string) int       { return proc.DeviceNode(name) }
+
+func (m machine) Abilities() decode.Abilities {
+	return decode.Abilities{PageTables: m.kernel.CanWalkPages(), Objects: m.kernel.CanWalkObjects()}
+}
+
+func (machine) OwnCgroup() string {
+	self, err := proc.Open(os.Getpid())
+	if err != nil {
+		return ""
+	}
+	defer self.Close()
+	return self.Cgroup()
+}
+
+func (m machine) Describe(raw *kernel.Object) decode.Description {
+	table := m.kernel.Table(raw)
+	if table == nil {
+		return decode.Description{}
+	}
+	return decode.Description{Object: table.Describe(raw.Values[:]), HasTable: true, DriverTable: table.Driver != driver.Any}
+}
+
+func (m machine) HasDriverTable(id driver.ID, kind driver.ObjectType) bool {
+	table := m.kernel.TableFor(id, kind)
+	return table != nil && table.Driver != driver.Any
+}
+
+func (m machine) Open(pid int) decode.Process {
+	folder, err := proc.OpenLive(pid)
+	if err != nil {
+		return nil
+	}
+	return process{folder, m.kernel, pid}
+}
+
+func (machine) Identify(pids []int, path string) (code.Identity, bool) {
+	file := open(decode.ImageFile{Identity: code.Identity{Path: path, Inode: proc.AnyInode}, PIDs: pids})
+	if file == nil {
+		return code.Identity{}, false
+	}
+	defer func() { _ = file.Close() }()
+	var stat syscall.Stat_t
+	err := syscall.Fstat(int(file.Fd()), &stat)
+	return code.Identity{Path: path, Device: uint32(stat.Dev), Inode: stat.Ino}, err == nil
+}
+
+func (machine) OpenImage(wanted decode.ImageFile) code.Image {
+	if file := open(wanted); file != nil {
+		if img, err := image.Open(file); err == nil {
+			return img
+		}
+	}
+	return nil
+}
+
+func (machine) Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) []uint64 {
+	return image.Unwind(regs, stack, func(pc uint64) (*image.Image, uint64) {
+		found, offset := locate(pc)
+		img, _ := found.(*image.Image)
+		return img, offset
+	}, pcs)
+}
+
+func open(wanted decode.ImageFile) (file *os.File) {
+	for i, pid := range append(wanted.PIDs, os.Getpid()) {
+		folder, err := proc.OpenLive(pid)
+		if err != nil {
+			continue
+		}
+		if i == 0 && wanted.Executable {
+			file = folder.OpenExecutable(wanted.Inode)
+		} else if i == 0 && !wanted.Mapping.Empty() {
+			file = folder.OpenMapped(wanted.Mapping, wanted.Inode)
+		}
+		if file == nil {
+			file = folder.OpenInRoot(wanted.Path, wanted.Inode)
+		}
+		if folder.Close(); file != nil {
+			break
+		}
+	}
+	return file
+}
