@@ -33,7 +33,7 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # Data flows one way: probes, trace, analysis, output.
+    # Data flows one way: probes, trace, analysis, report, output.
     depguard:
       rules:
         ebpf:
@@ -44,12 +44,14 @@ linters:
           files: ["${base-path}/trace/**", "!$test"]
           deny:
             - { pkg: qtrace/probes, desc: trace depends on no other part }
+            - { pkg: qtrace/report, desc: trace depends on no other part }
             - { pkg: qtrace/analysis, desc: trace depends on no other part }
             - { pkg: qtrace/output, desc: trace depends on no other part }
             - { pkg: qtrace/alloc, desc: trace depends on no other part }
         probes:
           files: ["${base-path}/probes/**", "!$test"]
           deny:
+            - { pkg: qtrace/report, desc: probes only makes events }
             - { pkg: qtrace/analysis, desc: probes only makes events }
             - { pkg: qtrace/output, desc: probes only makes events }
             - { pkg: qtrace/alloc, desc: probes only makes events }
@@ -60,6 +62,40 @@ linters:
             - { pkg: qtrace/output, desc: analysis sees only events }
             - { pkg: qtrace/alloc, desc: analysis sees only events }
             - { pkg: os, desc: analysis does no I/O }
+        ledger:
+          files: ["${base-path}/analysis/internal/ledger/**"]
+          deny:
+            - { pkg: qtrace/analysis, desc: the ledger knows no rule and no section }
+        findings:
+          files: ["${base-path}/analysis/internal/findings/**"]
+          deny:
+            - { pkg: qtrace/analysis/internal/rules, desc: findings knows no rule }
+            - { pkg: qtrace/analysis/internal/sections, desc: findings knows no section }
+        rules:
+          files: ["${base-path}/analysis/internal/rules/**"]
+          deny:
+            - { pkg: qtrace/analysis/internal/sections, desc: rules and sections share only the ledger }
+        sections:
+          files: ["${base-path}/analysis/internal/sections/**"]
+          deny:
+            - { pkg: qtrace/analysis/internal/rules, desc: rules and sections share only the ledger }
+            - { pkg: qtrace/analysis/internal/findings, desc: only rules make findings }
+        report:
+          files: ["${base-path}/report/**", "!$test"]
+          deny:
+            - { pkg: qtrace/analysis, desc: report has no engine }
+            - { pkg: qtrace/probes, desc: report has no engine }
+            - { pkg: qtrace/output, desc: report renders nothing }
+            - { pkg: qtrace/alloc, desc: alloc is a library of its own }
+            - { pkg: os, desc: report does no I/O }
+        leaves:
+          files: ["${base-path}/internal/**", "!$test"]
+          deny:
+            - { pkg: qtrace/probes, desc: internal has only leaves }
+            - { pkg: qtrace/analysis, desc: internal has only leaves }
+            - { pkg: qtrace/report, desc: internal has only leaves }
+            - { pkg: qtrace/output, desc: internal has only leaves }
+            - { pkg: qtrace/alloc, desc: internal has only leaves }
         output:
           files: ["${base-path}/output/**", "!$test"]
           deny:
@@ -70,6 +106,7 @@ linters:
           deny:
             - { pkg: qtrace/probes, desc: alloc is a library of its own }
             - { pkg: qtrace/trace, desc: alloc is a library of its own }
+            - { pkg: qtrace/report, desc: alloc is a library of its own }
             - { pkg: qtrace/analysis, desc: alloc is a library of its own }
             - { pkg: qtrace/output, desc: alloc is a library of its own }
     errcheck:

@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"math"
+	"syscall"
 	"testing"
 	"time"
 
@@ -203,7 +204,7 @@ func TestAdviceByBuffer(t *testing.T) {
 	s.name(trace.KindCQ, at(ring, page))
 	s.as(child)
 	remote := s.madvise(at(ring, 8*page), 21)
-	remote.Call, remote.Target, remote.Errno = trace.CallProcessMadvise, parent, errInvalid
+	remote.Call, remote.Target, remote.Errno = trace.CallProcessMadvise, parent, syscall.EINVAL
 	r := s.report(t, Options{})
 
 	const us = time.Microsecond
@@ -268,4 +269,24 @@ func TestProcessIDIsUsedAgain(t *testing.T) {
 	r := s.report(t, Options{})
 	equal(t, "buffers", phases(r), []PhaseCounts{{Setup: 1}, {Setup: 1}})
 	equal(t, "live", []bool{r.Processes[1].Live, r.Processes[2].Live, r.Buffers[0].Live, r.Buffers[1].Live}, []bool{false, true, false, true})
+}
+
+func TestEveryVerbCauseAndKindIsCounted(t *testing.T) {
+	const kind = trace.KindQueue + 1
+	s := newStream()
+	s.name(kind, at(ring, mib))
+	verbs, causes := map[trace.Verb]uint64{}, map[trace.Cause]uint64{}
+	for _, value := range []uint8{1, 2, 3, 4, 5, 7, 100, 100} {
+		f := s.post(ring)
+		f.Verb, f.Cause = trace.Verb(value), trace.Cause(value)
+		verbs[f.Verb]++
+		causes[f.Cause]++
+	}
+	r := s.report(t, Options{Kinds: []trace.Kind{kind}})
+	equal(t, "verbs", r.Verbs, verbs)
+	equal(t, "verbs of the buffer", r.Buffers[0].Verbs, verbs)
+	equal(t, "causes", r.Buffers[0].Causes, causes)
+	equal(t, "findings and their faults", []uint64{uint64(len(r.Findings)), r.DatapathFaults()}, []uint64{7, 8})
+	equal(t, "kind", r.Findings[0].Kind, kind)
+	equal(t, "faults in the fifth verb", s.report(t, Options{Verbs: []trace.Verb{trace.VerbPollCQ + 1}}).DatapathFaults(), 1)
 }

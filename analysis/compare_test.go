@@ -99,14 +99,17 @@ func TestParseReportReadsItHoweverSaved(t *testing.T) {
 	}
 	windows := "\ufeff" + strings.ReplaceAll(string(sorted), "\n", "\r\n") + "\r\n"
 	for name, data := range map[string][]byte{
-		"as written":            compact,
-		"sorted and indented":   sorted,
-		"BOM and CRLF":          []byte(windows),
-		"UTF-16":                inUTF16(binary.LittleEndian, windows),
-		"UTF-16, big-endian":    inUTF16(binary.BigEndian, windows),
-		"UTF-16 without a mark": inUTF16(binary.LittleEndian, string(compact)),
-		"floats":                []byte(strings.NewReplacer(`"schema":1`, `"schema":1.0`, `:16,`, `:1.6e+1,`).Replace(string(compact))),
-		"null for empty":        bytes.ReplaceAll(bytes.ReplaceAll(compact, []byte("[]"), []byte("null")), []byte("{}"), []byte("null")),
+		"as written":                compact,
+		"sorted and indented":       sorted,
+		"BOM and CRLF":              []byte(windows),
+		"UTF-16":                    inUTF16(binary.LittleEndian, windows),
+		"UTF-16, big-endian":        inUTF16(binary.BigEndian, windows),
+		"UTF-16 without a mark":     inUTF16(binary.LittleEndian, string(compact)),
+		"big-endian without a mark": inUTF16(binary.BigEndian, string(compact)),
+		"UTF-16 and a lone newline": append(inUTF16(binary.LittleEndian, windows), '\n'),
+		"two marks":                 []byte("\ufeff" + windows),
+		"floats":                    []byte(strings.NewReplacer(`"schema":1`, `"schema":1.0`, `:16,`, `:1.6e+1,`).Replace(string(compact))),
+		"null for empty":            bytes.ReplaceAll(bytes.ReplaceAll(compact, []byte("[]"), []byte("null")), []byte("{}"), []byte("null")),
 	} {
 		r, err := ParseReport(data)
 		if err != nil {
@@ -130,7 +133,7 @@ func TestParseReportRefuses(t *testing.T) {
 		"newer qtrace":                     `{"schema": 2}`,
 		"qtrace diff":                      string(encode(t, Compare(r, r))),
 		"qtrace verify":                    `{"schema": 1, "scenarios": []}`,
-		`unknown kind "ring"`:              strings.ReplaceAll(good, `"sq"`, `"ring"`),
+		"kind":                             strings.ReplaceAll(good, `"sq"`, `"<b>"`),
 		"lost cannot be the JSON number -": strings.Replace(good, `"lost":0`, `"lost":-1`, 1),
 		"lost cannot be the JSON string":   strings.Replace(good, `"lost":0`, `"lost":"0"`, 1),
 	} {

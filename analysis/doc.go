@@ -4,4 +4,7 @@
 //
 // It does no I/O and reads no clock, so the same events always give the same
 // report, whether they come from the kernel or from a recording.
+//
+// The report's types and operations are in package report. Their names here
+// are aliases.
 package analysis

@@ -9,9 +9,10 @@ import (
 	"testing"
 
 	"qtrace/internal/layout"
+	"qtrace/internal/limits"
 )
 
-var update = flag.Bool("update", false, "write the rules of docs/findings.md anew from explanations/")
+var update = flag.Bool("update", false, "write the rules of docs/findings.md anew from internal/rules/*.md")
 
 func readDoc(t *testing.T, name string) string {
 	t.Helper()
@@ -23,7 +24,7 @@ func readDoc(t *testing.T, name string) string {
 }
 
 func TestManualIsWhatExplainPrints(t *testing.T) {
-	const marker = "<!-- The rest is made from analysis/explanations by: go test ./analysis -run Manual -update -->\n"
+	const marker = "<!-- The rest is made from analysis/internal/rules/*.md by: go test ./analysis -run Manual -update -->\n"
 	manual := readDoc(t, "findings.md")
 	introduction, _, _ := strings.Cut(manual, marker)
 	want := introduction + marker
@@ -70,7 +71,7 @@ func TestManualHasEveryFieldAndLimit(t *testing.T) {
 	}
 	check(reflect.TypeFor[Report]())
 	check(reflect.TypeFor[Comparison]())
-	for _, limit := range []int{historyLength, minEndedBuffers, maxEndedProcesses, maxSamples, maxFindings, maxCrashes, maxMerged, maxDropped} {
+	for _, limit := range []int{limits.History, limits.EndedBuffers, limits.EndedProcesses, limits.Samples, limits.Findings, limits.Crashes, limits.Merged} {
 		if !strings.Contains(manual, "| "+layout.Count(limit)+" ") {
 			t.Errorf("docs/json.md lacks the limit of %d", limit)
 		}

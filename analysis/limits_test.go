@@ -3,8 +3,10 @@ package analysis
 import (
 	"fmt"
 	"slices"
+	"syscall"
 	"testing"
 
+	"qtrace/internal/limits"
 	"qtrace/trace"
 )
 
@@ -17,25 +19,25 @@ func warns(t *testing.T, r *Report, want ...string) {
 }
 
 func TestEndedBuffersFold(t *testing.T) {
-	const queues = minEndedBuffers + 500
+	const queues = limits.EndedBuffers + 500
 	f := newFeeder(Options{})
 	for range queues {
 		f.queueLife(2)
 	}
 	r := f.Report()
-	warns(t, r, bufferLimit)
-	equal(t, "entries", len(r.Buffers), minEndedBuffers+1)
+	warns(t, r, limits.EndedBuffersWarning)
+	equal(t, "entries", len(r.Buffers), limits.EndedBuffers+1)
 	fold := r.Buffers[0]
 	equal(t, "the sum", []uint64{fold.Folded, fold.Bytes, fold.Verbs[trace.VerbPostSend]}, []uint64{500, 500 * 2 * page, 1000})
 	equal(t, "its faults", fold.Faults, PhaseCounts{Pin: 1000, Setup: 500, Datapath: 1000})
 	equal(t, "faults in findings", r.DatapathFaults(), 2*queues)
 
-	p := f.byPID[parent]
-	equal(t, "what is left of the queues", []int{len(f.byID), p.mappings.Len(), p.dontFork.Len(), p.orphans.Len()}, []int{0, 1, 0, 0})
+	p := f.ledger.Process(parent)
+	equal(t, "what is left of the queues", []int{p.Mappings.Len(), p.DontFork.Len(), p.Orphans.Len()}, []int{1, 0, 0})
 }
 
 func TestBuffersThatLivedAtOnceAreAllListed(t *testing.T) {
-	const count = minEndedBuffers + 500
+	const count = limits.EndedBuffers + 500
 	f := newFeeder(Options{})
 	for i := range uint64(count) {
 		f.name(trace.KindMR, at(ring+i*page, page))
@@ -49,7 +51,7 @@ func TestBuffersThatLivedAtOnceAreAllListed(t *testing.T) {
 func TestEndedProcessesFold(t *testing.T) {
 	for _, forget := range []bool{false, true} {
 		f := newFeeder(Options{ForgetEnded: forget})
-		for i := range maxEndedProcesses + 10 {
+		for i := range limits.EndedProcesses + 10 {
 			f.head.PID = 1000 + i
 			f.send(&trace.Process{Parent: parent, Origin: trace.OriginFork})
 			f.touch(heap, trace.VerbNone)
@@ -58,11 +60,17 @@ func TestEndedProcessesFold(t *testing.T) {
 			}
 			f.send(&trace.Exit{})
 		}
-		equal(t, "processes that are held", len(f.byPID), maxEndedProcesses+1)
+		held := 0
+		for pid := range 2000 + limits.EndedProcesses {
+			if f.ledger.Process(pid) != nil {
+				held++
+			}
+		}
+		equal(t, "processes that are held", held, limits.EndedProcesses+1)
 		if r := f.Report(); forget {
 			equal(t, "processes and buffers", []int{len(r.Processes), len(r.Buffers), len(r.Warnings)}, []int{1, 0, 0})
 		} else {
-			warns(t, r, processLimit)
+			warns(t, r, limits.EndedProcessesWarning)
 			equal(t, "the sum, and the one with a buffer", []uint64{r.Processes[0].Folded, r.Processes[0].Faults, uint64(r.Processes[2].PID)}, []uint64{10, 10, 1000})
 		}
 	}
@@ -72,7 +80,7 @@ func TestHistoryIsBounded(t *testing.T) {
 	for _, test := range []struct {
 		storm, setup uint64
 		warnings     []string
-	}{{historyLength - 1, 1, nil}, {2 * historyLength, 0, []string{historyLimit}}} {
+	}{{limits.History - 1, 1, nil}, {2 * limits.History, 0, []string{limits.HistoryWarning}}} {
 		f := newFeeder(Options{})
 		f.send(&trace.Map{Range: at(ring, page)})
 		f.touch(ring, trace.VerbNone)
@@ -87,24 +95,24 @@ func TestHistoryIsBounded(t *testing.T) {
 }
 
 func TestStacksAndFindingsAreBounded(t *testing.T) {
-	const sites = maxSamples + 10
+	const sites = limits.Samples + 10
 	f := newFeeder(Options{})
 	for i := range sites {
 		f.send(&trace.Fault{Address: heap, Verb: trace.VerbPollCQ, Stack: in(fmt.Sprint("site", i))})
 	}
 	r := f.Report()
-	warns(t, r, findingLimit, sampleLimit)
-	equal(t, "samples and findings", []int{len(r.Samples), len(r.Findings)}, []int{maxSamples + 1, maxFindings + 1})
+	warns(t, r, limits.FindingsWarning, limits.SamplesWarning)
+	equal(t, "samples and findings", []int{len(r.Samples), len(r.Findings)}, []int{limits.Samples + 1, limits.Findings + 1})
 	equal(t, "faults in findings", r.DatapathFaults(), sites)
 }
 
 func TestCrashesAreBounded(t *testing.T) {
 	s := newStream()
-	for i := range maxCrashes + 1 {
+	for i := range limits.Crashes + 1 {
 		s.as(child + i)
-		s.exit(sigSegv)
+		s.exit(syscall.SIGSEGV)
 	}
 	r := s.report(t, Options{})
-	warns(t, r, crashLimit)
-	equal(t, "crashes", len(r.Crashes), maxCrashes)
+	warns(t, r, limits.CrashesWarning)
+	equal(t, "crashes", len(r.Crashes), limits.Crashes)
 }

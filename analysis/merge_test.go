@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"qtrace/internal/limits"
 	"qtrace/trace"
 )
 
@@ -90,7 +91,7 @@ func TestMergeOfOneIsItself(t *testing.T) {
 
 func TestMergeIsBounded(t *testing.T) {
 	f := newFeeder(Options{})
-	for i := range uint64(maxMerged/2 + 1) {
+	for i := range uint64(limits.Merged/2 + 1) {
 		f.touch(ring+i*page, trace.VerbNone)
 		f.name(trace.KindMR, at(ring+i*page, page))
 	}
@@ -100,9 +101,9 @@ func TestMergeIsBounded(t *testing.T) {
 	merger.Add(large)
 	merger.Add(lap("aa", 2, false).report(t, Options{}))
 	r := merger.Report()
-	warns(t, r, mergeLimit)
+	warns(t, r, limits.MergedWarning)
 	var tail []uint64
-	for _, b := range r.Buffers[maxMerged:] {
+	for _, b := range r.Buffers[limits.Merged:] {
 		tail = append(tail, b.Faults.Datapath, b.Folded)
 	}
 	equal(t, "data-path faults and sums past the limit", tail, []uint64{1, 0, 1, 0, 0, 2})

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"qtrace/analysis/internal/ledger"
 	"qtrace/trace"
 )
 
@@ -148,7 +149,7 @@ func chaos(random *rand.Rand, count int) *stream {
 			r = trace.Range{Start: pick[uint64](random, 0, ring, math.MaxUint64), End: pick[uint64](random, 0, ring, math.MaxUint64)}
 		}
 		id, coin := trace.BufferID(random.Uint64N(uint64(s.lastID)+2)), random.IntN(2) == 0
-		errno := pick[syscall.Errno](random, 0, 0, 0, errNoMemory, errInvalid, errAgain)
+		errno := pick[syscall.Errno](random, 0, 0, 0, syscall.ENOMEM, syscall.EINVAL, syscall.EAGAIN)
 		kind := pick(random, trace.KindSQ, trace.KindMR, trace.KindQueue, trace.KindWRID, trace.KindDoorbell)
 		touch := func() {
 			f := s.touch(r.Start)
@@ -169,7 +170,21 @@ func chaos(random *rand.Rand, count int) *stream {
 			},
 			func() { s.munmap(r).Call = pick(random, trace.CallMunmap, trace.CallMremap) },
 			func() { add(s, &trace.Move{From: r, To: randomRange(random)}) },
-			func() { add(s, &trace.MapFailure{MapCount: 40}) },
+			func() {
+				pick(random,
+					func() { add(s, &trace.MapFailure{MapCount: 40}) },
+					func() { add(s, &trace.Usage{MapCount: random.IntN(50), ForkSafe: coin}) },
+					func() { add(s, &trace.Thread{Comm: "worker"}) },
+					func() { add(s, &trace.Process{Parent: parent, Comm: "app"}) },
+					func() { add(s, &trace.Map{Range: r, Name: "[heap]", DontFork: true, Found: true}) },
+					func() { add(s, &trace.Pin{Range: r, Errno: syscall.ENOMEM, MemlockLimit: page}) },
+					func() {
+						e := s.madvise(r, pick(random, trace.AdviceDontFork, trace.AdviceDontNeed))
+						e.Call, e.Target, e.Errno = trace.CallProcessMadvise, pick(random, parent, child, 1), errno
+					},
+					func() { s.now += time.Second },
+				)()
+			},
 			func() {
 				s.madvise(r, pick(random, trace.AdviceDontFork, trace.AdviceDoFork, trace.AdviceDontNeed)).Errno = errno
 			},
@@ -177,7 +192,7 @@ func chaos(random *rand.Rand, count int) *stream {
 			func() { s.pin(r, 3).Errno = errno },
 			func() { s.segfault(r.Start).Handled = coin },
 			func() {
-				pick(random, func() { s.fork(pick(random, child, child+1)) }, func() { s.exit(sigSegv) }, func() { add(s, &trace.Exec{}) }, touch)()
+				pick(random, func() { s.fork(pick(random, child, child+1)) }, func() { s.exit(syscall.SIGSEGV) }, func() { add(s, &trace.Exec{}) }, touch)()
 			},
 		)()
 	}
@@ -194,7 +209,7 @@ func TestAnyStreamAddsUp(t *testing.T) {
 
 		var faults, kernel uint64
 		for _, event := range s.events {
-			if scope := newScope(options); !scope.hasPID(event.Head().PID) || !scope.hasTime(event.Head().Time) {
+			if scope := ledger.Scope(r.Scope); !scope.HasPID(event.Head().PID) || !scope.HasTime(event.Head().Time) {
 				continue
 			}
 			switch e := event.(type) {
@@ -218,11 +233,14 @@ func TestAnyStreamAddsUp(t *testing.T) {
 		equal(t, "CPU and kernel faults that are nowhere", []uint64{faults, kernel}, []uint64{0, 0})
 
 		// Replay must equal live, though top and serve ask for reports along the way.
-		watched := New(options)
+		var calls, quietCalls []string
+		quiet, watched := New(logFindings(options, &quietCalls)), New(logFindings(options, &calls))
 		for _, event := range s.events {
+			quiet.Add(event)
 			watched.Add(event)
-			if _, naming := event.(*trace.Buffer); !naming && random.IntN(40) == 0 {
+			if random.IntN(40) == 0 {
 				watched.Report()
+				equal(t, "calls of OnFinding", calls, quietCalls)
 			}
 		}
 		if !bytes.Equal(encode(t, watched.Report()), encode(t, r)) {

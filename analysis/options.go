@@ -24,10 +24,11 @@ type Options struct {
 	// ForgetEnded drops each process from the report when it exits, with its
 	// buffers, findings and crashes, for a tracer that runs without end.
 	ForgetEnded bool
-	// OnFinding, if not nil, is told each time that a rule fires, with the
-	// amount by which the finding's count grows. Rules that judge a state and
-	// not an event (cold-buffer, dontfork-leak) fire when a process ends, and
-	// before that show only in a report.
+	// OnFinding, if not nil, is called each time that a rule fires, with the
+	// amount by which the finding's count grows. Only [Analyzer.Add] calls it.
+	// Some rules judge a state and not an event: dontfork-leak fires when a
+	// process ends and before that shows only in a report, and cold-buffer shows
+	// only in a report.
 	OnFinding func(rule string, severity Severity, count uint64)
 	// Observer, if not nil, is called for every event once it has been taken in.
 	// It must not keep a [*trace.Fault], nor call the Analyzer.

@@ -2,9 +2,11 @@ package analysis
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
+	"qtrace/internal/limits"
 	"qtrace/trace"
 )
 
@@ -50,7 +52,7 @@ func TestScope(t *testing.T) {
 
 func TestNarrowEqualsKinds(t *testing.T) {
 	s := twoProcesses()
-	add(s, &trace.Pin{Range: at(heap, mib), Errno: errNoMemory, MemlockLimit: page})
+	add(s, &trace.Pin{Range: at(heap, mib), Errno: syscall.ENOMEM, MemlockLimit: page})
 	whole := s.report(t, Options{})
 	before := encode(t, whole)
 	for _, kinds := range [][]trace.Kind{{trace.KindSQ}, {trace.KindRQ, trace.KindCQ}, {trace.KindMR}} {
@@ -80,7 +82,7 @@ func TestObserver(t *testing.T) {
 func TestForgetEnded(t *testing.T) {
 	s := twoProcesses()
 	s.segfault(0x10)
-	s.exit(sigSegv)
+	s.exit(syscall.SIGSEGV)
 	s.touch(ring)
 	r := s.analyze(Options{ForgetEnded: true}).Report()
 	equal(t, "processes, buffers, crashes", []int{len(r.Processes), len(r.Buffers), len(r.Crashes)}, []int{1, 2, 0})
@@ -139,4 +141,54 @@ func TestGate(t *testing.T) {
 		_, err := ParseGate(spec)
 		contains(t, fmt.Sprint(err), want)
 	}
+}
+
+// logFindings returns options whose OnFinding appends to calls.
+func logFindings(options Options, calls *[]string) Options {
+	options.OnFinding = func(rule string, severity Severity, _ uint64) { *calls = append(*calls, rule+" "+severity.String()) }
+	return options
+}
+
+func TestOnlyEventsCallOnFinding(t *testing.T) {
+	s := newStream()
+	b := s.name(trace.KindMR, at(heap, page))
+	s.madvise(b.Range, trace.AdviceDontNeed)
+	s.touch(b.Start)
+	var calls []string
+	a := s.analyze(logFindings(Options{}, &calls))
+	equal(t, "findings", len(findingsOf(a.Report(), RuleStalePin)), 1)
+	equal(t, "calls while a new registration may come", calls, nil)
+
+	s.now += time.Second
+	a.Add(s.protect(trace.KindMR, at(heap+mib, page)))
+	equal(t, "calls after the next event", calls, []string{"stale-pin warning"})
+	a.Report()
+	equal(t, "calls after a report", calls, []string{"stale-pin warning"})
+}
+
+func TestReportAtTheLimitOfFindingsChangesNothing(t *testing.T) {
+	s := newStream()
+	for i := range limits.Findings {
+		add(s, &trace.Pin{Range: at(heap, mib), Errno: syscall.ENOMEM, MemlockLimit: page, Stack: in(fmt.Sprint("site", i))})
+	}
+	b := s.name(trace.KindSQ, at(ring, page))
+	add(s, &trace.Residency{ID: b.ID, Pages: 1, Cold: 1})
+	a := s.analyze(Options{})
+	warns(t, a.Report(), limits.FindingsWarning)
+	a.Add(add(s, &trace.Release{ID: b.ID}))
+	warns(t, a.Report())
+}
+
+func TestObserverAgreesOnDatapathFaults(t *testing.T) {
+	s := twoProcesses()
+	s.touch(s.name(trace.KindMR, at(heap, page)).Start)
+	s.post(heap)
+	s.post(ring).Code = true
+	var faults uint64
+	r := s.report(t, Options{Observer: func(event trace.Event, known Attribution) {
+		if f, ok := event.(*trace.Fault); ok && known.IsDatapathFault(f) {
+			faults++
+		}
+	}})
+	equal(t, "faults seen, reported, and on the registration", []uint64{faults, r.DatapathFaults(), r.Buffers[3].DatapathFaults()}, []uint64{5, 5, 1})
 }

@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -130,7 +131,7 @@ var spillCases = []ruleCase{
 		}
 	}, found("(3 times)")},
 	{"found in a running process", func(s *stream) {
-		foundMark(s, at(heap, page), heapName)
+		foundMark(s, at(heap, page), "[heap]")
 		b := s.name(trace.KindMR, at(heap+16, 64))
 		b.Found, b.Stack = true, nil
 	}, found("registered before the trace")},
@@ -182,10 +183,10 @@ var leakCases = []ruleCase{
 	}, found("4 KiB")},
 	{"an error path", func(s *stream) {
 		s.madvise(at(heap, page), trace.AdviceDontFork)
-		add(s, &trace.Pin{Range: at(heap, page), Errno: errFault, Stack: in("try")})
+		add(s, &trace.Pin{Range: at(heap, page), Errno: syscall.EFAULT, Stack: in("try")})
 	}, found("a registration failed in try")},
 	{"found in a running process", func(s *stream) {
-		foundMark(s, at(heap, page), heapName)
+		foundMark(s, at(heap, page), "[heap]")
 		s.name(trace.KindMR, at(ring, page))
 	}, found("since before the trace")},
 	{"a whole mapping that was found", func(s *stream) {
@@ -193,7 +194,7 @@ var leakCases = []ruleCase{
 		s.name(trace.KindMR, at(ring, page))
 	}, nil},
 	{"a ring that was found, pinned in part", func(s *stream) {
-		foundMark(s, at(heap, 2*page), heapName)
+		foundMark(s, at(heap, 2*page), "[heap]")
 		s.name(trace.KindSRQ, at(heap, page))
 	}, nil},
 	{"DOFORK", func(s *stream) { s.madvise(leak(s), trace.AdviceDoFork) }, nil},
@@ -288,7 +289,7 @@ var crashCases = []ruleCase{
 	}, found("holds no buffer and was made DONTFORK in advise")},
 	{"advice that failed at a hole and took all the same", func(s *stream) {
 		s.mmap(at(ring, page))
-		s.madvise(at(ring, 2*page), trace.AdviceDontFork).Errno = errNoMemory
+		s.madvise(at(ring, 2*page), trace.AdviceDontFork).Errno = syscall.ENOMEM
 		s.fork(child)
 		s.segfault(ring)
 	}, found("holds no buffer")},
@@ -334,9 +335,9 @@ func TestEveryCrashIsListedOnce(t *testing.T) {
 	s := newStream()
 	s.protect(trace.KindCQ, at(heap, page))
 	for i, live := range []func(){
-		func() { s.segfault(0x10); s.exit(sigSegv) },
-		func() { s.segfault(0x20).Handled = true; s.segfault(0).Stack = in("handler"); s.exit(sigSegv) },
-		func() { s.segfault(heap).Handled = true; s.segfault(heap); s.exit(sigSegv) },
+		func() { s.segfault(0x10); s.exit(syscall.SIGSEGV) },
+		func() { s.segfault(0x20).Handled = true; s.segfault(0).Stack = in("handler"); s.exit(syscall.SIGSEGV) },
+		func() { s.segfault(heap).Handled = true; s.segfault(heap); s.exit(syscall.SIGSEGV) },
 		func() { s.exit(6) },
 		func() { s.segfault(0x30).Handled = true; s.exit(0) },
 		func() { s.exit(9) },
@@ -347,10 +348,10 @@ func TestEveryCrashIsListedOnce(t *testing.T) {
 	}
 	got := s.report(t, Options{}).Crashes
 	want := []Crash{
-		{PID: child, Signal: "SIGSEGV", Address: 0x10, CallSite: "peek", Range: notRDMA},
-		{PID: child + 1, Signal: "SIGSEGV", Address: 0x20, CallSite: "peek", Range: notRDMA},
+		{PID: child, Signal: "SIGSEGV", Address: 0x10, CallSite: "peek", Range: "not an RDMA range"},
+		{PID: child + 1, Signal: "SIGSEGV", Address: 0x20, CallSite: "peek", Range: "not an RDMA range"},
 		{PID: child + 2, Signal: "SIGSEGV", Address: heap, CallSite: "peek", Handled: true, RDMA: true, Range: "in hns_0 qp 1 cq (created in create), which is DONTFORK"},
-		{PID: child + 3, Signal: "SIGABRT", Range: notRDMA},
+		{PID: child + 3, Signal: "SIGABRT", Range: "not an RDMA range"},
 	}
 	for i := range min(len(got), len(want)) {
 		want[i].Time, want[i].Host, want[i].Comm, want[i].Parent = got[i].Time, "node", "app", parent
@@ -410,22 +411,22 @@ var staleCases = []ruleCase{
 var madviseCases = []ruleCase{
 	{"part of a huge page", func(s *stream) {
 		s.mmap(at(ring, 4*mib)).PageSize = 2 * mib
-		s.madvise(at(ring, page), trace.AdviceDontFork).Errno = errInvalid
+		s.madvise(at(ring, page), trace.AdviceDontFork).Errno = syscall.EINVAL
 	}, found("warning: MADV_DONTFORK on 4 KiB at 0x7f0000000000 in advise on thread app 100 failed with EINVAL", "2 MiB huge page", "RDMAV_HUGEPAGES_SAFE")},
 	{"the map count", func(s *stream) {
 		call := s.madvise(at(heap+page, page), trace.AdviceDontFork)
-		call.Errno, call.MapCount = errAgain, 1000
+		call.Errno, call.MapCount = syscall.EAGAIN, 1000
 	}, found("EAGAIN", "1,000 mappings", "vm.max_map_count")},
-	{"a hole", func(s *stream) { s.madvise(at(heap-page, 2*page), trace.AdviceDontFork).Errno = errNoMemory }, found("not mapped")},
+	{"a hole", func(s *stream) { s.madvise(at(heap-page, 2*page), trace.AdviceDontFork).Errno = syscall.ENOMEM }, found("not mapped")},
 	{"an odd address", func(s *stream) {
 		call := s.madvise(at(heap, page), trace.AdviceDontFork)
-		call.Errno, call.Start = errInvalid, heap+16
+		call.Errno, call.Start = syscall.EINVAL, heap+16
 	}, found("does not start a page")},
 	{"no memory to populate a ring", func(s *stream) {
-		s.madvise(s.name(trace.KindSQ, at(heap, page)).Range, trace.AdvicePopulateWrite).Errno = errNoMemory
+		s.madvise(s.name(trace.KindSQ, at(heap, page)).Range, trace.AdvicePopulateWrite).Errno = syscall.ENOMEM
 	}, found("(hns_0 qp 1 sq)", "not enough memory")},
-	{"DOFORK on what is unmapped", func(s *stream) { s.madvise(at(ring, page), trace.AdviceDoFork).Errno = errNoMemory }, nil},
-	{"other advice", func(s *stream) { s.madvise(at(heap, page), trace.AdviceDontNeed).Errno = errInvalid }, nil},
+	{"DOFORK on what is unmapped", func(s *stream) { s.madvise(at(ring, page), trace.AdviceDoFork).Errno = syscall.ENOMEM }, nil},
+	{"other advice", func(s *stream) { s.madvise(at(heap, page), trace.AdviceDontNeed).Errno = syscall.EINVAL }, nil},
 }
 
 func split(s *stream, ranges, others int) {
@@ -445,7 +446,7 @@ var pressureCases = []ruleCase{
 	}, found("mmap in grow has failed")},
 	{"found in a running process", func(s *stream) {
 		for i := range uint64(410) {
-			foundMark(s, at(heap+2*i*page, page), heapName)
+			foundMark(s, at(heap+2*i*page, page), "[heap]")
 		}
 		add(s, &trace.Usage{MapCount: 850})
 	}, found("850 of 1,000")},
@@ -460,13 +461,13 @@ func refused(s *stream, e trace.Pin) {
 
 var pinCases = []ruleCase{
 	{"past the limit", func(s *stream) {
-		refused(s, trace.Pin{Errno: errNoMemory, MemlockLimit: 8 * mib, PinnedBytes: 7.5 * mib})
+		refused(s, trace.Pin{Errno: syscall.ENOMEM, MemlockLimit: 8 * mib, PinnedBytes: 7.5 * mib})
 	},
 		found("error: a request to pin 1 MiB at 0x550000000000 in register on thread app 100", "limit is 8 MiB", "7.5 MiB is in use", "ulimit -l")},
-	{"a limit of 0", func(s *stream) { refused(s, trace.Pin{Errno: errPermission}) }, found("EPERM")},
+	{"a limit of 0", func(s *stream) { refused(s, trace.Pin{Errno: syscall.EPERM}) }, found("EPERM")},
 	{"no memory within the limit", func(s *stream) {
-		refused(s, trace.Pin{Errno: errNoMemory, MemlockLimit: 8 * mib, PinnedBytes: 7 * mib})
+		refused(s, trace.Pin{Errno: syscall.ENOMEM, MemlockLimit: 8 * mib, PinnedBytes: 7 * mib})
 	}, nil},
-	{"no limit", func(s *stream) { refused(s, trace.Pin{Errno: errNoMemory, MemlockLimit: trace.Unlimited}) }, nil},
-	{"a bad address", func(s *stream) { refused(s, trace.Pin{Errno: errFault, MemlockLimit: page}) }, nil},
+	{"no limit", func(s *stream) { refused(s, trace.Pin{Errno: syscall.ENOMEM, MemlockLimit: trace.Unlimited}) }, nil},
+	{"a bad address", func(s *stream) { refused(s, trace.Pin{Errno: syscall.EFAULT, MemlockLimit: page}) }, nil},
 }

@@ -44,7 +44,7 @@ func newStream() *stream {
 	}}
 	s.events = append(s.events, s.start)
 	add(s, &trace.Process{Comm: "app", Origin: trace.OriginCommand})
-	s.mmap(at(heap, 64*mib)).Name = heapName
+	s.mmap(at(heap, 64*mib)).Name = "[heap]"
 	return s
 }
 
@@ -135,7 +135,7 @@ func (s *stream) fork(pid int) *trace.Process {
 }
 
 func (s *stream) segfault(address uint64) *trace.Signal {
-	return add(s, &trace.Signal{Signal: sigSegv, Address: address, Stack: in("peek")})
+	return add(s, &trace.Signal{Signal: syscall.SIGSEGV, Address: address, Stack: in("peek")})
 }
 
 func (s *stream) exit(signal syscall.Signal) { add(s, &trace.Exit{Signal: signal}) }

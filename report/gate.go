@@ -73,7 +73,7 @@ func (g Gate) Check(report *Report) Outcome {
 	var unranked *Finding // its severity may be above the gate's or below it
 	for i := range report.Findings {
 		finding := &report.Findings[i]
-		ranked := finding.Severity != 0 && new(Severity).UnmarshalText([]byte(finding.Severity.String())) == nil
+		ranked := finding.Severity != 0 && severityNames.Has(finding.Severity)
 		if g.severity != 0 && !ranked {
 			unranked = finding
 		}

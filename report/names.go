@@ -24,6 +24,9 @@ func (p Phase) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 // UnmarshalText accepts a name. Its error lists them all.
 func (p *Phase) UnmarshalText(name []byte) error { return phaseNames.Parse(name, p) }
 
+// UnmarshalJSON also keeps a name that only a newer qtrace knows.
+func (p *Phase) UnmarshalJSON(data []byte) error { return phaseNames.ParseJSON(data, p) }
+
 // Severity says how serious a finding is. A greater value is more severe.
 type Severity uint8
 
@@ -43,6 +46,9 @@ func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil
 
 // UnmarshalText accepts a name. Its error lists them all.
 func (s *Severity) UnmarshalText(name []byte) error { return severityNames.Parse(name, s) }
+
+// UnmarshalJSON also keeps a name that only a newer qtrace knows.
+func (s *Severity) UnmarshalJSON(data []byte) error { return severityNames.ParseJSON(data, s) }
 
 // Verdict is what a [Gate] says.
 type Verdict uint8

@@ -1,0 +1,142 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"qtrace/report"
+	"qtrace/trace"
+)
+
+// maxPastAdvice is how many calls of a process wait for a buffer to be named.
+const maxPastAdvice = 32
+
+// MadviseOf returns the totals of one call.
+func MadviseOf(e *trace.Advise) report.Madvise {
+	return report.Madvise{
+		Advice: e.Advice, Calls: 1, Failed: oneIf(e.Errno != 0), Bytes: max(e.Start, e.End) - e.Start,
+		Time: e.Duration, Remote: oneIf(e.Call == trace.CallProcessMadvise),
+	}
+}
+
+// Advised returns the process whose memory e advises, or nil if it is not traced.
+func (l *Ledger) Advised(e *trace.Advise) *Process {
+	if e.Call == trace.CallProcessMadvise {
+		return l.Process(e.Target)
+	}
+	return l.Process(e.PID)
+}
+
+// pastAdvice is a call that a buffer named later may claim.
+type pastAdvice struct {
+	pages trace.Range
+	call  report.Madvise
+}
+
+func (b *Buffer) countAdvice(call report.Madvise, pages trace.Range) {
+	if call.Bytes = b.Intersect(pages).Bytes(); call.Bytes > 0 && call.Calls > 0 {
+		b.madvise = report.AddMadvise(b.madvise, call)
+	}
+}
+
+func discards(advice trace.Advice) bool {
+	return advice == trace.AdviceDontNeed || advice == trace.AdviceDontNeedLocked || advice == trace.AdviceRemove
+}
+
+func oneIf(condition bool) uint64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func (l *Ledger) advise(caller *Process, e *trace.Advise) *Buffer {
+	var call report.Madvise
+	if l.Counts(caller, e.Time) {
+		call = MadviseOf(e)
+	}
+	caller.MapCount = cmp.Or(e.MapCount, caller.MapCount)
+	p := l.Advised(e)
+	if p == nil {
+		return nil
+	}
+	pages := l.Pages(e.Range)
+	narrowest := l.countOnBuffers(p, call, pages)
+	switch {
+	case e.Errno == 0:
+		l.applyAdvice(p, e, pages, call.Calls > 0)
+	case e.Errno == ErrNoMemory && !p.IsMapped(pages):
+		// The kernel advises all that is mapped before it reports a hole.
+		for _, span := range slices.Collect(p.Mappings.Within(pages)) {
+			l.applyAdvice(p, e, span.Intersect(pages), false)
+		}
+	}
+	// Advice that gives memory up belongs to the old buffer, not to a later one.
+	// A DONTFORK that succeeded is remembered by its Mark.
+	ending := discards(e.Advice) || e.Advice == trace.AdviceFree || e.Advice == trace.AdviceDoFork
+	if !ending && (e.Advice != trace.AdviceDontFork || e.Errno != 0) {
+		p.advice = pushRecent(p.advice, pastAdvice{pages, call}, maxPastAdvice)
+	}
+	return narrowest
+}
+
+// countOnBuffers returns the narrowest of the buffers that the call covered.
+func (l *Ledger) countOnBuffers(p *Process, call report.Madvise, pages trace.Range) (narrowest *Buffer) {
+	count := func(b *Buffer) {
+		b.countAdvice(call, pages)
+		if narrowest == nil || rankOf(b).beats(rankOf(narrowest)) {
+			narrowest = b
+		}
+	}
+	for n := range p.Buffers.Within(pages) {
+		if l.visit(n.Buffer) {
+			count(n.Buffer)
+		}
+	}
+	if call.Advice == trace.AdviceDoFork {
+		for _, b := range p.released {
+			if overlap(b.Range, pages) && p.orphanOf(b, pages) {
+				count(b)
+			}
+		}
+	}
+	return narrowest
+}
+
+func (l *Ledger) applyAdvice(p *Process, e *trace.Advise, pages trace.Range, counted bool) {
+	switch {
+	case e.Advice == trace.AdviceDontFork:
+		m := &Mark{Call: pages, Stack: e.Stack, duration: e.Duration, counted: counted}
+		l.keepFromChildren(p, pages, m, e.Header)
+	case e.Advice == trace.AdviceDoFork:
+		p.clearDontFork(pages)
+	case discards(e.Advice):
+		d := &Drop{Header: e.Header, How: "MADV_" + e.Advice.String(), Stack: e.Stack}
+		// The pages of a shared mapping outlive MADV_DONTNEED, and the next touch finds the same ones.
+		private := pages
+		for span := range p.Mappings.Within(pages) {
+			if span.Value.Shared && e.Advice != trace.AdviceRemove {
+				l.discard(p, trace.Range{Start: private.Start, End: span.Start}, d)
+				private.Start = span.End
+			}
+		}
+		l.discard(p, private, d)
+	}
+}
+
+// claimAdvice gives a new buffer the calls that prepared its memory.
+func (l *Ledger) claimAdvice(b *Buffer, head trace.Header) {
+	p := b.Process
+	for _, past := range p.advice {
+		b.countAdvice(past.call, past.pages)
+	}
+	var last *Mark
+	for span := range p.DontFork.Within(b.Range) {
+		m := span.Value
+		if m != last {
+			b.countAdvice(report.Madvise{Advice: trace.AdviceDontFork, Calls: oneIf(m.counted), Time: m.duration}, m.Call)
+		}
+		last = m
+		l.markBuffer(m, b, head)
+	}
+}

@@ -1,0 +1,27 @@
+package ledger
+
+import (
+	"fmt"
+	"syscall"
+)
+
+// The numbers are Linux's, so that a recording reads the same anywhere.
+const (
+	ErrPermission = syscall.Errno(1)
+	ErrAgain      = syscall.Errno(11)
+	ErrNoMemory   = syscall.Errno(12)
+	ErrFault      = syscall.Errno(14)
+	ErrInvalid    = syscall.Errno(22)
+)
+
+var errnoNames = map[syscall.Errno]string{
+	ErrPermission: "EPERM", 4: "EINTR", ErrAgain: "EAGAIN", ErrNoMemory: "ENOMEM", ErrFault: "EFAULT", ErrInvalid: "EINVAL", 133: "EHWPOISON",
+}
+
+// ErrnoName returns a name such as "ENOMEM".
+func ErrnoName(errno syscall.Errno) string {
+	if name, ok := errnoNames[errno]; ok {
+		return name
+	}
+	return fmt.Sprintf("errno %d", int(errno))
+}

@@ -1,0 +1,124 @@
+package ledger
+
+import (
+	"slices"
+
+	"qtrace/internal/spans"
+	"qtrace/trace"
+)
+
+// maxInheritances is how many generations of forks without an exec are remembered.
+const maxInheritances = 8
+
+// A Fork is one fork, and the pinned memory of the parent at that moment.
+type Fork struct {
+	Parent *Process
+	Event  *trace.Process
+	// Pinned says that the parent has pinned memory, whether the child inherits it or not.
+	Pinned bool
+	// Bytes is the private, pinned pages that the child inherits, and Largest the buffer with most of them.
+	Bytes   uint64
+	Largest *Buffer
+}
+
+func (l *Ledger) fork(child, parent *Process, e *trace.Process) {
+	parent.Forked = true
+	f := &Fork{Parent: parent, Event: e}
+	f.Bytes, f.Largest, f.Pinned = l.exposedPins(parent)
+	for _, hook := range l.hooks.forked {
+		hook(f)
+	}
+	l.inherit(child, parent)
+}
+
+// exposedPins returns the bytes of the private, pinned pages that a child
+// inherits, the buffer with most of them, and whether anything is pinned at all.
+func (l *Ledger) exposedPins(p *Process) (bytes uint64, largest *Buffer, pinned bool) {
+	var most, counted uint64
+	for n := range p.Buffers.Within(trace.Range{End: addressLimit}) {
+		if !n.Buffer.PinnedNow() {
+			continue
+		}
+		pinned = true
+		pages := l.Pages(n.Range)
+		pages.Start = max(pages.Start, counted)
+		counted = max(counted, pages.End)
+		own := p.inheritable(pages)
+		bytes += own
+		if own > most {
+			most, largest = own, n.Buffer
+		}
+	}
+	return bytes, largest, pinned
+}
+
+// inheritable returns how much of r is neither DONTFORK nor in a shared mapping.
+func (s *Space) inheritable(r trace.Range) uint64 {
+	unmarked := func(r trace.Range) uint64 {
+		bytes := max(r.Start, r.End) - r.Start
+		for span := range s.DontFork.Within(r) {
+			bytes -= span.Intersect(r).Bytes()
+		}
+		return bytes
+	}
+	bytes := unmarked(r)
+	for span := range s.Mappings.Within(r) {
+		if span.Value.Shared {
+			bytes -= unmarked(span.Intersect(r))
+		}
+	}
+	return bytes
+}
+
+// An inheritance is what one fork kept from a process or one of its ancestors.
+type inheritance struct {
+	kept   spans.Map[*Mark]
+	parent *Space
+	serial uint64 // of the fork
+}
+
+func (l *Ledger) inherit(child, parent *Process) {
+	child.Mappings, child.MapCount, child.ForkSafe = parent.Mappings.Clone(), parent.MapCount, parent.ForkSafe
+	child.Forked = true
+	for i := range parent.inherited {
+		older := &parent.inherited[i]
+		child.inherited = append(child.inherited, inheritance{older.kept.Clone(), older.parent, older.serial})
+	}
+	if parent.DontFork.Len() > 0 {
+		child.inherited = pushRecent(child.inherited, inheritance{parent.DontFork.Clone(), parent.Space, l.Serial}, maxInheritances)
+	}
+}
+
+// withheld returns the mark that kept address from p, if one did.
+func (l *Ledger) withheld(p *Process, address uint64) (*Mark, inheritance) {
+	for _, from := range slices.Backward(p.inherited) {
+		if span, ok := from.kept.At(address); ok {
+			return span.Value, from
+		}
+	}
+	// Of a fork before the trace all that shows is a hole where a process of the same name has a mark.
+	if parent := p.foundIn; parent != nil && parent.Comm == p.Comm && !p.Mappings.Overlaps(byteAt(address)) {
+		if span, ok := parent.DontFork.At(address); ok {
+			return span.Value, inheritance{parent: parent.Space, serial: l.Serial}
+		}
+	}
+	return nil, inheritance{}
+}
+
+// protectedBuffer returns the buffer because of which address was kept from a child.
+func (l *Ledger) protectedBuffer(address uint64, m *Mark, from inheritance) *Buffer {
+	if b := from.parent.Buffers.BufferAt(address); b != nil && b.Serial < from.serial {
+		return b
+	}
+	var nearest *Buffer
+	distance := func(b *Buffer) uint64 { return max(b.Start, address) - min(b.End, address) }
+	for n := range from.parent.Buffers.Within(l.Pages(byteAt(address))) {
+		if b := n.Buffer; b.Serial < from.serial && (nearest == nil || distance(b) < distance(nearest)) {
+			nearest = b
+		}
+	}
+	if nearest == nil && m.Owner != nil && m.Owner.Serial < from.serial {
+		return m.Owner
+	}
+	return nearest
+}

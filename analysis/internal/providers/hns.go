@@ -1,0 +1,3 @@
+package providers
+
+var hns = Provider{Driver: "hns", PopulatesFrom: "64.0"}

@@ -1,0 +1,56 @@
+package rules
+
+import (
+	"fmt"
+
+	"qtrace/analysis/internal/findings"
+	"qtrace/analysis/internal/ledger"
+	"qtrace/report"
+)
+
+const fixChildTouch = "keep the child away from its parent's RDMA memory: exec at once (posix_spawn), " +
+	"copy what it needs before the fork, or let it open the device and create its own objects"
+
+func init() { register(report.RuleChildCrash, newChildCrash) }
+
+func newChildCrash(_ *ledger.Ledger, out findings.Sink) hooks {
+	return hooks{on: ledger.Hooks{Crashed: func(c *ledger.Crash) {
+		if c.Withheld == nil {
+			return
+		}
+		p, e := c.Process, c.Signal
+		what, fix := explainWithheld(c.Withheld, e.Address)
+		c.Memory = what
+		out.Fire(findings.Firing{
+			Process: p, Head: e.Header, Buffer: c.Withheld.Buffer, Stack: e.Stack, Fix: fix,
+			Message: func() string {
+				fate := "died of"
+				if e.Handled {
+					fate = "caught"
+				}
+				return fmt.Sprintf("child %d of %d %s %s%s: %v is %s", p.PID, p.Parent, fate, ledger.SignalName(e.Signal),
+					where(p, e.Stack, e.TID), report.Address(e.Address), what)
+			},
+		})
+	}}}
+}
+
+// explainWithheld says what lay at address, and how to keep the child alive.
+func explainWithheld(w *ledger.Withheld, address uint64) (what, fix string) {
+	switch b, m := w.Buffer, w.Mark; {
+	case b == nil && m.Origin == ledger.MarkDriver:
+		return "in a mapping that the driver keeps from children", fixChildTouch
+	case b == nil:
+		return "in " + extent(m.Call) + ", which holds no buffer and was made DONTFORK" + within(m.Stack), fixLeak
+	case w.Released:
+		return "in memory that stayed DONTFORK after " + introduce(b) + " was released", fixLeak
+	case m.Origin == ledger.MarkDriver:
+		return "in " + introduce(b) + ", which the driver keeps from children", fixChildTouch
+	case b.Contains(address):
+		return "in " + introduce(b) + ", which is DONTFORK", fixChildTouch
+	case hasSpilled(b):
+		return "beside " + introduce(b) + ", whose DONTFORK took the whole page", fixSpill
+	default:
+		return "in DONTFORK memory around " + introduce(b), fixChildTouch
+	}
+}

@@ -1,0 +1,46 @@
+package rules
+
+import (
+	"fmt"
+	"time"
+
+	"qtrace/analysis/internal/findings"
+	"qtrace/analysis/internal/ledger"
+	"qtrace/internal/layout"
+	"qtrace/report"
+	"qtrace/trace"
+)
+
+func init() { register(report.RuleColdBuffer, newColdBuffer) }
+
+func newColdBuffer(l *ledger.Ledger, _ findings.Sink) hooks {
+	// Only a report is judged: a process that has ended will fault no more.
+	return hooks{judge: func(draft findings.Sink) {
+		for _, p := range l.Processes() {
+			checkCold(draft, p, l.Now)
+		}
+	}}
+}
+
+func checkCold(out findings.Sink, p *ledger.Process, t time.Duration) {
+	for b := range p.LiveBuffers {
+		r := b.Residency
+		if r == nil || r.Cold == 0 || r.Outdated || !b.ID.Kind.IsQueue() || !b.IsOwnMemory() {
+			continue
+		}
+		// A page that is there and still cold is write-protected.
+		expected := trace.CauseFirstTouch
+		if r.Resident == r.Pages {
+			expected = trace.CauseWriteProtect
+		}
+		out.Fire(findings.Firing{
+			Process: p, Head: trace.Header{Time: t, TID: b.TID}, Buffer: b, Stack: b.Stack,
+			Fix: remedies[b.ExpectedReason(expected)], Weight: r.Cold,
+			Repeats: func(count uint64) string { return "and " + layout.Plural(count-1, "more buffer") + " like it" },
+			Message: func() string {
+				return fmt.Sprintf("%s of %s %d: %s of %s will fault on first use",
+					introduce(b), p.Comm, p.PID, layout.Count(r.Cold), layout.Plural(r.Pages, "page"))
+			},
+		})
+	}
+}

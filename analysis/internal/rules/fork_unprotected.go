@@ -1,0 +1,32 @@
+package rules
+
+import (
+	"fmt"
+
+	"qtrace/analysis/internal/findings"
+	"qtrace/analysis/internal/ledger"
+	"qtrace/internal/layout"
+	"qtrace/report"
+	"qtrace/trace"
+)
+
+const fixUnprotected = "set RDMAV_FORK_SAFE=1 or call ibv_fork_init before any other verb, start children with posix_spawn, or move to Linux 5.12 or later"
+
+func init() { register(report.RuleForkUnprotected, newForkUnprotected) }
+
+func newForkUnprotected(l *ledger.Ledger, out findings.Sink) hooks {
+	return hooks{on: ledger.Hooks{Forked: func(f *ledger.Fork) {
+		if l.Session.Start.Host.CopyOnFork != trace.No || f.Bytes == 0 {
+			return
+		}
+		p, e := f.Parent, f.Event
+		out.Fire(findings.Firing{
+			Process: p, Head: e.Header, Buffer: f.Largest, Stack: e.Stack, Fix: fixUnprotected, Weight: f.Bytes,
+			Message: func() string {
+				return fmt.Sprintf("a fork%s shares %s of pinned pages with child %d, most in %s; "+
+					"the parent's next write moves it to a copy that the device does not see",
+					where(p, e.Stack, e.TID), layout.Bytes(f.Bytes), e.PID, introduce(f.Largest))
+			},
+		})
+	}}}
+}

@@ -1,0 +1,28 @@
+package sections
+
+import (
+	"qtrace/analysis/internal/ledger"
+	"qtrace/report"
+)
+
+func newBuffers(l *ledger.Ledger) section {
+	return section{fill: func(r *report.Report) {
+		processes := l.Processes()
+		var sums []report.Buffer
+		for _, p := range processes {
+			r.OtherFaults += p.Faults
+			for i := range p.FoldedBuffers {
+				sums = append(sums, report.Fold(nil, &p.FoldedBuffers[i])...) // a deep copy
+			}
+		}
+		buffers, describer := l.Buffers(processes), l.NewDescriber()
+		r.Buffers = append(make([]report.Buffer, 0, len(sums)+len(buffers)), sums...)
+		for _, b := range buffers {
+			r.Buffers = append(r.Buffers, describer.Describe(b))
+		}
+		for i := range r.Buffers {
+			r.OtherFaults -= r.Buffers[i].Faults.Setup + r.Buffers[i].Faults.Datapath
+		}
+		r.Verbs = l.Verbs()
+	}}
+}
