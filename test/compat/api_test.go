@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"flag"
 	"fmt"
 	"go/importer"
 	"go/token"
@@ -14,28 +13,12 @@ import (
 	"testing"
 )
 
-var listAPI = flag.String("list-api", "", "print the Go API of the checkout in this `folder`, for a new release")
-
 var releasedPackages = []string{
 	"qtrace/alloc", "qtrace/alloc/dca", "qtrace/alloc/layout",
 	"qtrace/analysis", "qtrace/output", "qtrace/probes", "qtrace/trace",
 }
 
-func TestGoAPI(t *testing.T) {
-	if *listAPI != "" {
-		fmt.Println(strings.Join(loadAPI(t, *listAPI), "\n"))
-		return
-	}
-	current := loadAPI(t, ".")
-	for _, released := range readList(t, "api.txt") {
-		if slices.Contains(current, released) {
-			continue
-		}
-		name, _, _ := strings.Cut(released, " ")
-		now := slices.DeleteFunc(slices.Clone(current), func(line string) bool { return !strings.HasPrefix(line, name+" ") })
-		t.Errorf("released: %s\nnow: %q", released, now)
-	}
-}
+func TestGoAPI(t *testing.T) { checkList(t, "api.txt", loadAPI(t, *release)) }
 
 // api lists what a program in another module can rely on, a fact to a line.
 type api struct {

@@ -3,6 +3,7 @@ package compat
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,6 +15,8 @@ import (
 )
 
 var binDir string
+
+var release = flag.String("release", "", "test the checkout in this `folder`, and make from it the lists that testdata lacks")
 
 func TestMain(m *testing.M) {
 	var err error
@@ -36,12 +39,19 @@ func must(t *testing.T, err error) {
 
 var buildQtrace = sync.OnceValue(func() error {
 	build := exec.Command("go", "build", "-o", binDir, "qtrace/cmd/qtrace")
+	build.Dir = *release
 	build.Env = append(build.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build qtrace: %w\n%s", err, out)
 	}
 	return nil
 })
+
+func qtracePath(t *testing.T) string {
+	t.Helper()
+	must(t, buildQtrace())
+	return filepath.Join(binDir, "qtrace")
+}
 
 // samples holds a folder for each format of recording.
 const samples = "../testdata"
@@ -54,9 +64,8 @@ type result struct {
 // qtrace runs the qtrace of this checkout in the folder of the samples.
 func qtrace(t *testing.T, args ...string) result {
 	t.Helper()
-	must(t, buildQtrace())
 	var stdout, stderr bytes.Buffer
-	cmd := exec.Command(filepath.Join(binDir, "qtrace"), args...)
+	cmd := exec.Command(qtracePath(t), args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = samples, &stdout, &stderr
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		must(t, err)
@@ -90,4 +99,20 @@ func readList(t *testing.T, name string) []string {
 		t.Fatalf("%s is empty", name)
 	}
 	return lines
+}
+
+// checkList requires each line of a file in testdata to be among the facts.
+func checkList(t *testing.T, name string, facts []string) {
+	t.Helper()
+	path := filepath.Join("testdata", name)
+	if _, err := os.Stat(path); err != nil && *release != "" {
+		must(t, os.WriteFile(path, []byte(strings.Join(facts, "\n")+"\n"), 0o644))
+	}
+	for _, released := range readList(t, name) {
+		if !slices.Contains(facts, released) {
+			subject, _, _ := strings.Cut(released, " ")
+			now := slices.DeleteFunc(slices.Clone(facts), func(fact string) bool { return !strings.HasPrefix(fact, subject+" ") })
+			t.Errorf("released: %s\nnow: %q", released, now)
+		}
+	}
 }
