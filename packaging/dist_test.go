@@ -52,6 +52,7 @@ func snapshot(t *testing.T) (url, commit string) {
 }
 
 func TestPackages(t *testing.T) {
+	need.Slow(t)
 	url, commit := snapshot(t)
 	first, second := t.TempDir(), t.TempDir()
 	shell(t, first, `git clone -q "$1" . && make dist`, url)

@@ -360,6 +360,9 @@ func mapTallies(file *os.File) ([]tally, error) {
 	return alloc.Entries[tally](mem)
 }
 
+// yield lets the other process run, even on one CPU.
+func yield() { _, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
 // worker plays the driver, in a process of its own.
 func worker() error {
 	table, err := OpenTable(os.NewFile(3, "table"))
@@ -386,7 +389,7 @@ func worker() error {
 				done++
 			}
 		}
-		time.Sleep(10 * time.Microsecond)
+		yield()
 	}
 	return errors.Join(err, table.Close())
 }
@@ -432,7 +435,7 @@ func TestTableSharedBetweenProcesses(t *testing.T) {
 				if err := errors.Join(q.Post(write), p.Reclaim()); err != nil {
 					t.Error(err)
 				}
-				time.Sleep(10 * time.Microsecond)
+				yield()
 			}
 			_ = cmd.Process.Kill()
 		})
