@@ -94,29 +94,6 @@ func (r *slotRegistry) recycle(slots []slot) {
 	r.spare[len(slots)] = append(r.spare[len(slots)], slots)
 }
 
-// newSegment maps a memfd only for its name in /proc/PID/maps. The mapping is
-// private so that a forked child gets its own copy.
-func newSegment(slots int) ([]slot, error) {
-	fd, err := unix.MemfdCreate(registryName, unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, fmt.Errorf("memfd_create: %w", err)
-	}
-	defer func() { _ = unix.Close(fd) }()
-	if err := unix.Ftruncate(fd, int64(slots*slotBytes)); err != nil {
-		return nil, fmt.Errorf("ftruncate: %w", err)
-	}
-	mem, err := mmap(slots*slotBytes, unix.MAP_PRIVATE, fd, 0)
-	if err != nil {
-		return nil, explainMapping(err)
-	}
-	segment := unsafe.Slice((*slot)(unsafe.Pointer(&mem[0])), slots)
-	h := headerOf(segment)
-	h.slots = uint32(slots)
-	h.used.Store(1)
-	copy(h.magic[:], headerMagic)
-	return segment, nil
-}
-
 // announce describes b's parts in its slots, if it has any, and tells the tracer.
 func (b *Buffer) announce(parts []Spec, to state) {
 	if b.slots == nil {

@@ -16,11 +16,13 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #ifdef __cplusplus
@@ -110,27 +112,81 @@ static inline void qtrace_init_(void)
 	pthread_atfork(qtrace_lock_, qtrace_unlock_, qtrace_unlock_);
 }
 
+/* Gives the file that size, halved as often as RLIMIT_FSIZE demands, and returns
+ * it, or -1. Each refusal sends SIGXFSZ to this thread. To read the limit first
+ * is not enough, since it may be lowered at any moment.
+ */
+static inline off_t qtrace_resize_(int fd, off_t bytes)
+{
+	const struct timespec no_wait = { 0, 0 };
+	sigset_t too_large, before, pending;
+	int error = 0;
+
+	sigemptyset(&too_large);
+	sigaddset(&too_large, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &too_large, &before);
+	sigpending(&pending);
+	while (bytes > 0 && ftruncate(fd, bytes) != 0) {
+		error = errno;
+		bytes = error == EFBIG ? bytes / 2 : -1;
+	}
+	/* A signal that was pending before is the program's own. */
+	if (error && !sigismember(&pending, SIGXFSZ))
+		sigtimedwait(&too_large, NULL, &no_wait);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (bytes < 0)
+		errno = error;
+	return bytes;
+}
+
+static inline struct qtrace_header *qtrace_format_(void *map, size_t bytes)
+{
+	struct qtrace_header *header = (struct qtrace_header *)map;
+
+	header->slots = (uint32_t)(bytes / sizeof(struct qtrace_slot));
+	header->used = 1;
+	memcpy(header->magic, "qtrace01", sizeof(header->magic));
+	return header;
+}
+
+static inline struct qtrace_header *qtrace_map_(int fd, size_t bytes)
+{
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	off_t allowed = qtrace_resize_(fd, (off_t)bytes);
+	struct qtrace_header *header;
+	void *map;
+
+	if (allowed < 0)
+		return NULL;
+	if (allowed > 0) {
+		/* One byte of a file makes its whole page usable. */
+		bytes = (size_t)allowed < page ? page : (size_t)allowed;
+		map = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+		return map == MAP_FAILED ? NULL : qtrace_format_(map, bytes);
+	}
+	/* The file must stay empty. It only gives a name to the page before the segment. */
+	map = mmap(NULL, page + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (map == MAP_FAILED)
+		return NULL;
+	header = qtrace_format_((char *)map + page, bytes);
+	if (mmap(map, page, PROT_NONE, MAP_PRIVATE | MAP_FIXED, fd, 0) != MAP_FAILED)
+		return header;
+	munmap(map, page + bytes);
+	return NULL;
+}
+
 static inline struct qtrace_header *qtrace_segment_(uint32_t slots)
 {
-	size_t bytes = slots * sizeof(struct qtrace_slot);
+	int fd = (int)syscall(SYS_memfd_create, "qtrace-registry", 1u /* MFD_CLOEXEC */);
 	struct qtrace_header *header;
-	void *map = MAP_FAILED;
-	int fd, error;
+	int error;
 
-	fd = (int)syscall(SYS_memfd_create, "qtrace-registry", 1u /* MFD_CLOEXEC */);
 	if (fd < 0)
 		return NULL;
-	if (ftruncate(fd, (off_t)bytes) == 0)
-		map = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+	header = qtrace_map_(fd, slots * sizeof(struct qtrace_slot));
 	error = errno;
 	close(fd);
 	errno = error;
-	if (map == MAP_FAILED)
-		return NULL;
-	header = (struct qtrace_header *)map;
-	header->slots = slots;
-	header->used = 1;
-	memcpy(header->magic, "qtrace01", sizeof(header->magic));
 	return header;
 }
 

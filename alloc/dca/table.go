@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"qtrace/alloc"
+	"qtrace/alloc/internal/memfd"
 )
 
 // A Table is the status table that posters share with whoever takes pages back,
@@ -36,7 +37,7 @@ func createTable(qps int) (*os.File, error) {
 		return nil, fmt.Errorf("memfd_create: %w", err)
 	}
 	file := os.NewFile(uintptr(fd), name)
-	if err = file.Truncate(int64(roundUp((2*qps+7)/8, os.Getpagesize()))); err == nil {
+	if err = memfd.Resize(fd, roundUp((2*qps+7)/8, os.Getpagesize())); err == nil {
 		// Otherwise the other process could truncate it, and kill posters with SIGBUS.
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW)
 	}
