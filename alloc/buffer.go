@@ -83,7 +83,7 @@ func (b *Buffer) release(cache bool) error {
 			return err
 		}
 	}
-	b.forget()
+	b.markFreed()
 	return nil
 }
 
@@ -96,11 +96,11 @@ func (b *Buffer) unmap() error {
 		setState(b.slots, was)
 		return err
 	}
-	b.forget()
+	b.markFreed()
 	return nil
 }
 
-func (b *Buffer) forget() {
+func (b *Buffer) markFreed() {
 	registry.recycle(b.slots)
 	b.mem, b.slots, b.origin, b.held = nil, nil, nil, span{}
 }

@@ -29,7 +29,7 @@ var (
 	ErrPopulate = errors.New("not fully populated")
 	// ErrAnnounce reports that the registry that qtrace reads could not be
 	// created or grown. An Allocator with Quiet set needs none.
-	ErrAnnounce = errors.New("cannot announce to qtrace; set Allocator.Quiet to do without")
+	ErrAnnounce = errors.New("cannot announce to qtrace; set Allocator.Quiet to skip that")
 	// ErrFreed reports a second Free or Release.
 	ErrFreed = errors.New("already freed")
 	// ErrBusy reports that memory cannot be released while it is in use.

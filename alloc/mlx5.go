@@ -76,10 +76,10 @@ type ExternAllocator interface {
 	Free(mem []byte)
 }
 
-// A loan hands a block back to the caller's allocator.
-type loan func()
+// A freeFunc hands a block back to the caller's allocator.
+type freeFunc func()
 
-func (l loan) giveBack([]byte, bool) error {
+func (l freeFunc) giveBack([]byte, bool) error {
 	l()
 	return nil
 }
@@ -97,7 +97,7 @@ func customBlock(c CustomAllocator, resource Resource, p *plan, parts []Spec) (b
 	if err != nil {
 		return block{}, fmt.Errorf("custom allocator: %w", err)
 	}
-	return borrow(Custom, mem, size, align, func() { c.Free(mem, resource) })
+	return checkBlock(Custom, mem, size, align, func() { c.Free(mem, resource) })
 }
 
 func externBlock(e ExternAllocator, size, align int) (block, error) {
@@ -105,10 +105,10 @@ func externBlock(e ExternAllocator, size, align int) (block, error) {
 	if err != nil {
 		return block{}, fmt.Errorf("extern allocator: %w", err)
 	}
-	return borrow(Extern, mem, size, align, func() { e.Free(mem) })
+	return checkBlock(Extern, mem, size, align, func() { e.Free(mem) })
 }
 
-func borrow(backing Backing, mem []byte, size, align int, giveBack loan) (block, error) {
+func checkBlock(backing Backing, mem []byte, size, align int, giveBack freeFunc) (block, error) {
 	if len(mem) >= size && address(mem)%uintptr(align) == 0 {
 		return block{mem: mem[:size], backing: backing, origin: giveBack}, nil
 	}

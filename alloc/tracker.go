@@ -19,18 +19,18 @@ var tracker = forkTracker{counts: newCounts()}
 type forkTracker struct {
 	mu     sync.Mutex
 	counts counts
-	pieces []span // reused by shift
+	pieces []span // reused by changeCounts
 }
 
 // hold adds a reference to each page of s, or fails and changes nothing.
-func (t *forkTracker) hold(s span) error { return t.shift(s, +1, t.dontFork, t.doFork) }
+func (t *forkTracker) hold(s span) error { return t.changeCounts(s, +1, t.dontFork, t.doFork) }
 
 // release drops a reference to each page of s, or fails and changes nothing.
-func (t *forkTracker) release(s span) error { return t.shift(s, -1, t.doFork, t.dontFork) }
+func (t *forkTracker) release(s span) error { return t.changeCounts(s, -1, t.doFork, t.dontFork) }
 
-// shift changes the counts of s by one, and advises the pieces that leave or
+// changeCounts changes the counts of s by one, and advises the pieces that leave or
 // reach zero. The counts change first, because doFork consults them.
-func (t *forkTracker) shift(s span, delta int, advise, undo func(span) error) error {
+func (t *forkTracker) changeCounts(s span, delta int, advise, undo func(span) error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.pieces = t.pieces[:0]

@@ -30,7 +30,7 @@ var (
 	ErrLocked = errors.New("QP stayed locked")
 )
 
-// NoTable as Config.Capacity does without a status table.
+// NoTable, as Config.Capacity, makes a pool that has no status table.
 const NoTable = -1
 
 // The bounds on a Config keep sizes from overflowing. QP numbers have 24 bits.
@@ -41,8 +41,8 @@ const (
 
 // Config sets up a pool. The zero value is usable.
 type Config struct {
-	// Allocator supplies the chunks. The pool grows inside a post, so a lazy
-	// one faults in the data path. Nil means a populating one.
+	// Allocator supplies the chunks. The pool grows inside a post, so an allocator
+	// without Populate faults in the data path. Nil means one with Populate.
 	Allocator *alloc.Allocator
 	// Unit is the step in which the pool grows, in bytes, rounded up to the
 	// system page. Zero means 16 pages.
@@ -52,7 +52,7 @@ type Config struct {
 	// Max is the most bytes to hold, rounded up to Unit. Zero means no limit.
 	Max int
 	// Capacity is how many QPs the status table must hold; zero means a page's worth.
-	// Any beyond its end work too, but take the slow path at every post.
+	// QPs beyond its end work too, but take the slow path at every post.
 	Capacity int
 }
 
@@ -85,7 +85,7 @@ type chunk struct {
 
 // NewPool returns a pool that holds config.Min bytes.
 func NewPool(config Config) (*Pool, error) {
-	if err := config.settle(); err != nil {
+	if err := config.applyDefaults(); err != nil {
 		return nil, fmt.Errorf("new pool: %w", err)
 	}
 	p := &Pool{config: config, qps: map[*QP]struct{}{}}
@@ -95,7 +95,7 @@ func NewPool(config Config) (*Pool, error) {
 	return p, nil
 }
 
-func (c *Config) settle() error {
+func (c *Config) applyDefaults() error {
 	if min(c.Unit, c.Min, c.Max) < 0 || max(c.Unit, c.Min, c.Max) > maxBytes {
 		return fmt.Errorf("%w: Unit, Min and Max must be between 0 and 2^48", alloc.ErrSize)
 	}
@@ -145,12 +145,12 @@ func (p *Pool) Reclaim() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for q := range p.qps {
-		// A poster takes its lock first and the pool's second, so only try.
+		// Post takes the QP's lock before the pool's, so waiting for it here could deadlock.
 		if !q.reclaimable() || !q.status.tryLock() {
 			continue
 		}
 		if q.reclaimable() {
-			q.surrender()
+			q.returnPages()
 		}
 		q.status.unlock()
 	}
@@ -214,7 +214,7 @@ func (p *Pool) shrink(keep int) error {
 // lend takes size bytes of pages from the oldest chunks, all or none.
 func (p *Pool) lend(size int) ([]page, error) {
 	if short := size - p.stats.FreeBytes; short > 0 {
-		// A chunk the size of the QP can go again when that QP does.
+		// A chunk of the QP's size can be freed when that QP returns its pages.
 		step := roundUp(size, p.config.Unit)
 		if p.config.Max != 0 {
 			step = min(step, p.config.Max-p.stats.Bytes)

@@ -11,12 +11,12 @@ import (
 // A QP is a ring that has pages only while it needs them. It is safe for
 // concurrent use: posts exclude one another.
 type QP struct {
-	pool   *Pool
-	size   int
-	index  int
-	status status
-	listed bool      // its bits are in the table
-	own    [2]uint64 // its bits otherwise
+	pool    *Pool
+	size    int
+	index   int
+	status  status
+	inTable bool      // its bits are in the table
+	own     [2]uint64 // its bits, if they are not in the table
 
 	// ready is its ring while a post may use that without asking the pool.
 	ready atomic.Pointer[Ring]
@@ -71,9 +71,9 @@ func (p *Pool) NewQP(size int) (*QP, error) {
 		q.index, p.indexes = p.indexes[last], p.indexes[:last]
 	}
 	if p.table != nil {
-		q.status, q.listed = p.table.status(q.index)
+		q.status, q.inTable = p.table.status(q.index)
 	}
-	if !q.listed {
+	if !q.inTable {
 		q.status = status{buf: &q.own[0], sync: &q.own[1], bit: 1}
 	}
 	p.qps[q] = struct{}{}
@@ -87,21 +87,21 @@ func (q *QP) Index() int { return q.index }
 // Nothing can take the pages away meanwhile. write must neither keep the ring
 // nor call Post or Close on this QP.
 func (q *QP) Post(write func(*Ring)) error {
-	// The bits of a closed QP may be unmapped, so ready is tested first too.
+	// The bits of a closed QP may be unmapped, so ready is also tested before the lock is taken.
 	if q.ready.Load() == nil || !q.status.tryLock() {
-		return q.postSlowly(write)
+		return q.postSlowPath(write)
 	}
 	ring := q.ready.Load()
 	if ring == nil || !q.status.attached() {
 		q.status.unlock()
-		return q.postSlowly(write)
+		return q.postSlowPath(write)
 	}
 	defer q.status.unlock()
 	write(ring)
 	return nil
 }
 
-func (q *QP) postSlowly(write func(*Ring)) error {
+func (q *QP) postSlowPath(write func(*Ring)) error {
 	if err := q.lock(); err != nil {
 		return fmt.Errorf("post: %w", err)
 	}
@@ -136,7 +136,7 @@ func (q *QP) attach() (*Ring, error) {
 	p.stats.SlowPosts++
 	ring := q.ring
 	if ring == nil || !q.status.attached() {
-		q.surrender()
+		q.returnPages()
 		pages, err := p.lend(q.size)
 		if err != nil {
 			return nil, err
@@ -145,7 +145,7 @@ func (q *QP) attach() (*Ring, error) {
 		q.status.setAttached(true)
 	}
 	q.detached = false
-	if q.listed {
+	if q.inTable {
 		q.ready.Store(q.ring)
 	}
 	return ring, nil
@@ -164,8 +164,8 @@ func (q *QP) Detach() {
 // reclaimable is called with the pool's lock held.
 func (q *QP) reclaimable() bool { return q.ring != nil && (q.detached || !q.status.attached()) }
 
-// surrender is called with both locks held.
-func (q *QP) surrender() {
+// returnPages is called with both locks held.
+func (q *QP) returnPages() {
 	q.ready.Store(nil)
 	q.status.setAttached(false)
 	if q.ring == nil {
@@ -191,7 +191,7 @@ func (q *QP) Close() error {
 	if q.closed {
 		return fmt.Errorf("close QP: %w", alloc.ErrFreed)
 	}
-	q.surrender()
+	q.returnPages()
 	q.closed = true
 	delete(p.qps, q)
 	at, _ := slices.BinarySearchFunc(p.indexes, q.index, func(a, b int) int { return b - a })
