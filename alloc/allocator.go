@@ -17,7 +17,7 @@ type Allocator struct {
 	Backing Backing
 	// Populate faults every page in, writable, before Alloc returns.
 	Populate bool
-	// Fork says whether a forked child is kept from the memory.
+	// Fork says whether a forked child gets the memory.
 	Fork Fork
 	// Quiet leaves buffers unannounced, so that qtrace cannot name them.
 	Quiet bool
@@ -113,7 +113,7 @@ func (a *Allocator) fill(b *Buffer, parts []Spec) (err error) {
 	case isRecord(parts):
 		return a.doorbells.take(a, b)
 	case declined:
-		// mlx5 goes straight to its heap, past the extern allocator and the variables.
+		// mlx5 then uses its heap, and ignores the extern allocator and the variables.
 		b.block, err = heap.take(size, align)
 	case a.Extern != nil:
 		b.block, err = externBlock(a.Extern, size, align)
@@ -130,7 +130,7 @@ func (a *Allocator) populates(b *Buffer) bool {
 	return a.Populate || b.backing != Adopted && b.plan.find(WRID) != nil
 }
 
-// fillingBytes is the size from which clearing by hand would eat into the
+// fillingBytes is the size from which clearing by hand would use up much of the
 // tracer's budget for faults on memory that has no name yet.
 const fillingBytes = 1 << 20
 

@@ -11,7 +11,7 @@ import (
 )
 
 // heap is the process's shared heap. Like glibc's, it keeps up to 32 MiB
-// mapped when idle, so that a queue that comes and goes costs no mmap.
+// mapped when idle, so that a queue that is freed and created again costs no mmap.
 var heap = newArena(arenaShape{
 	backing: Heap, flags: unix.MAP_PRIVATE | unix.MAP_ANONYMOUS,
 	page: pageSize, unit: pageSize, growth: 4 << 20, idleLimit: 32 << 20,
@@ -63,7 +63,7 @@ type segment struct {
 	arena *arena
 	mem   []byte
 	// edges has, for each boundary between units, the size of the free extent
-	// that starts or ends there, or zero. Two never meet, for they are joined.
+	// that starts or ends there, or zero. Adjacent free extents are always joined.
 	edges []int
 }
 

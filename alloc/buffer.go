@@ -46,7 +46,7 @@ func (b *Buffer) Backing() Backing { return b.backing }
 //
 // A second Free is ErrFreed. After any other error the buffer is as it was and
 // Free may be tried again: ErrBusy while a [Guard] covers part of a mapping
-// that would go, and ErrMapCount if the kernel would have to split one.
+// that would be unmapped, and ErrMapCount if the kernel would have to split one.
 func (b *Buffer) Free() error {
 	if b == nil {
 		return fmt.Errorf("free: nil buffer: %w", ErrFreed)
@@ -63,7 +63,7 @@ func (b *Buffer) Free() error {
 	return nil
 }
 
-// release undoes prepare. Advice and name go before the memory does, since
+// release undoes prepare. It ends the advice and the announcement first, since
 // another thread may be given the same addresses at once.
 func (b *Buffer) release(cache bool) error {
 	if backings[b.backing].mapped && b.origin == nil {

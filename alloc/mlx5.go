@@ -79,8 +79,8 @@ type ExternAllocator interface {
 // A freeFunc hands a block back to the caller's allocator.
 type freeFunc func()
 
-func (l freeFunc) giveBack([]byte, bool) error {
-	l()
+func (free freeFunc) giveBack([]byte, bool) error {
+	free()
 	return nil
 }
 

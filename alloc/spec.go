@@ -19,7 +19,7 @@ const (
 	SGE                       // extended scatter-gather area
 	Index                     // an SRQ's index queue
 	Doorbell                  // doorbell records; small ones share pages
-	WRID                      // work request IDs; Alloc always populates them, since no pin does
+	WRID                      // work request IDs; Alloc always populates them, since no device pins them
 	UAR                       // device registers
 	MR                        // memory region
 	DevX                      // DEVX memory

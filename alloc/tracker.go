@@ -13,9 +13,9 @@ import (
 var tracker = forkTracker{counts: newCounts()}
 
 // forkTracker keeps a page MADV_DONTFORK exactly while some span that touches
-// it is held. It counts in base pages. That a span lies in huge pages shows
-// only when the kernel refuses to split one, so other memory pays nothing for
-// the look-up.
+// it is held. It counts in base pages. It looks up the page size only after
+// the kernel has refused to split a huge page, so other memory never pays for
+// that.
 type forkTracker struct {
 	mu     sync.Mutex
 	counts counts

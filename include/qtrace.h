@@ -75,7 +75,7 @@ struct qtrace_slot {
 	char name[32];
 };
 
-/* Takes the place of a segment's slot 0. */
+/* Slot 0 of each segment. */
 struct qtrace_header {
 	char magic[8];
 	uint32_t slots;

@@ -13,7 +13,7 @@ import (
 // asm-generic/mman-common.h, which amd64 and arm64 share.
 type Advice int32
 
-// The advice that bears on RDMA memory.
+// The advice that affects RDMA memory.
 const (
 	AdviceDontNeed       Advice = 4
 	AdviceFree           Advice = 8

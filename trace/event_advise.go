@@ -13,7 +13,7 @@ type Advise struct {
 	Range
 	Advice   Advice
 	Call     Call
-	Target   int // the process whose memory it is: PID, but for process_madvise
+	Target   int // the process whose memory it is: PID, except with process_madvise
 	Errno    syscall.Errno
 	Duration time.Duration
 	MapCount int // of the caller, afterwards

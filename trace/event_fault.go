@@ -16,7 +16,7 @@ type Fault struct {
 	Control  bool   // it happened in a call that creates, modifies or destroys an RDMA object
 	Code     bool   // it paged in an executable mapping
 	Mapping  string // a path, "[heap]", "[stack]", "[anon]", or "" if unknown
-	Stack    *Stack // nil past the rate budget
+	Stack    *Stack // nil if the rate budget was exceeded
 }
 
 func (e *Fault) describe(l *fields.List) string {

@@ -7,7 +7,7 @@ import "qtrace/internal/fields"
 type Loss struct {
 	Header
 	Faults uint64
-	Others uint64 // calls, RDMA objects and changes in a process's life
+	Others uint64 // calls, RDMA objects and forks, execs and exits
 	Reason string // the same words for the same cause
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // Pin is one attempt to pin a range for a device. It comes before the [Buffer]
-// that it serves.
+// whose pages it pins.
 type Pin struct {
 	Header
 	Range

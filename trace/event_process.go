@@ -6,7 +6,7 @@ import (
 	"qtrace/internal/fields"
 )
 
-// Process says that a process came under the trace. A PID that is used again
+// Process says that a process is traced from now on. A PID that is used again
 // gets another Process. For a new child, TID is the parent's forking thread.
 type Process struct {
 	Header

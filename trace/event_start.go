@@ -24,7 +24,7 @@ type Host struct {
 	Kernel      string
 	Arch        string
 	PageSize    uint64
-	THP         string // the mode of transparent huge pages, as sysfs words it
+	THP         string // the mode of transparent huge pages, as sysfs shows it
 	MaxMapCount int    // vm.max_map_count
 	CopyOnFork  Answer // whether fork gives the child its own copy of pinned pages
 }

@@ -2,7 +2,7 @@ package trace
 
 import "qtrace/internal/fields"
 
-// Tally counts faults that were past the rate budget and have no [Fault].
+// Tally counts faults that exceeded the rate budget and have no [Fault].
 // None of them was in a named buffer or in a provider's code. Tallies add up.
 type Tally struct {
 	Header

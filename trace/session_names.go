@@ -2,7 +2,7 @@ package trace
 
 import "qtrace/internal/enum"
 
-// Origin says how a process came under the trace.
+// Origin says how the tracing of a process began.
 type Origin uint8
 
 // The origins of a process.
@@ -33,7 +33,7 @@ type Mode uint8
 const (
 	ModeRun Mode = iota
 	ModeAttach
-	ModeList // a look at the present, with no faults or calls
+	ModeList // the present state, with no faults or calls
 )
 
 var modeNames = enum.New[Mode]("mode", "run", "attach", "ls")
@@ -54,7 +54,7 @@ type Mechanism uint8
 
 // The mechanisms, cheapest first.
 const (
-	MechanismAuto Mechanism = iota // the cheapest that the kernel grants
+	MechanismAuto Mechanism = iota // the cheapest that the kernel allows
 	MechanismFentry
 	MechanismKprobe
 	MechanismTracepoint

@@ -13,7 +13,7 @@ import (
 // Writer stores a stream of events as a recording. It starts no goroutine and
 // is not safe for concurrent use.
 //
-// The first error sticks: later events are dropped, and [Writer.Flush] and
+// After the first error, later events are dropped, and [Writer.Flush] and
 // [Writer.Close] return it. What was written before it stays readable.
 type Writer struct {
 	out        io.Writer
@@ -58,7 +58,7 @@ func (w *Writer) Write(event Event) {
 			w.err = err
 		}
 	} else if len(w.codec.data) >= blockTarget {
-		_ = w.Flush() // the error sticks
+		_ = w.Flush() // w.err keeps the error
 	}
 }
 

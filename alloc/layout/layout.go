@@ -30,7 +30,7 @@ type Work struct {
 	SGE   int // scatter-gather entries in a request
 }
 
-// The bounds on a request lie beyond every device, and keep sizes from overflowing.
+// The bounds on a request are above those of every device, and keep sizes from overflowing.
 const (
 	maxDepth = 1 << 24
 	maxSGE   = 1 << 10
