@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"unsafe"
@@ -81,6 +82,12 @@ func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event t
 func (d *Decoder) findAnnouncements(p *process, live Process, registry trace.Range) {
 	const usedAt, chunkSlots, maxSlots = 12, 1024, 1 << 20
 	header := live.Read(registry.Start, make([]byte, slotBytes))
+	if len(header) == 0 {
+		// A process that may not write files maps an empty one, and the segment right after it.
+		if after := live.Read(registry.End, make([]byte, slotBytes)); bytes.HasPrefix(after, []byte(registryMagic)) {
+			header, registry = after, span(registry.End, maxSlots*slotBytes)
+		}
+	}
 	if uint64(len(header)) < slotBytes {
 		d.Incomplete(fmt.Sprintf("the buffers that process %d announced cannot be read; run as root, or grant CAP_SYS_PTRACE", p.pid))
 		return
