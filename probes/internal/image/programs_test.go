@@ -55,6 +55,7 @@ func TestMain(m *testing.M) {
 // build returns the path of the program, and that of a stripped copy.
 func (p program) build(tb testing.TB) (full, stripped string) {
 	tb.Helper()
+	need.Slow(tb)
 	full = filepath.Join(buildDir, strings.ReplaceAll(p.String(), " ", "_"))
 	stripped = full + ".stripped"
 	lock, _ := built.LoadOrStore(p, &sync.Mutex{})
@@ -85,6 +86,7 @@ func (p program) build(tb testing.TB) (full, stripped string) {
 
 func output(tb testing.TB, name string, args ...string) string {
 	tb.Helper()
+	need.Slow(tb)
 	var stderr strings.Builder
 	cmd := exec.Command(need.Program(tb, name), args...)
 	cmd.Stderr = &stderr
