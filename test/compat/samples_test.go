@@ -49,20 +49,28 @@ func TestSamplesGiveTheReleasedResults(t *testing.T) {
 	}
 }
 
-// decode returns a line of JSON for each event of a recording, by Go's field names.
-func decode(t *testing.T, file string) []byte {
+func eachEvent(t *testing.T, sample string, visit func(trace.Event)) {
 	t.Helper()
-	reader, err := trace.NewReader(bytes.NewReader(readFile(t, samples, file)))
+	reader, err := trace.NewReader(bytes.NewReader(readFile(t, samples, sample)))
 	must(t, err)
-	var lines bytes.Buffer
 	for {
 		event, err := reader.Next()
 		if errors.Is(err, io.EOF) {
-			return lines.Bytes()
+			return
 		}
 		must(t, err)
-		must(t, json.NewEncoder(&lines).Encode(map[string]trace.Event{reflect.TypeOf(event).Elem().Name(): event}))
+		visit(event)
 	}
+}
+
+// decode returns a line of JSON for each event of a recording, by Go's field names.
+func decode(t *testing.T, sample string) []byte {
+	t.Helper()
+	var lines bytes.Buffer
+	eachEvent(t, sample, func(event trace.Event) {
+		must(t, json.NewEncoder(&lines).Encode(map[string]trace.Event{reflect.TypeOf(event).Elem().Name(): event}))
+	})
+	return lines.Bytes()
 }
 
 // The decoded events are those that the writer was given, so a change that
