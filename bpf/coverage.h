@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * Whether a thread has its fault events. A thread inherits them, but not if it was born before
+ * Whether a thread has its fault events. A thread inherits them, but not if it was created before
  * they were opened, and an exec that gains privileges strips them. Looking at the events
  * themselves lets user space open exactly the missing ones, so no fault is ever seen twice.
  */

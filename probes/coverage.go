@@ -158,7 +158,7 @@ func (s *Session) coverThreads() error {
 }
 
 // reportGaps counts as lost what the stripped processes faulted until they were covered
-// again. The kernel's count takes in populated and pinned pages, so it is an upper bound.
+// again. The kernel's count includes populated and pinned pages, so it is an upper bound.
 func (s *Session) reportGaps() {
 	for pid, before := range s.stripped {
 		if folder, err := proc.Open(pid); err == nil {

@@ -57,7 +57,7 @@ func (r *rdmaState) hook(k *kernel.Kernel, wanted trace.Mechanism) bool {
 	return true
 }
 
-// followModules takes in a new driver, or the RDMA core itself.
+// followModules loads the tables of a new driver, and hooks the RDMA core if that is new.
 func (s *Session) followModules() {
 	s.rdma.moduleLoaded = false
 	hooked := s.rdma.hook(s.kernel, s.options.Hooks)

@@ -94,7 +94,7 @@ static __always_inline void flush_fault(struct process *process, struct thread *
 	thread->fault.detail = DETAIL_NONE;
 }
 
-/* A thread may fault on its way out, after the last of its siblings has reported the exit. */
+/* A thread may fault while it exits, after the last of its siblings has reported the exit. */
 static __always_inline void report_after_exit(u64 address)
 {
 	struct fault_record *record = reserve(RECORD_FAULT, sizeof(*record), 0, ROOM_WANTED_FAULTS);

@@ -44,7 +44,7 @@ func (d *Decoder) onAnnouncement(record kernel.Record) {
 	}
 }
 
-// announce takes in the new contents of the slot at an address.
+// announce decodes the new contents of the slot at an address.
 func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event trace.Buffer) {
 	if last := p.slots[address]; last != nil {
 		if age := int32(now.Sequence - last.sequence); age == 0 || age < 0 && last.found {

@@ -54,7 +54,7 @@ func (d *Decoder) reportNoTable(o *object) {
 	d.Warn(fmt.Sprintf("on %s, memory that a queue pins or maps during the trace is listed as kind queue", o.device))
 }
 
-// mapDevice takes in the mapping of a device node: a ring, registers, or neither.
+// mapDevice decodes the mapping of a device node: a ring, registers, or neither.
 func (d *Decoder) mapDevice(c *memoryCall, r trace.Range, offset uint64) {
 	p, file := c.process, c.file
 	if !file.uverbs {

@@ -21,7 +21,7 @@ func (d *Decoder) onFault(record kernel.Record) {
 	if r.Flags&kernel.FaultEnded != 0 {
 		d.fault.Duration = time.Duration(r.Duration)
 	}
-	// A thread can fault on its way out, after its process has been seen to end.
+	// A thread can fault while it exits, after its process has been seen to end.
 	if p := d.known(int(r.Head.Pid)); p != nil {
 		d.explain(p, record)
 	}

@@ -17,7 +17,7 @@ import (
 	"qtrace/trace"
 )
 
-// Find takes in a process that ran before the trace: its mappings, advice,
+// Find adds a process that ran before the trace: its mappings, advice,
 // objects and announcements. The hooks must be on it already, if they are
 // going to be; what they notice of the same things afterwards changes nothing.
 func (d *Decoder) Find(pid, parent int) {

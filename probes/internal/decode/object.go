@@ -71,7 +71,7 @@ func (d *Decoder) readAgain(p *process, raw *kernel.Object) *kernel.Object {
 	return &again
 }
 
-// commit takes in an object that is new, or may have changed.
+// commit adds an object that is new, or updates one that may have changed.
 func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, stack *trace.Stack, found bool) *object {
 	description := d.machine.Describe(raw)
 	now := description.Object

@@ -91,7 +91,7 @@ func (img *Image) cfiRule(f fde, address uint64) rule {
 		r.fp = slot{place: inRegister}
 	}
 	if r.ra.place == inFrame && r.ra.offset >= 0 && r.ra.offset < 64 && r.fp.place == inRegister {
-		// The frame must take in the return address. glibc's lazy resolver for
+		// The frame must include the return address. glibc's lazy resolver for
 		// arm64 leaves out the two words that the PLT pushed.
 		offset, r.ra.offset = offset+int64(r.ra.offset)+8, -8
 	}

@@ -176,10 +176,10 @@ func (img *Image) BuildID() string {
 
 // CodeDigest tells builds apart that have no build ID: it is "code-" and a hash of the start of the code.
 func (img *Image) CodeDigest() string {
-	const mostBytes, digits = 4 << 20, 20
+	const maxBytes, digits = 4 << 20, 20
 	var code []byte
 	if i := slices.IndexFunc(img.segments, func(s Segment) bool { return s.Executable }); i >= 0 {
-		code = img.file.bytes(img.segments[i].Offset, min(img.segments[i].FileBytes, mostBytes))
+		code = img.file.bytes(img.segments[i].Offset, min(img.segments[i].FileBytes, maxBytes))
 	}
 	sum := sha256.Sum256(code)
 	return "code-" + hex.EncodeToString(sum[:digits])

@@ -52,7 +52,7 @@ func (k *Kernel) peekNumber(address, bytes uint64) uint64 {
 	return binary.LittleEndian.Uint64(word[:])
 }
 
-// TraceChild calls fork, and has the process that it creates traced from birth.
+// TraceChild calls fork, and has the process that it creates traced from its start.
 // The caller must be locked to its thread.
 func (k *Kernel) TraceChild(fork func()) {
 	k.command(CommandSpawn, 1, 0, 0)
