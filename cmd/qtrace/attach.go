@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"time"
@@ -48,6 +47,7 @@ sudo qtrace attach --cgroup /system.slice/store.service --record store.qt`,
 }
 
 func attach(flags *liveFlags, options probes.Options, target probes.Target, duration time.Duration) error {
+	outputs.UseQueues()
 	r, err := newReporter(flags, os.Stdout)
 	if err != nil {
 		return err
@@ -67,11 +67,9 @@ func attach(flags *liveFlags, options probes.Options, target probes.Target, dura
 	}
 	if duration > 0 {
 		until = "for " + duration.String()
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, duration)
-		defer cancel()
 	}
-	fmt.Fprintln(os.Stderr, "tracing", what, until)
+	stopAfter(duration, stop)
+	say("tracing " + what + " " + until)
 	if err := session.Stream(ctx, r.add); err != nil {
 		return err
 	}

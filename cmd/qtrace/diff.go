@@ -45,7 +45,7 @@ qtrace diff before.qt after.qt --format html -o diff.html`,
 }
 
 func diff(flags *outputFlags, options saved.Options, gate analysis.Gate, paths []string) error {
-	out, err := openBeside(flags, paths)
+	out, err := openForInputs(flags, paths)
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func doctor(flags outputFlags, options probes.Options) error {
 
 func writeChecks(w io.Writer, checks []probes.Check, color bool) error {
 	const width, healthColumn, nameColumn = 100, len("limited  "), len("privileges  ")
-	tones := [...]layout.Tone{probes.Healthy: layout.Good, probes.Limited: layout.Warning, probes.Broken: layout.Bad}
+	tones := map[probes.Health]layout.Tone{probes.Healthy: layout.Good, probes.Limited: layout.Warning, probes.Broken: layout.Bad}
 	var text strings.Builder
 	for _, check := range checks {
 		lines := layout.Hang(check.Name, layout.Strong, check.Detail, nameColumn, width-healthColumn, color)

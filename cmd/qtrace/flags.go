@@ -1,13 +1,12 @@
 package main
 
 import (
-	"io"
 	"os"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"qtrace/analysis"
+	"qtrace/cmd/qtrace/internal/outfile"
 	"qtrace/output"
 	"qtrace/probes"
 	"qtrace/trace"
@@ -26,24 +25,24 @@ func (f *outputFlags) declare(flags *pflag.FlagSet, formats string) {
 }
 
 // open returns the file that -o names, or else standard.
-func (f *outputFlags) open(standard *os.File) (*outputFile, error) {
+func (f *outputFlags) open(standard *os.File) (*outfile.File, error) {
 	if f.path == "" {
-		return &outputFile{file: standard, borrowed: true}, nil
+		return outputs.Standard(standard), nil
 	}
 	return createOutput(f.path)
 }
 
-// outputOptions turns colour on for a terminal, unless the environment objects.
-func outputOptions(w io.Writer) output.Options {
-	return output.Options{Color: isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+// check refuses an output that is among the inputs, or that cannot show the format.
+func (f *outputFlags) check(out *outfile.File, inputs []string) error {
+	if f.format == output.Pprof && out.IsTerminal() {
+		return usageErrorf("a profile is binary; give -o FILE")
+	}
+	return checkNotInput(out, "-o", inputs...)
 }
 
-func isTerminal(w io.Writer) bool {
-	if out, ok := w.(*outputFile); ok {
-		w = out.file
-	}
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+// outputOptions turns colour on for a terminal, unless the environment objects.
+func outputOptions(out *outfile.File) output.Options {
+	return output.Options{Color: out.IsTerminal() && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
 // reportFlags are those of every command that makes a report from events.
@@ -60,6 +59,16 @@ func (f *reportFlags) declare(flags *pflag.FlagSet) {
 	flags.Var(gateValue(&f.gate, analysis.ParseGate), "fail-on",
 		"exit 3 on a finding of these `RULES` or severities, and 4 if the trace cannot tell")
 	flags.BoolVar(&f.events, "events", false, "print a line for each event as it happens")
+}
+
+// eventLines returns where the lines of --events go: to standard, unless they
+// would corrupt the report in out or the recording there. record may be nil.
+func (f *reportFlags) eventLines(standard *os.File, out, record *outfile.File) *outfile.File {
+	lines := outputs.Standard(standard)
+	if f.format != output.Text && out.Mixes(lines) || record != nil && record.Mixes(lines) {
+		return outputs.Standard(os.Stderr)
+	}
+	return lines
 }
 
 func declareScope(flags *pflag.FlagSet, scope *analysis.Options) {

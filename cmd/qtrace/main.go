@@ -41,7 +41,9 @@ func commands() []command {
 func main() {
 	// With a handler, a write to a closed pipe fails instead of killing the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	os.Exit(int(dispatch(os.Args[1:])))
+	status := dispatch(os.Args[1:])
+	_ = outputs.Standard(os.Stderr).Flush() // there is nowhere left to complain
+	os.Exit(int(status))
 }
 
 func dispatch(args []string) status {

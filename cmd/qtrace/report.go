@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
+	"qtrace/cmd/qtrace/internal/outfile"
 	"qtrace/cmd/qtrace/internal/saved"
 	"qtrace/output"
 )
@@ -46,13 +46,17 @@ qtrace report job.*.qt --fail-on datapath-fault`,
 }
 
 func replay(flags *reportFlags, options saved.Options, paths []string) error {
-	out, err := openBeside(&flags.outputFlags, paths)
+	out, err := openForInputs(&flags.outputFlags, paths)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = out.Close() }()
-	streams := flags.eventWriters(out, os.Stdout)
+	var streams []*output.EventWriter
+	if flags.format.NeedsEvents() {
+		streams = append(streams, output.NewEventWriter(out, flags.format))
+	}
 	if flags.events {
+		streams = append(streams, output.NewEventWriter(flags.eventLines(os.Stdout, out, nil), output.Text))
 		options.Needs = "--events"
 	}
 	if !flags.format.Compares() {
@@ -77,47 +81,20 @@ func replay(flags *reportFlags, options saved.Options, paths []string) error {
 	return cmp.Or(finishOutput(out, err), outcomeError(flags.gate.Check(report)))
 }
 
-// eventWriters returns a writer for each stream of events that the flags ask for.
-// The lines of --events go to standard, unless they would spoil a report there.
-func (f *reportFlags) eventWriters(out *outputFile, standard *os.File) []*output.EventWriter {
-	var writers []*output.EventWriter
-	if f.format.NeedsEvents() {
-		writers = append(writers, output.NewEventWriter(out, f.format))
-	}
-	if f.events {
-		if out.file == standard && f.format != output.Text {
-			standard = os.Stderr
-		}
-		writers = append(writers, output.NewEventWriter(standard, output.Text))
-	}
-	return writers
-}
-
-// openBeside opens the output of a command that reads files, which it must not replace.
-func openBeside(flags *outputFlags, inputs []string) (*outputFile, error) {
+// openForInputs opens the output of a command that reads files, which it must not replace.
+func openForInputs(flags *outputFlags, inputs []string) (*outfile.File, error) {
 	out, err := flags.open(os.Stdout)
 	if err != nil {
 		return nil, err
 	}
-	info, _ := out.file.Stat() // nil is the same as no file
-	isOutput := func(path string) bool {
-		input, err := os.Stat(path)
-		return err == nil && input.Mode().IsRegular() && os.SameFile(input, info)
+	if err := flags.check(out, saved.Files(inputs)); err != nil {
+		return nil, cmp.Or(err, out.Close())
 	}
-	inputs = saved.Files(inputs)
-	switch at := slices.IndexFunc(inputs, isOutput); {
-	case at >= 0:
-		err = usageErrorf("%s is both read and written; give -o another file", inputs[at])
-	case flags.format == output.Pprof && isTerminal(out):
-		err = usageErrorf("a profile is binary; give -o FILE")
-	default:
-		return out, nil
-	}
-	return nil, cmp.Or(err, out.Close())
+	return out, nil
 }
 
 // finishOutput closes out after a write that returned err.
-func finishOutput(out *outputFile, err error) error {
+func finishOutput(out *outfile.File, err error) error {
 	if err == nil {
 		_, err = out.Write(nil) // an empty result still replaces the file
 	}

@@ -2,14 +2,17 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
+	"qtrace/cmd/qtrace/internal/outfile"
 	"qtrace/output"
 	"qtrace/probes"
 	"qtrace/trace"
@@ -30,11 +33,12 @@ func (f *liveFlags) declare(flags *pflag.FlagSet) {
 type reporter struct {
 	flags    *liveFlags
 	analyzer *analysis.Analyzer
-	out      *outputFile
-	streams  []*output.EventWriter
+	out      *outfile.File
+	record   *outfile.File // nil without --record
 
-	record    *outputFile
-	recording *trace.Writer
+	recording *feed   // nil without --record
+	lines     *feed   // nil without --events
+	streams   []*feed // lines, and a format that is made of events
 	saved     time.Time
 	status    int // the command's, or -1
 
@@ -42,32 +46,45 @@ type reporter struct {
 	closedPipe func()
 }
 
-// newReporter opens the files. The report goes to standard unless -o is given.
-func newReporter(flags *liveFlags, standard *os.File) (*reporter, error) {
+// newReporter opens the files, which must not be among the inputs. The report
+// goes to standard unless -o is given.
+func newReporter(flags *liveFlags, standard *os.File, inputs ...string) (*reporter, error) {
 	r := &reporter{flags: flags, status: -1, closedPipe: func() {}}
-	if err := r.open(standard); err != nil {
+	if err := r.open(standard, inputs); err != nil {
 		r.close()
 		return nil, err
 	}
-	r.streams = flags.eventWriters(r.out, standard)
+	if r.record != nil {
+		r.recording = newRecordingFeed(r.record)
+	}
+	if flags.format.NeedsEvents() {
+		r.streams = append(r.streams, newEventFeed("--format "+flags.format.String(), r.out, flags.format))
+	}
+	if flags.events {
+		r.lines = newEventFeed("--events", flags.eventLines(standard, r.out, r.record), output.Text)
+		r.streams = append(r.streams, r.lines)
+	}
 	options := flags.scope
-	options.Observer = output.Observer(r.streams...)
+	if len(r.streams) > 0 {
+		options.Observer = func(event trace.Event, about analysis.Attribution) {
+			for _, stream := range r.streams {
+				stream.add(event, about)
+			}
+		}
+	}
 	r.analyzer = analysis.New(options)
 	return r, nil
 }
 
-func (r *reporter) open(standard *os.File) (err error) {
+func (r *reporter) open(standard *os.File, inputs []string) (err error) {
 	if r.flags.path, err = expandPath(r.flags.path); err != nil {
 		return err
 	}
 	if r.out, err = r.flags.open(standard); err != nil {
 		return err
 	}
-	if r.flags.format == output.Pprof && isTerminal(r.out) {
-		return usageErrorf("a profile is binary; give -o FILE")
-	}
-	if r.flags.record == "" {
-		return nil
+	if err := r.flags.check(r.out, inputs); err != nil || r.flags.record == "" {
+		return err
 	}
 	path, err := expandPath(r.flags.record)
 	if err != nil {
@@ -76,11 +93,10 @@ func (r *reporter) open(standard *os.File) (err error) {
 	if r.record, err = createOutput(path); err != nil {
 		return err
 	}
-	if r.record.file == r.out.file || sameFile(r.record.file, r.out.file) || isTerminal(r.record) {
-		return usageErrorf("the recording needs a file of its own, not %s", path)
+	if r.record.Overwrites(r.out) || r.record.IsTerminal() {
+		return sharedRecordingError(path)
 	}
-	r.recording = trace.NewWriter(r.record)
-	return nil
+	return checkNotInput(r.record, "--record", inputs...)
 }
 
 // connect makes a session flush the outputs as it goes.
@@ -94,7 +110,7 @@ func (r *reporter) connect(options probes.Options) probes.Options {
 
 func (r *reporter) add(event trace.Event) {
 	if r.recording != nil {
-		r.recording.Write(event)
+		r.recording.add(event, analysis.Attribution{})
 	}
 	switch event := event.(type) {
 	case *trace.Start:
@@ -108,48 +124,62 @@ func (r *reporter) add(event trace.Event) {
 	r.analyzer.Add(event)
 }
 
-// flush leaves errors to finish: each writer keeps its first.
+// flush leaves errors to finish: each feed keeps its first.
 func (r *reporter) flush() {
 	// With a session's delay, this keeps a recording less than a second behind.
 	const saveEvery = 400 * time.Millisecond
 	if r.recording != nil && time.Since(r.saved) >= saveEvery {
-		_ = r.recording.Flush()
+		_ = r.recording.flush()
 		r.saved = time.Now()
 	}
 	for _, stream := range r.streams {
-		if err := stream.Flush(); err != nil && unlessClosedPipe(err) == nil {
+		if errors.Is(stream.flush(), syscall.EPIPE) {
 			r.closedPipe()
 		}
 	}
 }
 
 // finish writes the report, even if the recording failed, and applies the gate.
+// The probes are detached by now, so it may wait for readers.
 func (r *reporter) finish() error {
-	var failure error
-	note := func(what string, err error) {
+	var failures []error
+	failed := func(what string, err error) {
 		if unlessClosedPipe(err) != nil {
-			failure = cmp.Or(failure, fmt.Errorf("write %s: %w", what, err))
+			failures = append(failures, fmt.Errorf("write %s: %w", what, err))
 		}
 	}
-	for _, stream := range r.streams {
-		note("the events", stream.Close())
+	result := r.analyzer.Report()
+	for _, f := range append([]*feed{r.recording}, r.streams...) {
+		if f == nil {
+			continue
+		}
+		lost, err := f.finish()
+		_, stalled := errors.AsType[*outfile.StalledError](err)
+		switch {
+		case stalled && f != r.lines: // a result is cut short, and not only the lines that show progress
+			failures = append(failures, errors.New(lost))
+			continue
+		case !stalled:
+			failed(f.name, err)
+		}
+		if lost != "" && writeError(lost) != nil {
+			result.Warnings = append(result.Warnings, lost) // standard error is not read either
+		}
 	}
-	report := r.analyzer.Report()
 	if !r.flags.format.NeedsEvents() {
-		note("the report", output.WriteReport(r.out, r.flags.format, report, outputOptions(r.out)))
-		_, err := r.out.Write(nil) // an empty result still replaces the file
-		note("the report", err)
+		err := output.WriteReport(r.out, r.flags.format, result, outputOptions(r.out))
+		failures = append(failures, finishOutput(r.out, err))
 	}
-	note("the report", r.out.Close())
-	if r.recording != nil {
-		note("the recording", cmp.Or(r.recording.Close(), r.record.Close()))
+	failed("the report", r.out.Close())
+	if r.record != nil {
+		failed("the recording", r.record.Close())
 	}
-	return cmp.Or(failure, outcomeError(r.flags.gate.Check(report)))
+	return cmp.Or(errors.Join(failures...), outcomeError(r.flags.gate.Check(result)))
 }
 
 // close is for the paths that never reach finish.
 func (r *reporter) close() {
-	for _, file := range []*outputFile{r.out, r.record} {
+	for _, file := range []*outfile.File{r.out, r.record} {
 		if file != nil {
 			_ = file.Close() // there is an earlier error to report
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 	"time"
@@ -54,13 +55,16 @@ mpirun -n 4 qtrace run --record 'job.%h.%r.qt' -- ./app`,
 }
 
 func run(flags *liveFlags, options probes.Options, program probes.Command) error {
-	r, err := newReporter(flags, os.Stderr)
+	outputs.UseQueues()
+	executable, _ := exec.LookPath(program.Args[0]) // probes.Run says what is wrong with it
+	r, err := newReporter(flags, os.Stderr, "-", executable)
 	if err != nil {
 		return err
 	}
 	defer r.close()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, stopSignals()...)
+	endOutputsOnSignal()
 
 	session, err := probes.Run(r.connect(options), program)
 	switch {

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strconv"
 
 	"github.com/spf13/pflag"
 
 	"qtrace/cmd/qtrace/internal/metrics"
-	"qtrace/internal/layout"
 	"qtrace/trace"
 )
 
@@ -58,18 +56,19 @@ func serve(watch *watchFlags, address string) error {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	defer func() { _ = listener.Close() }()
+	outputs.UseQueues()
 	exporter := metrics.New(watch.scope)
 	add := func(event trace.Event) {
 		// The metrics count these, and only the log can say what they were.
 		if notice, ok := event.(*trace.Notice); ok && (notice.Incomplete || notice.Warning) {
-			fmt.Fprintln(os.Stderr, "qtrace:", layout.Printable(notice.Text))
+			say("qtrace: " + notice.Text)
 		}
 		exporter.Add(event)
 	}
 	return watch.run(add, func(ctx context.Context) error {
 		server := exporter.Server()
 		defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters
-		fmt.Fprintf(os.Stderr, "tracing, and serving http://%s/metrics\n", listener.Addr())
+		say(fmt.Sprintf("tracing, and serving http://%s/metrics", listener.Addr()))
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // stopSignals are those that end a trace in good order. Under nohup SIGHUP
@@ -19,5 +20,28 @@ func stopSignals() []os.Signal {
 
 // interruptible returns a context that ends with Ctrl-C, SIGTERM or SIGHUP.
 func interruptible() (context.Context, context.CancelFunc) {
+	endOutputsOnSignal()
 	return signal.NotifyContext(context.Background(), stopSignals()...)
+}
+
+// endOutputsOnSignal goes with any handler of the stop signals. Those no longer
+// kill qtrace, so they must end its wait for a reader that has stopped.
+func endOutputsOnSignal() {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, stopSignals()...)
+	go func() {
+		for range signals {
+			outputs.End()
+		}
+	}()
+}
+
+// stopAfter ends a trace, and the wait for its readers, when its --duration is up. 0 is never.
+func stopAfter(duration time.Duration, stop context.CancelFunc) {
+	if duration > 0 {
+		time.AfterFunc(duration, func() {
+			stop()
+			outputs.End()
+		})
+	}
 }

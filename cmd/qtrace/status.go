@@ -84,6 +84,11 @@ func (c command) conclude(err error) status {
 	if exit.status == statusUsage {
 		line += fmt.Sprintf(" (see %s)", strings.TrimSpace("qtrace help "+c.name))
 	}
-	fmt.Fprintln(os.Stderr, "qtrace:", layout.Printable(line))
+	_ = writeError(line) // there is nowhere left to complain
 	return exit.status
+}
+
+func writeError(line string) error {
+	_, err := fmt.Fprintln(outputs.Standard(os.Stderr), "qtrace:", layout.Printable(line))
+	return err
 }

@@ -40,10 +40,12 @@ sudo qtrace top -p 812 --sort stall --interval 5s --duration 1m > top.log`,
 				if err := watch.check(flags, args); err != nil {
 					return err
 				}
-				options.Color = outputOptions(os.Stdout).Color
+				outputs.UseQueues()
+				out := outputs.Standard(os.Stdout)
+				options.Color = outputOptions(out).Color
 				watch.probe.Delay = min(options.Interval, time.Second) / 4
 				view := top.New(watch.scope)
-				return watch.run(view.Add, func(ctx context.Context) error { return view.Show(ctx, os.Stdin, os.Stdout, options) })
+				return watch.run(view.Add, func(ctx context.Context) error { return view.Show(ctx, os.Stdin, out, options) })
 			}
 		},
 	}
@@ -80,9 +82,7 @@ func (f *watchFlags) run(add func(trace.Event), show func(context.Context) error
 	if err != nil {
 		return err
 	}
-	if f.duration > 0 {
-		defer time.AfterFunc(f.duration, stop).Stop()
-	}
+	stopAfter(f.duration, stop)
 	// The display outlasts the trace, so that its last figures are whole.
 	showing, traced := context.WithCancel(context.Background())
 	failure := make(chan error, 1)

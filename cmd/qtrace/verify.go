@@ -58,6 +58,7 @@ func runVerify(options verify.Options, flags outputFlags, list bool) error {
 	if flags.format != output.Text && (flags.format != output.JSON || list) {
 		return usageErrorf("verify writes text or json, and --list only text")
 	}
+	outputs.UseQueues()
 	out, err := flags.open(os.Stdout)
 	if err != nil {
 		return err

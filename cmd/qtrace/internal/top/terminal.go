@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"strings"
 	"syscall"
@@ -20,8 +21,9 @@ const (
 
 // terminal is the user's terminal while top has it.
 type terminal struct {
-	in, out *os.File
-	saved   *term.State
+	in    *os.File
+	out   Output
+	saved *term.State
 }
 
 // enter may be called again, and leave still restores the first state.
@@ -31,7 +33,7 @@ func (t *terminal) enter() error {
 		return err
 	}
 	t.saved = cmp.Or(t.saved, state)
-	_, err = t.out.WriteString(enterScreen)
+	_, err = io.WriteString(t.out, enterScreen)
 	return err
 }
 
@@ -39,7 +41,7 @@ func (t *terminal) leave() error {
 	if t.saved == nil {
 		return nil
 	}
-	_, err := t.out.WriteString(leaveScreen)
+	_, err := io.WriteString(t.out, leaveScreen)
 	err = errors.Join(err, term.Restore(int(t.in.Fd()), t.saved))
 	t.saved = nil
 	return err
@@ -66,7 +68,7 @@ func (t *terminal) size() (width, height int) {
 
 // draw clears line by line, in one write, so that the screen does not flicker.
 func (t *terminal) draw(lines []string) error {
-	_, err := t.out.WriteString("\x1b[H\x1b[K" + strings.Join(lines, "\r\n\x1b[K"))
+	_, err := io.WriteString(t.out, "\x1b[H\x1b[K"+strings.Join(lines, "\r\n\x1b[K"))
 	return err
 }
 

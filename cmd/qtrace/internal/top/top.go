@@ -2,8 +2,9 @@
 package top
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -26,6 +27,12 @@ type Options struct {
 	Interval time.Duration
 	Order    Order
 	Color    bool
+}
+
+// Output is a terminal, a pipe or a file.
+type Output interface {
+	io.Writer
+	Fd() uintptr
 }
 
 // View takes a stream's events on one goroutine and shows them on another.
@@ -77,7 +84,7 @@ func (v *View) snapshot(earlier *snapshot, now time.Time) *snapshot {
 
 // Show runs until ctx ends or the user quits, and leaves the terminal as it
 // was. Without a terminal it writes a table for each interval and one at the end.
-func (v *View) Show(ctx context.Context, in, out *os.File, options Options) error {
+func (v *View) Show(ctx context.Context, in *os.File, out Output, options Options) error {
 	s := &screen{snapshot: v.snapshot(nil, time.Now()), order: options.Order, color: options.Color, width: plainWidth}
 	ticker := time.NewTicker(options.Interval)
 	defer ticker.Stop()
@@ -92,7 +99,7 @@ func (v *View) Show(ctx context.Context, in, out *os.File, options Options) erro
 		}
 		s.snapshot = v.snapshot(s.snapshot, time.Now())
 		if _, err := io.WriteString(out, strings.Join(s.lines(), "\n")+"\n\n"); err != nil {
-			return err
+			return fmt.Errorf("write the table: %w", err)
 		}
 	}
 	return nil
@@ -104,7 +111,7 @@ func (v *View) interact(ctx context.Context, s *screen, t *terminal, ticks <-cha
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGWINCH, syscall.SIGCONT, syscall.SIGQUIT)
 	defer signal.Stop(signals)
-	defer func() { err = errors.Join(err, t.leave()) }()
+	defer func() { err = cmp.Or(err, t.leave()) }()
 	if err := t.enter(); err != nil {
 		return err
 	}
