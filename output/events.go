@@ -74,7 +74,7 @@ func (w *EventWriter) Close() error {
 }
 
 // textEvents writes a line for each event, without the fields that are zero.
-type textEvents struct{ fields fields }
+type textEvents struct{ fields eventFields }
 
 func newTextEvents() eventEncoder { return new(textEvents) }
 
@@ -95,7 +95,7 @@ func (t *textEvents) event(b []byte, event trace.Event, about analysis.Attributi
 func (*textEvents) end(b []byte) []byte { return b }
 
 // jsonlEvents writes an object for each event, with the same keys for the same type.
-type jsonlEvents struct{ fields fields }
+type jsonlEvents struct{ fields eventFields }
 
 func newJSONLEvents() eventEncoder { return new(jsonlEvents) }
 

@@ -10,131 +10,75 @@ import (
 	"golang.org/x/sys/unix"
 
 	"qtrace/analysis"
+	"qtrace/internal/fields"
 	"qtrace/internal/layout"
 	"qtrace/trace"
 )
 
-type fieldType uint8
+// eventFields holds what an event says, for the formats that stream events.
+type eventFields struct{ list fields.List }
 
-const (
-	textField fieldType = iota
-	numberField
-	addressField
-	durationField
-	flagField
-	stackField
-)
-
-type field struct {
-	key    string
-	typ    fieldType
-	text   string
-	number int64
-	stack  *trace.Stack
-	// inName marks what a line of text already says in the buffer's name.
-	inName bool
-}
-
-// fields lists what an event says, for the formats that stream events.
-type fields []field
-
-func (f *fields) text(key, value string) { *f = append(*f, field{key: key, text: value}) }
-
-func (f *fields) name(key, value string) { *f = append(*f, field{key: key, text: value, inName: true}) }
-
-func (f *fields) number(key string, value int) {
-	*f = append(*f, field{key: key, typ: numberField, number: int64(value)})
-}
-
-// count turns [trace.Unlimited] into -1, as the report does.
-func (f *fields) count(key string, value uint64) { f.number(key, int(value)) }
-
-func (f *fields) address(key string, value uint64) {
-	*f = append(*f, field{key: key, typ: addressField, number: int64(value)})
-}
-
-func (f *fields) span(r trace.Range) {
-	f.address("address", r.Start)
-	f.count("bytes", r.Bytes())
-}
-
-func (f *fields) duration(d time.Duration) {
-	*f = append(*f, field{key: "duration", typ: durationField, number: int64(d)})
-}
-
-func (f *fields) flag(key string, value bool) {
-	*f = append(*f, field{key: key, typ: flagField})
-	if value {
-		(*f)[len(*f)-1].number = 1
+// describe replaces the fields with those of an event, and returns its type's name.
+func (f *eventFields) describe(event trace.Event, about analysis.Attribution) string {
+	f.list = fields.List{About: fields.About{Phase: about.Phase.String()}, Fields: f.list.Fields[:0]}
+	if about.Buffer != nil {
+		f.list.About.Buffer, f.list.About.Kind = about.Buffer.String(), about.Buffer.Kind.String()
 	}
+	return trace.Describe(event, &f.list)
 }
 
-func (f *fields) errno(errno syscall.Errno) {
-	f.text("error", when(errno != 0, cmp.Or(unix.ErrnoName(errno), strconv.Itoa(int(errno)))))
-}
-
-func (f *fields) signal(signal syscall.Signal) {
-	f.text("signal", when(signal != 0, cmp.Or(unix.SignalName(signal), strconv.Itoa(int(signal)))))
-}
-
-func (f *fields) stack(stack *trace.Stack) {
-	f.text("call_site", stack.CallSite())
-	*f = append(*f, field{key: "stack", typ: stackField, stack: stack})
-}
-
-func (f *fields) buffer(id *analysis.Identity) {
-	var name, kind string
-	if id != nil {
-		name, kind = id.String(), id.Kind.String()
+func textOf(field fields.Field) string {
+	switch {
+	case field.Number == 0:
+		return field.Text
+	case field.Type == fields.Errno:
+		return cmp.Or(unix.ErrnoName(syscall.Errno(field.Number)), strconv.FormatInt(field.Number, 10))
 	}
-	f.name("buffer", name)
-	f.name("kind", kind)
+	return cmp.Or(unix.SignalName(syscall.Signal(field.Number)), strconv.FormatInt(field.Number, 10))
 }
 
-func (f fields) appendText(b []byte) []byte {
-	for _, field := range f {
-		if field.inName || field.text == "" && field.number == 0 {
+func (f *eventFields) appendText(b []byte) []byte {
+	for _, field := range f.list.Fields {
+		if field.InBufferName || field.Text == "" && field.Number == 0 {
 			continue
 		}
-		b = append(append(b, ' '), field.key...)
-		switch field.typ {
-		case textField:
-			if strings.ContainsAny(field.text, ` "=`) || layout.Printable(field.text) != field.text {
-				b = strconv.AppendQuote(append(b, '='), field.text)
+		b = append(append(b, ' '), field.Key...)
+		switch field.Type {
+		case fields.Text, fields.Errno, fields.Signal:
+			if text := textOf(field); strings.ContainsAny(text, ` "=`) || layout.Printable(text) != text {
+				b = strconv.AppendQuote(append(b, '='), text)
 			} else {
-				b = append(append(b, '='), field.text...)
+				b = append(append(b, '='), text...)
 			}
-		case numberField:
-			b = strconv.AppendInt(append(b, '='), field.number, 10)
-		case addressField:
-			b = strconv.AppendUint(append(b, "=0x"...), uint64(field.number), 16)
-		case durationField:
-			b = append(append(b, '='), strings.Replace(layout.Duration(time.Duration(field.number)), " ", "", 1)...)
+		case fields.Number:
+			b = strconv.AppendInt(append(b, '='), field.Number, 10)
+		case fields.Address:
+			b = strconv.AppendUint(append(b, "=0x"...), uint64(field.Number), 16)
+		case fields.Duration:
+			b = append(append(b, '='), strings.Replace(layout.Duration(time.Duration(field.Number)), " ", "", 1)...)
 		}
 	}
 	return b
 }
 
 // appendJSON puts a comma before each member.
-func (f fields) appendJSON(b []byte) []byte {
-	for _, field := range f {
-		b = append(append(b, `,"`...), field.key...)
-		b = append(append(b, when(field.typ == durationField, "_ns")...), `":`...)
-		switch field.typ {
-		case textField:
-			b = appendJSONString(b, field.text)
-		case numberField, durationField:
-			b = strconv.AppendInt(b, field.number, 10)
-		case addressField:
-			b = append(strconv.AppendUint(append(b, `"0x`...), uint64(field.number), 16), '"')
-		case flagField:
-			b = strconv.AppendBool(b, field.number != 0)
-		case stackField:
+func (f *eventFields) appendJSON(b []byte) []byte {
+	for _, field := range f.list.Fields {
+		b = append(append(b, `,"`...), field.Key...)
+		b = append(append(b, when(field.Type == fields.Duration, "_ns")...), `":`...)
+		switch field.Type {
+		case fields.Text, fields.Errno, fields.Signal:
+			b = appendJSONString(b, textOf(field))
+		case fields.Number, fields.Duration:
+			b = strconv.AppendInt(b, field.Number, 10)
+		case fields.Address:
+			b = append(strconv.AppendUint(append(b, `"0x`...), uint64(field.Number), 16), '"')
+		case fields.Flag:
+			b = strconv.AppendBool(b, field.Number != 0)
+		case fields.Stack:
 			b = append(b, '[')
-			if field.stack != nil {
-				for i, frame := range field.stack.Frames {
-					b = appendJSONString(append(b, when(i > 0, ",")...), frame.String())
-				}
+			for i := range field.Frames.Len() {
+				b = appendJSONString(append(b, when(i > 0, ",")...), field.Frames.Name(i))
 			}
 			b = append(b, ']')
 		}

@@ -19,7 +19,7 @@ const pidLimit = 1 << 22
 // chrome://tracing both open. Time 0 is the start of the first stream, so the
 // earliest stream must come first.
 type perfettoEvents struct {
-	fields  fields
+	fields  eventFields
 	opened  bool
 	origin  time.Time
 	stream  int
