@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 // An owner tells a process from those of other traces in a merged report.
@@ -16,7 +16,7 @@ type owner struct {
 	rank, pid int
 }
 
-func ownerOf(b *analysis.Buffer) owner { return owner{b.Host, b.Rank, b.PID} }
+func ownerOf(b *report.Buffer) owner { return owner{b.Host, b.Rank, b.PID} }
 
 func (o owner) label(merged bool) string {
 	switch {
@@ -29,8 +29,8 @@ func (o owner) label(merged bool) string {
 }
 
 // owners returns the buffers of each process that has some.
-func owners(r *analysis.Report) map[owner][]*analysis.Buffer {
-	buffers := map[owner][]*analysis.Buffer{}
+func owners(r *report.Report) map[owner][]*report.Buffer {
+	buffers := map[owner][]*report.Buffer{}
 	for i := range r.Buffers {
 		b := &r.Buffers[i]
 		buffers[ownerOf(b)] = append(buffers[ownerOf(b)], b)
@@ -38,7 +38,7 @@ func owners(r *analysis.Report) map[owner][]*analysis.Buffer {
 	return buffers
 }
 
-func bufferName(b *analysis.Buffer) string {
+func bufferName(b *report.Buffer) string {
 	if b.Folded > 0 {
 		return joinKnown(" ", layout.Count(b.Folded), "ended", b.Device, b.Kind.String())
 	}
@@ -47,37 +47,38 @@ func bufferName(b *analysis.Buffer) string {
 
 // worseInDatapath puts queues that faulted in the data path first. A registration
 // is the application's own data, whose faults matter less.
-func worseInDatapath(a, b *analysis.Buffer) int {
-	onQueue := func(b *analysis.Buffer) uint64 {
+func worseInDatapath(a, b *report.Buffer) int {
+	onQueue := func(b *report.Buffer) uint64 {
 		if b.Kind.IsQueue() {
-			return b.Faults.Datapath
+			return b.DatapathFaults()
 		}
 		return 0
 	}
-	return cmp.Or(cmp.Compare(onQueue(b), onQueue(a)), cmp.Compare(b.Faults.Datapath, a.Faults.Datapath), cmp.Compare(b.Stall, a.Stall))
+	return cmp.Or(cmp.Compare(onQueue(b), onQueue(a)), cmp.Compare(b.DatapathFaults(), a.DatapathFaults()),
+		cmp.Compare(b.Faults.Datapath, a.Faults.Datapath), cmp.Compare(b.Stall, a.Stall))
 }
 
 // worseBuffer goes by the data path, and then by what a buffer cost to set up.
-func worseBuffer(a, b *analysis.Buffer) int {
+func worseBuffer(a, b *report.Buffer) int {
 	return cmp.Or(worseInDatapath(a, b), cmp.Compare(earlyFaults(b), earlyFaults(a)), cmp.Compare(earlyTime(b), earlyTime(a)), cmp.Compare(a.Kind, b.Kind))
 }
 
 // earlyFaults counts those before the data path, and earlyTime is the time that they took.
-func earlyFaults(b *analysis.Buffer) uint64 { return b.Faults.Populate + b.Faults.Pin + b.Faults.Setup }
+func earlyFaults(b *report.Buffer) uint64 { return b.Faults.Populate + b.Faults.Pin + b.Faults.Setup }
 
-func earlyTime(b *analysis.Buffer) time.Duration { return b.PopulateTime + b.PinTime + b.SetupTime }
+func earlyTime(b *report.Buffer) time.Duration { return b.PopulateTime + b.PinTime + b.SetupTime }
 
 // worstBuffers takes n from buffers, which are sorted worst first. So that many
 // small faults in the data path hide no large cost of another sort, the buffer
 // that leads by each other measure is added.
-func worstBuffers(buffers []*analysis.Buffer, n int) (shown, rest []*analysis.Buffer) {
+func worstBuffers(buffers []*report.Buffer, n int) (shown, rest []*report.Buffer) {
 	if len(buffers) <= n {
 		return buffers, nil
 	}
-	leaders := []*analysis.Buffer{
-		slices.MaxFunc(buffers, func(a, b *analysis.Buffer) int { return cmp.Compare(a.Stall, b.Stall) }),
-		slices.MaxFunc(buffers, func(a, b *analysis.Buffer) int { return cmp.Compare(earlyFaults(a), earlyFaults(b)) }),
-		slices.MaxFunc(buffers, func(a, b *analysis.Buffer) int { return cmp.Compare(earlyTime(a), earlyTime(b)) }),
+	leaders := []*report.Buffer{
+		slices.MaxFunc(buffers, func(a, b *report.Buffer) int { return cmp.Compare(a.Stall, b.Stall) }),
+		slices.MaxFunc(buffers, func(a, b *report.Buffer) int { return cmp.Compare(earlyFaults(a), earlyFaults(b)) }),
+		slices.MaxFunc(buffers, func(a, b *report.Buffer) int { return cmp.Compare(earlyTime(a), earlyTime(b)) }),
 	}
 	for i, b := range buffers {
 		if i < n || slices.Contains(leaders, b) {

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
-func comparisonDocument(c *analysis.Comparison, limit limits) document {
+func comparisonDocument(c *report.Comparison, limit limits) document {
 	var d document
 	d.Verdict, d.Tone = comparisonVerdict(c)
 	d.Alerts = slices.Concat(
@@ -18,7 +18,7 @@ func comparisonDocument(c *analysis.Comparison, limit limits) document {
 	remaining := findingBlock(c.Remaining, limit)
 	remaining.Title, remaining.ShowTitle = "What remains", true
 	d.add(kindChanges(c), verbChanges(c), block{Title: "Cost", Notes: costs(c)}, remaining)
-	for i, r := range []*analysis.Report{c.Before, c.After} {
+	for i, r := range []*report.Report{c.Before, c.After} {
 		if r != nil {
 			texts := append([]string{joinKnown("; ", "kernel "+kernel(r), when(scope(r) != "", "only "+scope(r)))}, providers(r)...)
 			d.Footer = append(d.Footer, labelled([]string{"before", "after"}[i], layout.Quiet, texts, 1+max(2, limit.items))...)
@@ -27,7 +27,7 @@ func comparisonDocument(c *analysis.Comparison, limit limits) document {
 	return d
 }
 
-func comparisonVerdict(c *analysis.Comparison) (string, layout.Tone) {
+func comparisonVerdict(c *report.Comparison) (string, layout.Tone) {
 	before, after := layout.Count(c.Datapath.Before), layout.Count(c.Datapath.After)
 	news, tone := "data-path faults fell from "+before+" to "+after, layout.Good
 	switch {
@@ -71,20 +71,20 @@ func faultChange(before, after uint64) layout.Cell {
 	return cell
 }
 
-func kindChanges(c *analysis.Comparison) block {
+func kindChanges(c *report.Comparison) block {
 	s := block{Title: "Faults by kind", Table: layout.Table{Columns: []layout.Column{
 		{Title: "kind"}, {Title: "buffers", Right: true}, {Title: "datapath", Right: true}, {Title: "populate", Right: true},
 		{Title: "pin", Right: true}, {Title: "setup", Right: true}, {Title: "resident", Right: true, Optional: true},
 		{Title: "set-up time", Right: true, Optional: true},
 	}}}
-	add := func(name string, k analysis.KindChange) {
+	add := func(name string, k report.KindChange) {
 		b, a := k.Before, k.After
 		s.Table.Add(layout.Cell{Text: name}, countChange(b.Buffers, a.Buffers), faultChange(b.Faults.Datapath, a.Faults.Datapath),
 			countChange(b.Faults.Populate, a.Faults.Populate), countChange(b.Faults.Pin, a.Faults.Pin), countChange(b.Faults.Setup, a.Faults.Setup),
 			arrow(layout.Bytes(b.ResidentBytes), layout.Bytes(a.ResidentBytes)), arrow(cmp.Or(elapsed(b.SetupTime), "0"), cmp.Or(elapsed(a.SetupTime), "0")))
 	}
-	worst := func(k analysis.KindChange) uint64 { return max(k.Before.Faults.Datapath, k.After.Faults.Datapath) }
-	for _, k := range slices.SortedStableFunc(slices.Values(c.Kinds), func(a, b analysis.KindChange) int { return cmp.Compare(worst(b), worst(a)) }) {
+	worst := func(k report.KindChange) uint64 { return max(k.Before.Faults.Datapath, k.After.Faults.Datapath) }
+	for _, k := range slices.SortedStableFunc(slices.Values(c.Kinds), func(a, b report.KindChange) int { return cmp.Compare(worst(b), worst(a)) }) {
 		add(k.Kind.String(), k)
 	}
 	if len(c.Kinds) > 1 {
@@ -93,7 +93,7 @@ func kindChanges(c *analysis.Comparison) block {
 	return s
 }
 
-func verbChanges(c *analysis.Comparison) block {
+func verbChanges(c *report.Comparison) block {
 	s := block{Title: "Faults by verb", Table: layout.Table{Columns: []layout.Column{{Title: "verb"}, {Title: "faults", Right: true}}}}
 	for _, v := range c.Verbs {
 		s.Table.Add(layout.Cell{Text: v.Verb.String()}, faultChange(v.Before, v.After))
@@ -102,7 +102,7 @@ func verbChanges(c *analysis.Comparison) block {
 }
 
 // costs says what the change bought and what it paid.
-func costs(c *analysis.Comparison) []note {
+func costs(c *report.Comparison) []note {
 	b, a := c.Total.Before, c.Total.After
 	if b.Buffers+a.Buffers == 0 {
 		return nil

@@ -12,9 +12,9 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
 	"qtrace/internal/need"
+	"qtrace/report"
 )
 
 // hostile is a name that means something to a terminal, to HTML, to Markdown and to a forge.
@@ -23,7 +23,7 @@ const hostile = "\x1b]2;x\a\u009b\u202e\xff\r\n# ;|\"'><img src=x></table></scri
 func hostileDocuments(t *testing.T, format Format) []string {
 	t.Helper()
 	var documents []string
-	for _, r := range []*analysis.Report{troubledReport(), listReport(), jobReport()} {
+	for _, r := range []*report.Report{troubledReport(), listReport(), jobReport()} {
 		appendToStrings(reflect.ValueOf(r), hostile)
 		documents = append(documents, written(t, format, r))
 	}
@@ -95,7 +95,7 @@ func TestNamesStayTextInMarkdown(t *testing.T) {
 }
 
 func TestNamesSurviveJSON(t *testing.T) {
-	var back analysis.Report
+	var back report.Report
 	if err := json.Unmarshal([]byte(hostileDocuments(t, JSON)[0]), &back); err != nil {
 		t.Fatal(err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"qtrace/analysis"
 	"qtrace/internal/tracetest"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -57,7 +58,7 @@ func stream(w *EventWriter, events []trace.Event, suffix string) {
 		about := analysis.Attribution{Comm: when(event.Head().PID != 0, "lap"+suffix)}
 		switch event.(type) {
 		case *trace.Fault:
-			about.Buffer, about.Phase = &ring, analysis.PhaseDatapath
+			about.Buffer, about.Phase = &ring, report.PhaseDatapath
 		case *trace.Buffer, *trace.Residency, *trace.Release:
 			about.Buffer = &ring
 		}

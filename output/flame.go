@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 type flameGraph struct {
@@ -33,12 +33,12 @@ const maxFlameDepth = 200
 
 // flameGraphs gives the data path a graph of its own, since a program's start
 // alone takes more faults than its rings have pages.
-func flameGraphs(r *analysis.Report) []flameGraph {
+func flameGraphs(r *report.Report) []flameGraph {
 	var graphs []flameGraph
 	for i, title := range []string{"Faults in the data path", "All faults"} {
 		root := &flame{Name: "all", Width: 100}
 		for s := range r.Samples {
-			if sample := &r.Samples[s]; i > 0 || sample.Phase == analysis.PhaseDatapath {
+			if sample := &r.Samples[s]; i > 0 || isDatapath(sample) {
 				path, _ := first(flamePath(sample), maxFlameDepth)
 				root.add(path, sample)
 			}
@@ -51,9 +51,13 @@ func flameGraphs(r *analysis.Report) []flameGraph {
 	return graphs
 }
 
-func (f *flame) add(path []string, sample *analysis.Sample) {
+func isDatapath(sample *report.Sample) bool {
+	return report.IsDatapathFault(sample.Phase, sample.Kind, sample.Verb, false)
+}
+
+func (f *flame) add(path []string, sample *report.Sample) {
 	f.faults += sample.Faults
-	if sample.Phase == analysis.PhaseDatapath {
+	if isDatapath(sample) {
 		f.datapath += sample.Faults
 	}
 	if len(path) == 0 {

@@ -6,13 +6,13 @@ import (
 	"strconv"
 	"strings"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
 // footer has the totals, and says where and how the trace was taken.
-func footer(r *analysis.Report, limit limits) []note {
+func footer(r *report.Report, limit limits) []note {
 	var notes []note
 	if r.Mode != trace.ModeList {
 		notes = append(notes, note{"faults", layout.Quiet, faultTotals(r)})
@@ -23,7 +23,7 @@ func footer(r *analysis.Report, limit limits) []note {
 	return append(notes, setting(r, limit)...)
 }
 
-func faultTotals(r *analysis.Report) string {
+func faultTotals(r *report.Report) string {
 	var faults, processes uint64
 	for _, p := range r.Processes {
 		faults += p.Faults
@@ -36,7 +36,7 @@ func faultTotals(r *analysis.Report) string {
 		when(r.CommandStatus > 0, "the command's status was "+strconv.Itoa(r.CommandStatus)))
 }
 
-func forkProtection(r *analysis.Report) string {
+func forkProtection(r *report.Report) string {
 	p := r.ForkProtection
 	if len(r.Buffers) == 0 && !p.InForce && !p.Requested {
 		return ""
@@ -55,11 +55,11 @@ func forkProtection(r *analysis.Report) string {
 	return joinKnown("; ", state, need, when(p.Forks > 0, layout.Plural(p.Forks, "fork")+" with pinned memory"))
 }
 
-func kernel(r *analysis.Report) string {
+func kernel(r *report.Report) string {
 	return joinKnown(", ", joinKnown(" ", r.Host.Kernel, when(!strings.HasSuffix(r.Host.Kernel, r.Host.Arch), r.Host.Arch)), layout.Bytes(r.Host.PageSize)+" pages", "THP "+cmp.Or(r.Host.THP, "unknown"))
 }
 
-func providers(r *analysis.Report) []string {
+func providers(r *report.Report) []string {
 	var texts []string
 	for _, library := range r.Libraries {
 		if library.Provider {
@@ -72,7 +72,7 @@ func providers(r *analysis.Report) []string {
 }
 
 // setting says where and how the trace was taken.
-func setting(r *analysis.Report, limit limits) []note {
+func setting(r *report.Report, limit limits) []note {
 	var notes []note
 	if text := scope(r); text != "" {
 		notes = append(notes, note{"only", layout.Strong, text})

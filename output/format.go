@@ -10,8 +10,8 @@ import (
 	"io"
 	"strings"
 
-	"qtrace/analysis"
 	"qtrace/internal/enum"
+	"qtrace/report"
 )
 
 // Format is a way to write what a trace showed. The zero value is Text.
@@ -37,8 +37,8 @@ type Options struct {
 // formats has, for each format, the writers that it offers.
 var formats = [...]struct {
 	name       string
-	report     func(io.Writer, *analysis.Report, Options) error
-	comparison func(io.Writer, *analysis.Comparison, Options) error
+	report     func(io.Writer, *report.Report, Options) error
+	comparison func(io.Writer, *report.Comparison, Options) error
 	events     func() eventEncoder
 }{
 	Text:     {"text", writeTextReport, writeTextComparison, newTextEvents},
@@ -86,15 +86,15 @@ func (f Format) cannotShow(what string, able func(Format) bool) error {
 }
 
 // WriteReport writes a report in any format but those that need events.
-func WriteReport(w io.Writer, format Format, report *analysis.Report, options Options) error {
+func WriteReport(w io.Writer, format Format, r *report.Report, options Options) error {
 	if !format.reports() {
 		return format.cannotShow("a report", Format.reports)
 	}
-	return formats[format].report(w, report, options)
+	return formats[format].report(w, r, options)
 }
 
 // WriteComparison writes a comparison as Text, JSON, Markdown or HTML.
-func WriteComparison(w io.Writer, format Format, comparison *analysis.Comparison, options Options) error {
+func WriteComparison(w io.Writer, format Format, comparison *report.Comparison, options Options) error {
 	if !format.Compares() {
 		return format.cannotShow("a comparison", Format.Compares)
 	}

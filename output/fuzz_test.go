@@ -8,25 +8,25 @@ import (
 	"reflect"
 	"testing"
 
-	"qtrace/analysis"
+	"qtrace/report"
 )
 
-func writeEveryWay(t *testing.T, r *analysis.Report) {
+func writeEveryWay(t *testing.T, r *report.Report) {
 	t.Helper()
-	var merger analysis.Merger
+	var merger report.Merger
 	merger.Add(r)
 	merger.Add(troubledReport())
 	for _, format := range []Format{Text, Markdown, HTML} {
 		written(t, format, r)
 		written(t, format, merger.Report())
-		compared(t, format, analysis.Compare(r, troubledReport()))
-		compared(t, format, analysis.Compare(troubledReport(), r))
+		compared(t, format, report.Compare(r, troubledReport()))
+		compared(t, format, report.Compare(troubledReport(), r))
 	}
 }
 
 // A saved report may have been edited, and whatever parses must be shown.
 func FuzzSavedReport(f *testing.F) {
-	for _, r := range []*analysis.Report{troubledReport(), listReport(), jobReport()} {
+	for _, r := range []*report.Report{troubledReport(), listReport(), jobReport()} {
 		var compact bytes.Buffer
 		if err := json.Compact(&compact, []byte(written(f, JSON, r))); err != nil {
 			f.Fatal(err)
@@ -34,7 +34,7 @@ func FuzzSavedReport(f *testing.F) {
 		f.Add(compact.Bytes())
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if r, err := analysis.ParseReport(data); err == nil {
+		if r, err := report.Parse(data); err == nil {
 			writeEveryWay(t, r)
 		}
 	})
@@ -65,7 +65,7 @@ func TestExtremeNumbers(t *testing.T) {
 		}
 	}
 	for range 30 {
-		for _, r := range []*analysis.Report{troubledReport(), listReport(), jobReport()} {
+		for _, r := range []*report.Report{troubledReport(), listReport(), jobReport()} {
 			spoil(reflect.ValueOf(r))
 			writeEveryWay(t, r)
 		}

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 var (
@@ -49,11 +49,11 @@ type side struct {
 	Flames    []flameGraph
 }
 
-func writeHTMLReport(w io.Writer, r *analysis.Report, _ Options) error {
+func writeHTMLReport(w io.Writer, r *report.Report, _ Options) error {
 	return page{document: reportDocument(r, pageLimits), Subtitle: subtitle(r), Sides: []side{sideOf("", r, peak(r))}}.write(w)
 }
 
-func writeHTMLComparison(w io.Writer, c *analysis.Comparison, _ Options) error {
+func writeHTMLComparison(w io.Writer, c *report.Comparison, _ Options) error {
 	p := page{document: comparisonDocument(c, pageLimits), Subtitle: "diff"}
 	if c.Before != nil && c.After != nil {
 		top := max(peak(c.Before), peak(c.After))
@@ -73,7 +73,7 @@ func (p page) write(w io.Writer) error {
 	return err
 }
 
-func subtitle(r *analysis.Report) string {
+func subtitle(r *report.Report) string {
 	var comm string
 	if len(r.Processes) > 0 {
 		comm = r.Processes[0].Comm
@@ -82,7 +82,7 @@ func subtitle(r *analysis.Report) string {
 	return joinKnown(" · ", joinKnown(" ", r.Mode.String(), comm), where, r.Start.Format("2006-01-02 15:04:05 -0700"))
 }
 
-func sideOf(title string, r *analysis.Report, top uint64) side {
+func sideOf(title string, r *report.Report, top uint64) side {
 	s := side{Title: title, Timeline: timelineOf(r, top), Flames: flameGraphs(r)}
 	s.Rings, s.RingsLeft = rings(r)
 	return s
@@ -99,7 +99,7 @@ type bar struct {
 	Tip                    string
 }
 
-func peak(r *analysis.Report) uint64 {
+func peak(r *report.Report) uint64 {
 	var top uint64
 	for _, b := range r.Timeline.Buckets {
 		top = max(top, b.Datapath+b.Setup+b.Other)
@@ -111,7 +111,7 @@ func percent(part, whole uint64) float64 {
 	return float64(int(1e4*float64(part)/float64(max(whole, 1)))) / 100
 }
 
-func timelineOf(r *analysis.Report, top uint64) *timeline {
+func timelineOf(r *report.Report, top uint64) *timeline {
 	if peak(r) == 0 {
 		return nil
 	}
@@ -143,8 +143,8 @@ const (
 
 var cellClasses = map[rune]string{'d': "datapath", 's': "setup"}
 
-func rings(r *analysis.Report) (shown []ring, left int) {
-	var buffers []*analysis.Buffer
+func rings(r *report.Report) (shown []ring, left int) {
+	var buffers []*report.Buffer
 	for i := range r.Buffers {
 		// A doorbell record is a few bytes, with nothing to draw unless it faulted.
 		if b := &r.Buffers[i]; b.Kind.IsQueue() && b.Folded == 0 && (b.PageMap != nil || b.Bytes >= r.Host.PageSize) {
@@ -159,11 +159,11 @@ func rings(r *analysis.Report) (shown []ring, left int) {
 		if pages == nil {
 			count := max(1, b.Bytes/pageSize)
 			perCell := (count-1)/maxCells + 1
-			pages = &analysis.PageMap{CellBytes: perCell * pageSize, Cells: strings.Repeat(".", int((count-1)/perCell+1))}
+			pages = &report.PageMap{CellBytes: perCell * pageSize, Cells: strings.Repeat(".", int((count-1)/perCell+1))}
 		}
 		g := ring{
 			Name:    joinKnown(", ", b.String(), when(shared, ownerOf(b).label(len(r.Ranks) > 0))),
-			Summary: cmp.Or(when(b.Faults.Datapath > 0, layout.Plural(b.Faults.Datapath, "fault")), when(b.Faults.Populate > 0, "populated")),
+			Summary: cmp.Or(when(b.DatapathFaults() > 0, layout.Plural(b.DatapathFaults(), "fault")), when(b.Faults.Populate > 0, "populated")),
 			Tip:     fmt.Sprintf("%s at %s; a cell is %s", layout.Bytes(b.Bytes), b.Address, layout.Bytes(pages.CellBytes)),
 		}
 		for _, cell := range pages.Cells {

@@ -10,24 +10,24 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"qtrace/analysis"
+	"qtrace/report"
 )
 
 // A jsonList is a list at the top level of the report that is encoded one item
 // at a time. Encoding 100,000 buffers at once would take half a gigabyte.
 type jsonList struct {
 	key   string
-	empty func(*analysis.Report)
-	write func(*bufio.Writer, *analysis.Report) error // the items, without the brackets
+	empty func(*report.Report)
+	write func(*bufio.Writer, *report.Report) error // the items, without the brackets
 }
 
 // streamedList takes the list's name in the JSON, and its field.
-func streamedList[T any](key string, field func(*analysis.Report) *[]T) *jsonList {
+func streamedList[T any](key string, field func(*report.Report) *[]T) *jsonList {
 	const indent = "    "
 	return &jsonList{
 		key:   key,
-		empty: func(r *analysis.Report) { *field(r) = []T{} },
-		write: func(out *bufio.Writer, r *analysis.Report) error {
+		empty: func(r *report.Report) { *field(r) = []T{} },
+		write: func(out *bufio.Writer, r *report.Report) error {
 			items := *field(r)
 			for i := range items {
 				encoded, err := encodeJSON(&items[i], indent)
@@ -48,7 +48,7 @@ func streamedList[T any](key string, field func(*analysis.Report) *[]T) *jsonLis
 }
 
 // writeJSONReport encodes the report with its streamed lists empty, and fills each in where it opens.
-func writeJSONReport(w io.Writer, r *analysis.Report, _ Options) error {
+func writeJSONReport(w io.Writer, r *report.Report, _ Options) error {
 	outline, lists := *r, map[string]*jsonList{}
 	for _, s := range sections {
 		if s.list != nil {
@@ -74,7 +74,7 @@ func writeJSONReport(w io.Writer, r *analysis.Report, _ Options) error {
 	return out.Flush()
 }
 
-func writeJSONComparison(w io.Writer, c *analysis.Comparison, _ Options) error {
+func writeJSONComparison(w io.Writer, c *report.Comparison, _ Options) error {
 	encoded, err := encodeJSON(c, "")
 	if err == nil {
 		_, err = w.Write(encoded)

@@ -5,15 +5,15 @@ import (
 	"regexp"
 	"strings"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
-func writeMarkdownReport(w io.Writer, r *analysis.Report, _ Options) error {
+func writeMarkdownReport(w io.Writer, r *report.Report, _ Options) error {
 	return writeLines(w, reportDocument(r, pageLimits).markdown())
 }
 
-func writeMarkdownComparison(w io.Writer, c *analysis.Comparison, _ Options) error {
+func writeMarkdownComparison(w io.Writer, c *report.Comparison, _ Options) error {
 	return writeLines(w, comparisonDocument(c, pageLimits).markdown())
 }
 
@@ -24,7 +24,7 @@ func (d document) markdown() []string {
 			lines = append(lines, "")
 		}
 		for _, n := range notes {
-			lines = append(lines, "- "+when(n.Label != "", "**"+n.Label+"** ")+markdownText(n.Text))
+			lines = append(lines, "- "+when(n.Label != "", "**"+markdownText(n.Label)+"** ")+markdownText(n.Text))
 		}
 	}
 	notes(d.Alerts)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"qtrace/analysis"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -27,11 +28,11 @@ type perfettoEvents struct {
 	now     time.Duration
 	ids     map[int]int  // of this stream's processes and threads, in the output
 	taken   map[int]bool // by any stream
-	buffers map[trace.BufferID]*analysis.Identity
+	buffers map[trace.BufferID]*report.Identity
 }
 
 func newPerfettoEvents() eventEncoder {
-	return &perfettoEvents{ids: map[int]int{}, taken: map[int]bool{}, buffers: map[trace.BufferID]*analysis.Identity{}}
+	return &perfettoEvents{ids: map[int]int{}, taken: map[int]bool{}, buffers: map[trace.BufferID]*report.Identity{}}
 }
 
 // id keeps a process or thread id, unless another stream, perhaps of another host, has it.

@@ -9,20 +9,20 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
 // framesOf returns a sample's frames, innermost first, and at least one.
-func framesOf(sample *analysis.Sample) []trace.Frame {
+func framesOf(sample *report.Sample) []trace.Frame {
 	if sample.Stack == nil || len(sample.Stack.Frames) == 0 {
 		return []trace.Frame{{Function: "[no stack]"}}
 	}
 	return sample.Stack.Frames
 }
 
-func writePprof(w io.Writer, r *analysis.Report, _ Options) error {
+func writePprof(w io.Writer, r *report.Report, _ Options) error {
 	// One mapping that claims its symbols keeps pprof from looking for binaries.
 	mapping := &profile.Mapping{ID: 1, HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true}
 	p := &profile.Profile{
@@ -54,7 +54,7 @@ func writePprof(w io.Writer, r *analysis.Report, _ Options) error {
 		sample := &profile.Sample{Value: []int64{int64(s.Faults), s.Stall.Nanoseconds()}, Label: map[string][]string{}}
 		for label, value := range map[string]string{"kind": s.Kind.String(), "verb": s.Verb.String(), "cause": s.Cause.String(), "phase": s.Phase.String()} {
 			if value != "" {
-				sample.Label[label] = []string{value}
+				sample.Label[label] = []string{layout.Printable(value)}
 			}
 		}
 		for _, frame := range framesOf(s) {
@@ -67,7 +67,7 @@ func writePprof(w io.Writer, r *analysis.Report, _ Options) error {
 
 // flamePath is a sample's place in a flame graph: its frames, outermost first,
 // and on top the kind and phase of the buffer that faulted.
-func flamePath(sample *analysis.Sample) []string {
+func flamePath(sample *report.Sample) []string {
 	var path []string
 	for _, frame := range slices.Backward(framesOf(sample)) {
 		path = append(path, layout.Printable(frame.String()))
@@ -78,7 +78,7 @@ func flamePath(sample *analysis.Sample) []string {
 	return path
 }
 
-func writeFolded(w io.Writer, r *analysis.Report, _ Options) error {
+func writeFolded(w io.Writer, r *report.Report, _ Options) error {
 	faults := map[string]uint64{}
 	for i := range r.Samples {
 		path := flamePath(&r.Samples[i])

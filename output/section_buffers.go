@@ -4,24 +4,24 @@ import (
 	"cmp"
 	"slices"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
 var bufferSection = section{
 	blocks: one(bufferBlock),
 	in:     onScreen | onPage,
-	list:   streamedList("buffers", func(r *analysis.Report) *[]analysis.Buffer { return &r.Buffers }),
+	list:   streamedList("buffers", func(r *report.Report) *[]report.Buffer { return &r.Buffers }),
 }
 
 // A kindGroup is the buffers of one kind, worst first, and their sum.
 type kindGroup struct {
-	sum     *analysis.Buffer
-	members []*analysis.Buffer
+	sum     *report.Buffer
+	members []*report.Buffer
 }
 
-func groupByKind(r *analysis.Report) []*kindGroup {
+func groupByKind(r *report.Report) []*kindGroup {
 	var groups []*kindGroup
 	for i := range r.Buffers {
 		b := &r.Buffers[i]
@@ -43,17 +43,17 @@ func groupByKind(r *analysis.Report) []*kindGroup {
 
 // listed returns the members that get a row of their own, and those that share
 // one. A screen has room only for members that faulted in the data path.
-func (g *kindGroup) listed(limit limits) (own, shared []*analysis.Buffer) {
+func (g *kindGroup) listed(limit limits) (own, shared []*report.Buffer) {
 	if limit.page {
 		return worstBuffers(g.members, limit.members)
 	}
 	own, _ = first(g.members, limit.members)
-	return slices.DeleteFunc(slices.Clone(own), func(b *analysis.Buffer) bool { return b.Faults.Datapath == 0 }), nil
+	return slices.DeleteFunc(slices.Clone(own), func(b *report.Buffer) bool { return b.Faults.Datapath == 0 }), nil
 }
 
 // sumOf adds up buffers of one kind. Folded is their number.
-func sumOf(buffers []*analysis.Buffer) *analysis.Buffer {
-	sum := &analysis.Buffer{Verbs: map[trace.Verb]uint64{}, Causes: map[trace.Cause]uint64{}}
+func sumOf(buffers []*report.Buffer) *report.Buffer {
+	sum := &report.Buffer{Verbs: map[trace.Verb]uint64{}, Causes: map[trace.Cause]uint64{}}
 	for _, b := range buffers {
 		sum.Kind = b.Kind
 		sum.Folded += max(1, b.Folded)
@@ -66,14 +66,14 @@ func sumOf(buffers []*analysis.Buffer) *analysis.Buffer {
 	return sum
 }
 
-func bufferBlock(r *analysis.Report, limit limits) block {
+func bufferBlock(r *report.Report, limit limits) block {
 	s := block{Title: "Buffers", Table: layout.Table{Columns: []layout.Column{
 		{Title: "buffer"}, {Title: "of"}, {Title: "size", Right: true}, {Title: "populate", Right: true}, {Title: "pin", Right: true},
 		{Title: "setup", Right: true}, {Title: "datapath", Right: true}, {Title: "stall", Right: true},
 		{Title: "cause", Optional: true}, {Title: "verb", Optional: true},
 	}}}
 	shared := len(owners(r)) > 1
-	add := func(name string, b *analysis.Buffer, nested bool) {
+	add := func(name string, b *report.Buffer, nested bool) {
 		tone := layout.Plain
 		if b.Kind.IsQueue() {
 			tone = layout.Warning
@@ -88,7 +88,7 @@ func bufferBlock(r *analysis.Report, limit limits) block {
 	}
 	groups := groupByKind(r)
 	causes := map[trace.Cause]uint64{}
-	var rest analysis.Buffer
+	var rest report.Buffer
 	var restKinds []trace.Kind
 	var unlisted int
 	for i, g := range groups {
@@ -146,7 +146,7 @@ func commonest[K named](counts map[K]uint64) string {
 	return joinNames(keys, "")
 }
 
-func numaNotes(r *analysis.Report, limit limits) []note {
+func numaNotes(r *report.Report, limit limits) []note {
 	var texts []string
 	for i := range r.Buffers {
 		if b := &r.Buffers[i]; b.Residency != nil && b.Residency.Note != "" {

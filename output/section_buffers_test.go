@@ -5,27 +5,27 @@ import (
 	"testing"
 	"time"
 
-	"qtrace/analysis"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
 func TestAPageListsTheBuffersThatMatter(t *testing.T) {
-	for name, costly := range map[string]analysis.Buffer{
-		"populate": {Faults: analysis.PhaseCounts{Populate: 27284}},
-		"pin":      {Faults: analysis.PhaseCounts{Pin: 27284}},
-		"setup":    {Faults: analysis.PhaseCounts{Setup: 27284}},
-		"datapath": {Faults: analysis.PhaseCounts{Datapath: 27284}},
+	for name, costly := range map[string]report.Buffer{
+		"populate": {Faults: report.PhaseCounts{Populate: 27284}},
+		"pin":      {Faults: report.PhaseCounts{Pin: 27284}},
+		"setup":    {Faults: report.PhaseCounts{Setup: 27284}},
+		"datapath": {Faults: report.PhaseCounts{Datapath: 27284}},
 		"slow pin": {PinTime: time.Second},
-		"stall":    {Faults: analysis.PhaseCounts{Datapath: 1}, Stall: time.Second},
+		"stall":    {Faults: report.PhaseCounts{Datapath: 1}, Stall: time.Second},
 	} {
-		for _, others := range []analysis.PhaseCounts{{}, {Datapath: 2}} {
+		for _, others := range []report.PhaseCounts{{}, {Datapath: 2}} {
 			r := healthyReport()
 			for number := range uint32(40) {
-				b := analysis.Buffer{Faults: others}
+				b := report.Buffer{Faults: others}
 				if number == 33 {
 					b = costly
 				}
-				b.Identity = analysis.Identity{PID: 812, Kind: trace.KindMR, Object: trace.ObjectMR, Number: 100 + number, Device: "soft0"}
+				b.Identity = report.Identity{PID: 812, Kind: trace.KindMR, Object: trace.ObjectMR, Number: 100 + number, Device: "soft0"}
 				r.Buffers = append(r.Buffers, b)
 			}
 			for _, format := range []Format{Markdown, HTML} {

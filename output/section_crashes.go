@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 var crashSection = section{blocks: one(crashBlock), in: onScreen | onPage, urgent: true}
 
-func crashBlock(r *analysis.Report, limit limits) block {
+func crashBlock(r *report.Report, limit limits) block {
 	var texts []string
 	for _, c := range r.Crashes {
 		texts = append(texts, fmt.Sprintf("%s %s %d (parent %d)%s %s %s%s%s: %s",

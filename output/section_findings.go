@@ -1,22 +1,22 @@
 package output
 
 import (
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 var findingSection = section{
-	blocks: one(func(r *analysis.Report, limit limits) block { return findingBlock(r.Findings, limit) }),
+	blocks: one(func(r *report.Report, limit limits) block { return findingBlock(r.Findings, limit) }),
 	in:     onScreen | onPage | inListing,
 	urgent: true,
 }
 
 // findingBlock prints a fix once, under all the findings that it mends. Every
 // rule that fired gets at least one finding and its fix, whatever the limits.
-func findingBlock(findings []analysis.Finding, limit limits) block {
+func findingBlock(findings []report.Finding, limit limits) block {
 	type key struct {
 		rule, fix string
-		severity  analysis.Severity
+		severity  report.Severity
 	}
 	var keys []key
 	messages := map[key][]string{}
@@ -36,7 +36,7 @@ func findingBlock(findings []analysis.Finding, limit limits) block {
 		shown, _ := first(messages[k], limit.messages)
 		left -= len(shown)
 		for _, message := range shown {
-			s.Notes = append(s.Notes, note{k.severity.String(), severityTones[k.severity], k.rule + ": " + message})
+			s.Notes = append(s.Notes, note{k.severity.String(), severityTone(k.severity), k.rule + ": " + message})
 		}
 		if k.fix != "" {
 			s.Notes = append(s.Notes, note{"fix", layout.Good, k.fix})

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"fmt"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 var listingSection = section{blocks: listingBlocks, in: inListing}
 
 // listingBlocks has every buffer, process by process.
-func listingBlocks(r *analysis.Report, _ limits) []block {
+func listingBlocks(r *report.Report, _ limits) []block {
 	var blocks []block
 	buffers := owners(r)
 	for _, p := range r.Processes {

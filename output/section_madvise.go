@@ -4,29 +4,29 @@ import (
 	"cmp"
 	"slices"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
 var madviseSection = section{blocks: one(madviseBlock), in: onScreen | onPage}
 
-func madviseBlock(r *analysis.Report, limit limits) block {
+func madviseBlock(r *report.Report, limit limits) block {
 	s := block{Title: "madvise", Table: layout.Table{Columns: []layout.Column{
 		{Title: "madvise"}, {Title: "calls", Right: true}, {Title: "failed", Right: true}, {Title: "bytes", Right: true},
 		{Title: "time", Right: true}, {Title: "process_madvise", Right: true}, {Title: "on"},
 	}}}
-	add := func(name string, m analysis.Madvise, on string, nested bool) {
+	add := func(name string, m report.Madvise, on string, nested bool) {
 		s.Table.Rows = append(s.Table.Rows, layout.Row{Nested: nested, Cells: slices.Concat(
 			layout.Text(name, layout.Count(m.Calls)), []layout.Cell{figure(m.Failed, layout.Warning)},
 			layout.Text(layout.Bytes(m.Bytes), elapsed(m.Time), when(m.Remote > 0, layout.Count(m.Remote)), on))})
 	}
-	worstFirst := func(a, b analysis.Madvise) int {
+	worstFirst := func(a, b report.Madvise) int {
 		return cmp.Or(cmp.Compare(b.Failed, a.Failed), cmp.Compare(b.Calls, a.Calls), cmp.Compare(b.Bytes, a.Bytes))
 	}
 	type advised struct {
-		buffer *analysis.Buffer
-		analysis.Madvise
+		buffer *report.Buffer
+		report.Madvise
 	}
 	byAdvice := map[trace.Advice][]advised{}
 	for i := range r.Buffers {

@@ -5,19 +5,19 @@ import (
 	"slices"
 	"strconv"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 var rankSection = section{blocks: one(rankBlock), in: onScreen | onPage}
 
-func rankBlock(r *analysis.Report, limit limits) block {
+func rankBlock(r *report.Report, limit limits) block {
 	s := block{Title: "Ranks", Table: layout.Table{Columns: []layout.Column{
 		{Title: "rank"}, {Title: "host"}, {Title: "faults", Right: true}, {Title: "datapath", Right: true},
 		{Title: "stall", Right: true}, {Title: "worst", Right: true}, {Title: "trace"},
 	}}}
 	ranks := slices.Clone(r.Ranks)
-	slices.SortStableFunc(ranks, func(a, b analysis.Rank) int {
+	slices.SortStableFunc(ranks, func(a, b report.Rank) int {
 		return cmp.Or(cmp.Compare(min(1, len(b.StandsOut)), min(1, len(a.StandsOut))), cmp.Compare(b.Datapath, a.Datapath))
 	})
 	ranks, left := first(ranks, max(4, limit.items))

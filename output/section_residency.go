@@ -5,32 +5,32 @@ import (
 	"slices"
 	"strconv"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 var residencySection = section{blocks: one(residencyBlock), in: onPage}
 
 // residencyBlock starts with the buffers that will fault.
-func residencyBlock(r *analysis.Report, limit limits) block {
-	var read []*analysis.Buffer
+func residencyBlock(r *report.Report, limit limits) block {
+	var read []*report.Buffer
 	for i := range r.Buffers {
 		if b := &r.Buffers[i]; b.Residency != nil && len(r.Ranks) == 0 {
 			read = append(read, b)
 		}
 	}
-	slices.SortStableFunc(read, func(a, b *analysis.Buffer) int { return cmp.Compare(coldPages(b), coldPages(a)) })
+	slices.SortStableFunc(read, func(a, b *report.Buffer) int { return cmp.Compare(coldPages(b), coldPages(a)) })
 	read, left := first(read, limit.items)
 	return block{Title: "Pages, as last seen", Table: residencyTable(read), Notes: leftOut(left, "buffer")}
 }
 
-func residencyTable(buffers []*analysis.Buffer) layout.Table {
+func residencyTable(buffers []*report.Buffer) layout.Table {
 	table := layout.Table{Columns: []layout.Column{
 		{Title: "buffer"}, {Title: "address", Right: true}, {Title: "size", Right: true}, {Title: "resident", Right: true},
 		{Title: "cold", Right: true}, {Title: "huge", Right: true}, {Title: "node/dev", Right: true}, {Title: "memory"}, {Title: "source", Optional: true},
 	}}
 	buffers = slices.Clone(buffers)
-	slices.SortStableFunc(buffers, func(a, b *analysis.Buffer) int {
+	slices.SortStableFunc(buffers, func(a, b *report.Buffer) int {
 		return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Object, b.Object), cmp.Compare(a.Number, b.Number), cmp.Compare(a.Kind, b.Kind))
 	})
 	for _, b := range buffers {

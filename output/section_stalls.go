@@ -6,18 +6,18 @@ import (
 	"strconv"
 	"strings"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 var stallSection = section{blocks: one(stallBlock), in: onScreen | onPage}
 
-func stallBlock(r *analysis.Report, limit limits) block {
+func stallBlock(r *report.Report, limit limits) block {
 	s := block{Title: "Longest stalls", Table: layout.Table{Columns: []layout.Column{
 		{Title: "longest stalls"}, {Title: "took", Right: true}, {Title: "host"}, {Title: "thread"}, {Title: "memory"},
 		{Title: "cause"}, {Title: "verb", Below: "in"}, {Title: "call site", Below: "from"},
 	}}}
-	severalHosts := slices.ContainsFunc(r.Ranks, func(rank analysis.Rank) bool { return rank.Host != r.Host.Name })
+	severalHosts := slices.ContainsFunc(r.Ranks, func(rank report.Rank) bool { return rank.Host != r.Host.Name })
 	stalls, _ := first(r.Stalls, limit.stalls)
 	for _, stall := range stalls {
 		s.Table.Add(layout.Text(stall.Time.Format(clockFormat), layout.Duration(stall.Duration), when(severalHosts, stall.Host),

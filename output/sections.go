@@ -3,7 +3,7 @@ package output
 import (
 	"slices"
 
-	"qtrace/analysis"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -24,7 +24,7 @@ var sections = []section{
 type section struct {
 	// blocks shows no more than the limits allow, and says what it leaves out.
 	// A block without rows and notes is not shown.
-	blocks func(*analysis.Report, limits) []block
+	blocks func(*report.Report, limits) []block
 	in     view
 	// An urgent section stands where the reader looks first: at the top of a
 	// page, and on a terminal at the bottom, next to the prompt.
@@ -44,11 +44,11 @@ const (
 )
 
 // one is for a section that has a single block.
-func one(build func(*analysis.Report, limits) block) func(*analysis.Report, limits) []block {
-	return func(r *analysis.Report, limit limits) []block { return []block{build(r, limit)} }
+func one(build func(*report.Report, limits) block) func(*report.Report, limits) []block {
+	return func(r *report.Report, limit limits) []block { return []block{build(r, limit)} }
 }
 
-func reportDocument(r *analysis.Report, limit limits) document {
+func reportDocument(r *report.Report, limit limits) document {
 	d := document{Alerts: alerts(r, limit), Footer: footer(r, limit)}
 	d.Verdict, d.Tone = verdict(r)
 	shown := onScreen

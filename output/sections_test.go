@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 func TestANewSectionShowsInEveryFormat(t *testing.T) {
 	devices := section{
-		blocks: one(func(r *analysis.Report, limit limits) block {
+		blocks: one(func(r *report.Report, limit limits) block {
 			shown, left := first(r.Devices, limit.items)
 			b := block{Title: "Devices", Table: layout.Table{Columns: []layout.Column{{Title: "device"}}}, Notes: leftOut(left, "device")}
 			for _, device := range shown {
@@ -21,14 +21,14 @@ func TestANewSectionShowsInEveryFormat(t *testing.T) {
 			return b
 		}),
 		in:   onScreen | onPage,
-		list: streamedList("devices", func(r *analysis.Report) *[]analysis.Device { return &r.Devices }),
+		list: streamedList("devices", func(r *report.Report) *[]report.Device { return &r.Devices }),
 	}
 	before := sections
 	t.Cleanup(func() { sections = before })
 	sections = append(slices.Clone(before), devices)
 
 	r := troubledReport()
-	r.Devices = slices.Repeat([]analysis.Device{{Name: "soft0"}}, 30)
+	r.Devices = slices.Repeat([]report.Device{{Name: "soft0"}}, 30)
 	for _, format := range []Format{Text, Markdown, HTML} {
 		if text := written(t, format, r); !strings.Contains(text, "soft0") || !strings.Contains(text, "more devices") {
 			t.Errorf("%s lacks the section:\n%s", format, text)
@@ -38,7 +38,7 @@ func TestANewSectionShowsInEveryFormat(t *testing.T) {
 }
 
 // checkStreamedJSON also fails for a list whose key is not that of its field.
-func checkStreamedJSON(t *testing.T, r *analysis.Report) {
+func checkStreamedJSON(t *testing.T, r *report.Report) {
 	t.Helper()
 	want, err := json.MarshalIndent(r, "", "  ")
 	if got := written(t, JSON, r); err != nil || got != string(want)+"\n" {
@@ -50,6 +50,6 @@ func TestStreamedJSONIsThatOfTheWholeReport(t *testing.T) {
 	r := troubledReport()
 	r.Warnings = []string{"\n  \"buffers\": ["}
 	checkStreamedJSON(t, r)
-	r.Buffers = []analysis.Buffer{}
+	r.Buffers = []report.Buffer{}
 	checkStreamedJSON(t, r)
 }

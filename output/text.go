@@ -4,8 +4,8 @@ import (
 	"io"
 	"strings"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -27,14 +27,14 @@ var screenLimits = []limits{
 	{members: 0, kinds: 3, stalls: 1, advice: 2, messages: 1, fixes: 1, items: 1, foldFaulted: true},
 }
 
-func writeTextReport(w io.Writer, r *analysis.Report, options Options) error {
+func writeTextReport(w io.Writer, r *report.Report, options Options) error {
 	if r.Mode == trace.ModeList {
 		return writeLines(w, reportDocument(r, screenLimits[0]).lines(options.Color))
 	}
 	return writeScreen(w, options, func(limit limits) document { return reportDocument(r, limit) })
 }
 
-func writeTextComparison(w io.Writer, c *analysis.Comparison, options Options) error {
+func writeTextComparison(w io.Writer, c *report.Comparison, options Options) error {
 	return writeScreen(w, options, func(limit limits) document { return comparisonDocument(c, limit) })
 }
 
@@ -87,7 +87,7 @@ func headline(verdict string, tone layout.Tone) []note {
 func noteLines(notes []note, color bool) []string {
 	gutter := 0
 	for _, n := range notes {
-		gutter = max(gutter, len(n.Label)+2)
+		gutter = max(gutter, layout.Width(layout.Printable(n.Label))+2)
 	}
 	var lines []string
 	for i, n := range notes {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -41,27 +41,27 @@ func TestLayout(t *testing.T) {
 }
 
 func TestOnlyAWholeCleanTraceIsGoodNews(t *testing.T) {
-	finding := func(rule string, severity analysis.Severity) []analysis.Finding {
-		return []analysis.Finding{{Rule: rule, Severity: severity, Count: 5}}
+	finding := func(rule string, severity report.Severity) []report.Finding {
+		return []report.Finding{{Rule: rule, Severity: severity, Count: 5}}
 	}
 	for _, c := range []struct {
-		change func(*analysis.Report)
+		change func(*report.Report)
 		want   string
 		tone   layout.Tone
 	}{
-		{func(*analysis.Report) {}, "no queue faulted; worst stall 14 µs in 60 s", layout.Good},
-		{func(r *analysis.Report) { r.WorstStall = 0 }, "no queue faulted in 60 s", layout.Good},
-		{func(r *analysis.Report) { r.Buffers[0].Faults.Setup = 1 }, "no queue faulted in the data path;", layout.Good},
-		{func(r *analysis.Report) { r.Scope.Kinds = []trace.Kind{trace.KindSQ} }, "no queue in scope faulted;", layout.Good},
-		{func(r *analysis.Report) { r.Complete = false }, "INCOMPLETE trace; no data-path fault was seen, but", layout.Warning},
-		{func(r *analysis.Report) { r.Buffers = nil }, "no RDMA buffer was seen", layout.Strong},
-		{func(r *analysis.Report) { r.Buffers = []analysis.Buffer{queue(trace.KindMR, 1, 9)} }, "no queue was seen", layout.Strong},
-		{func(r *analysis.Report) { r.Buffers[0].Faults.Datapath = 1 }, "1 fault in the data path, on hns_0 qp 17 sq;", layout.Warning},
-		{func(r *analysis.Report) { r.Findings = finding(analysis.RuleDatapathFault, analysis.SeverityWarning) }, "5 faults inside verbs", layout.Warning},
-		{func(r *analysis.Report) { r.Findings = finding(analysis.RuleStalePin, analysis.SeverityError) }, "error: stale-pin;", layout.Bad},
-		{func(r *analysis.Report) { r.Crashes = make([]analysis.Crash, 2) }, "2 crashes;", layout.Warning},
-		{func(r *analysis.Report) { r.Mode = trace.ModeList }, "2 buffers in 1 process; no queue has a cold page", layout.Good},
-		{func(r *analysis.Report) { r.Mode, r.Buffers[0].Residency = trace.ModeList, nil }, "2 buffers in 1 process; the pages of 1 queue buffer could not", layout.Strong},
+		{func(*report.Report) {}, "no queue faulted; worst stall 14 µs in 60 s", layout.Good},
+		{func(r *report.Report) { r.WorstStall = 0 }, "no queue faulted in 60 s", layout.Good},
+		{func(r *report.Report) { r.Buffers[0].Faults.Setup = 1 }, "no queue faulted in the data path;", layout.Good},
+		{func(r *report.Report) { r.Scope.Kinds = []trace.Kind{trace.KindSQ} }, "no queue in scope faulted;", layout.Good},
+		{func(r *report.Report) { r.Complete = false }, "INCOMPLETE trace; no data-path fault was seen, but", layout.Warning},
+		{func(r *report.Report) { r.Buffers = nil }, "no RDMA buffer was seen", layout.Strong},
+		{func(r *report.Report) { r.Buffers = []report.Buffer{queue(trace.KindMR, 1, 9)} }, "no queue was seen", layout.Strong},
+		{func(r *report.Report) { r.Buffers[0].Faults.Datapath = 1 }, "1 fault in the data path, on hns_0 qp 17 sq;", layout.Warning},
+		{func(r *report.Report) { r.Findings = finding(report.RuleDatapathFault, report.SeverityWarning) }, "5 faults inside verbs", layout.Warning},
+		{func(r *report.Report) { r.Findings = finding(report.RuleStalePin, report.SeverityError) }, "error: stale-pin;", layout.Bad},
+		{func(r *report.Report) { r.Crashes = make([]report.Crash, 2) }, "2 crashes;", layout.Warning},
+		{func(r *report.Report) { r.Mode = trace.ModeList }, "2 buffers in 1 process; no queue has a cold page", layout.Good},
+		{func(r *report.Report) { r.Mode, r.Buffers[0].Residency = trace.ModeList, nil }, "2 buffers in 1 process; the pages of 1 queue buffer could not", layout.Strong},
 	} {
 		r := healthyReport()
 		c.change(r)
@@ -76,8 +76,8 @@ func TestALargeReportFitsOneScreen(t *testing.T) {
 	for i := range 10000 {
 		b := queue(trace.KindCQ+trace.Kind(i%15), uint32(i), uint64(i%7))
 		r.Buffers = append(r.Buffers, b)
-		r.Findings = append(r.Findings, analysis.Finding{
-			Rule: analysis.RuleDatapathFault, Severity: analysis.SeverityWarning, Message: b.String(), Fix: fmt.Sprint("fix ", i%9),
+		r.Findings = append(r.Findings, report.Finding{
+			Rule: report.RuleDatapathFault, Severity: report.SeverityWarning, Message: b.String(), Fix: fmt.Sprint("fix ", i%9),
 		})
 		r.Stalls, r.Crashes, r.Warnings = append(r.Stalls, r.Stalls[0]), append(r.Crashes, r.Crashes[0]), append(r.Warnings, "careful")
 	}

@@ -7,25 +7,30 @@ import (
 	"strings"
 	"time"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
-var severityTones = map[analysis.Severity]layout.Tone{
-	analysis.SeverityNote:    layout.Strong,
-	analysis.SeverityWarning: layout.Warning,
-	analysis.SeverityError:   layout.Bad,
+// severityTone takes a severity that a later qtrace added for a warning.
+func severityTone(severity report.Severity) layout.Tone {
+	switch severity {
+	case report.SeverityNote:
+		return layout.Strong
+	case report.SeverityError:
+		return layout.Bad
+	}
+	return layout.Warning
 }
 
 // verdict sums a report up in a line. Its tone is good only if there were
 // queues to watch, nothing was missed, and nothing was found.
-func verdict(r *analysis.Report) (string, layout.Tone) {
+func verdict(r *report.Report) (string, layout.Tone) {
 	news, tone := faultNews(r)
 	if r.Mode == trace.ModeList {
 		news, tone = coldNews(r)
 	}
-	errors, warnings := rulesOf(r, analysis.SeverityError), rulesOf(r, analysis.SeverityWarning)
+	errors, warnings := rulesOf(r, layout.Bad), rulesOf(r, layout.Warning)
 	switch {
 	case errors != "":
 		tone = layout.Bad
@@ -35,34 +40,34 @@ func verdict(r *analysis.Report) (string, layout.Tone) {
 	return joinKnown("; ",
 		when(!r.Complete, "INCOMPLETE trace"),
 		when(errors != "", "error: "+errors),
-		when(len(r.Crashes) > 0 && !strings.Contains(errors, analysis.RuleChildCrash), layout.Plural(len(r.Crashes), "crash")),
+		when(len(r.Crashes) > 0 && !strings.Contains(errors, report.RuleChildCrash), layout.Plural(len(r.Crashes), "crash")),
 		when(warnings != "", "warning: "+warnings),
 		outlierNews(r),
 		news,
 	), tone
 }
 
-// rulesOf lists the rules that fired at a severity, but for the one that faultNews tells of.
-func rulesOf(r *analysis.Report, severity analysis.Severity) string {
+// rulesOf lists the rules whose findings have a tone, but for the one that faultNews tells of.
+func rulesOf(r *report.Report, tone layout.Tone) string {
 	var rules []string
 	for _, f := range r.Findings {
-		if f.Severity == severity && f.Rule != analysis.RuleDatapathFault && !slices.Contains(rules, f.Rule) {
+		if severityTone(f.Severity) == tone && f.Rule != report.RuleDatapathFault && !slices.Contains(rules, f.Rule) {
 			rules = append(rules, f.Rule)
 		}
 	}
 	return strings.Join(rules, ", ")
 }
 
-func faultNews(r *analysis.Report) (string, layout.Tone) {
+func faultNews(r *report.Report) (string, layout.Tone) {
 	var queues, faulted, datapath, setup uint64
 	var where string
 	var worst time.Duration
 	for i := range r.Buffers {
 		if b := &r.Buffers[i]; b.Kind.IsQueue() {
 			queues += max(1, b.Folded)
-			datapath += b.Faults.Datapath
+			datapath += b.DatapathFaults()
 			setup += b.Faults.Setup
-			if b.Faults.Datapath > 0 {
+			if b.DatapathFaults() > 0 {
 				faulted, where, worst = faulted+1, bufferName(b), max(worst, b.WorstStall)
 			}
 		}
@@ -97,14 +102,14 @@ func faultNews(r *analysis.Report) (string, layout.Tone) {
 }
 
 // coldPages predicts a buffer's faults on its next lap.
-func coldPages(b *analysis.Buffer) uint64 {
+func coldPages(b *report.Buffer) uint64 {
 	if b.Residency == nil || !b.Kind.IsQueue() || b.Backing == trace.BackingMapped || b.Backing == trace.BackingDevice {
 		return 0
 	}
 	return b.Residency.Cold
 }
 
-func coldNews(r *analysis.Report) (string, layout.Tone) {
+func coldNews(r *report.Report) (string, layout.Tone) {
 	if len(r.Buffers) == 0 {
 		return "no RDMA buffer" + when(scope(r) != "", " in scope") + " was found", layout.Strong
 	}
@@ -127,7 +132,7 @@ func coldNews(r *analysis.Report) (string, layout.Tone) {
 	return found + "no queue " + when(!r.Complete, "that was seen ") + "has a cold page", layout.Good
 }
 
-func outlierNews(r *analysis.Report) string {
+func outlierNews(r *report.Report) string {
 	var names []string
 	for _, rank := range r.Ranks {
 		if rank.StandsOut != "" {
@@ -144,7 +149,7 @@ func outlierNews(r *analysis.Report) string {
 	}
 }
 
-func rankName(rank analysis.Rank) string {
+func rankName(rank report.Rank) string {
 	if rank.Rank < 0 {
 		return rank.Host
 	}
@@ -152,7 +157,7 @@ func rankName(rank analysis.Rank) string {
 }
 
 // scope says how the report was narrowed, if it was.
-func scope(r *analysis.Report) string {
+func scope(r *report.Report) string {
 	s := r.Scope
 	return joinKnown("; ",
 		when(len(s.Kinds) > 0, "kind "+joinNames(s.Kinds, ", ")),
@@ -161,7 +166,7 @@ func scope(r *analysis.Report) string {
 		joinKnown(" ", when(s.From > 0, "from "+s.From.String()), when(s.To > 0, "up to "+s.To.String())))
 }
 
-func alerts(r *analysis.Report, limit limits) []note {
+func alerts(r *report.Report, limit limits) []note {
 	return slices.Concat(
 		labelled("incomplete", layout.Bad, r.Incomplete, max(3, limit.items)),
 		labelled("caution", layout.Warning, r.Warnings, max(2, limit.items)))

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"qtrace/analysis"
 	"qtrace/cmd/qtrace/internal/verify"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -169,7 +169,7 @@ func (c command) completeValue(flag *pflag.Flag, word, kept string) completion {
 	case "VERBS":
 		choices = enumChoices[trace.Verb]()
 	case "RULES":
-		choices = slices.Concat(ruleChoices(), enumChoices[analysis.Severity](), plainChoices("regression"))
+		choices = slices.Concat(ruleChoices(), enumChoices[report.Severity](), plainChoices("regression"))
 	default:
 		if _, list, ok := strings.Cut(usage, ": "); ok {
 			choices = plainChoices(strings.Fields(strings.ReplaceAll(list, ",", ""))...)
@@ -203,7 +203,7 @@ func flagChoices(flags *pflag.FlagSet) (choices []choice) {
 }
 
 func ruleChoices() (choices []choice) {
-	for _, rule := range analysis.Rules() {
+	for _, rule := range report.Rules() {
 		choices = append(choices, choice{rule.Name, rule.Summary})
 	}
 	return choices

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"qtrace/analysis"
 	"qtrace/cmd/qtrace/internal/saved"
 	"qtrace/output"
+	"qtrace/report"
 )
 
 func diffCommand() command {
@@ -26,10 +26,10 @@ qtrace diff before.qt after.qt --format html -o diff.html`,
 		setUp: func(flags *pflag.FlagSet) action {
 			var out outputFlags
 			var options saved.Options
-			var gate analysis.Gate
+			var gate report.Gate
 			out.declare(flags, "text, json, markdown or html")
 			declareScope(flags, &options.Scope)
-			flags.Var(gateValue(&gate, analysis.ParseComparisonGate), "fail-on",
+			flags.Var(gateValue(&gate, report.ParseComparisonGate), "fail-on",
 				"exit 3 on these `RULES`, severities or \"regression\", and 4 if the traces cannot tell")
 			return func(paths []string) error {
 				switch {
@@ -44,7 +44,7 @@ qtrace diff before.qt after.qt --format html -o diff.html`,
 	}
 }
 
-func diff(flags *outputFlags, options saved.Options, gate analysis.Gate, paths []string) error {
+func diff(flags *outputFlags, options saved.Options, gate report.Gate, paths []string) error {
 	out, err := openForInputs(flags, paths)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func diff(flags *outputFlags, options saved.Options, gate analysis.Gate, paths [
 	if err != nil {
 		return err
 	}
-	comparison := analysis.Compare(before, after)
+	comparison := report.Compare(before, after)
 	err = output.WriteComparison(out, flags.format, comparison, outputOptions(out))
 	return cmp.Or(finishOutput(out, err), outcomeError(gate.CheckComparison(comparison)))
 }

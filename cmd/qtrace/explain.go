@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
+	"qtrace/report"
 )
 
 func explainCommand() command {
@@ -43,7 +44,7 @@ func explain(rules []string) error {
 
 func ruleTable() string {
 	var table strings.Builder
-	for _, rule := range analysis.Rules() {
+	for _, rule := range report.Rules() {
 		fmt.Fprintf(&table, "%-17s %-8v %s\n", rule.Name, rule.Severity, rule.Summary)
 	}
 	return table.String()

@@ -9,6 +9,7 @@ import (
 	"qtrace/cmd/qtrace/internal/outfile"
 	"qtrace/output"
 	"qtrace/probes"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -49,14 +50,14 @@ func outputOptions(out *outfile.File) output.Options {
 type reportFlags struct {
 	outputFlags
 	scope  analysis.Options
-	gate   analysis.Gate
+	gate   report.Gate
 	events bool
 }
 
 func (f *reportFlags) declare(flags *pflag.FlagSet) {
 	f.outputFlags.declare(flags, "text, json, markdown, html, pprof, folded, perfetto or jsonl")
 	declareScope(flags, &f.scope)
-	flags.Var(gateValue(&f.gate, analysis.ParseGate), "fail-on",
+	flags.Var(gateValue(&f.gate, report.ParseGate), "fail-on",
 		"exit 3 on a finding of these `RULES` or severities, and 4 if the trace cannot tell")
 	flags.BoolVar(&f.events, "events", false, "print a line for each event as it happens")
 }
@@ -77,7 +78,7 @@ func declareScope(flags *pflag.FlagSet, scope *analysis.Options) {
 }
 
 // gateValue is --fail-on. Repeating it adds to the gate, so that no part of one is dropped unseen.
-func gateValue(gate *analysis.Gate, parse func(string) (analysis.Gate, error)) *parsedValue {
+func gateValue(gate *report.Gate, parse func(string) (report.Gate, error)) *parsedValue {
 	var spec string
 	return &parsedValue{parse: func(text string) (err error) {
 		if spec != "" || text == "" { // an empty name is refused

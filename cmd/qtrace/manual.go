@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"qtrace/analysis"
+	"qtrace/report"
 )
 
 func manualCommand() command {
@@ -82,7 +82,7 @@ func manual(date time.Time) string {
 	}
 	page.macro("SH", "FINDINGS")
 	page.text("These are the rules that --fail-on takes. qtrace explain RULE says more of each.")
-	for _, rule := range analysis.Rules() {
+	for _, rule := range report.Rules() {
 		page.item(rule.Name, " ("+rule.Severity.String()+")", rule.Summary)
 	}
 	page.macro("SH", "EXIT STATUS")

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"qtrace/analysis"
 	"qtrace/cmd/qtrace/internal/outfile"
 	"qtrace/cmd/qtrace/internal/saved"
 	"qtrace/output"
+	"qtrace/report"
 )
 
 func reportCommand() command {
@@ -65,20 +65,20 @@ func replay(flags *reportFlags, options saved.Options, paths []string) error {
 	options.Scope = flags.scope
 	options.Scope.Observer = output.Observer(streams...)
 
-	report, err := saved.Load(paths, options)
+	r, err := saved.Load(paths, options)
 	if err != nil {
 		return err
 	}
-	if err := checkScope(report); err != nil {
+	if err := checkScope(r); err != nil {
 		return err
 	}
 	for _, stream := range streams {
 		err = cmp.Or(err, unlessClosedPipe(stream.Close()))
 	}
 	if !flags.format.NeedsEvents() {
-		err = cmp.Or(err, unlessClosedPipe(output.WriteReport(out, flags.format, report, outputOptions(out))))
+		err = cmp.Or(err, unlessClosedPipe(output.WriteReport(out, flags.format, r, outputOptions(out))))
 	}
-	return cmp.Or(finishOutput(out, err), outcomeError(flags.gate.Check(report)))
+	return cmp.Or(finishOutput(out, err), outcomeError(flags.gate.Check(r)))
 }
 
 // openForInputs opens the output of a command that reads files, which it must not replace.
@@ -105,13 +105,13 @@ func finishOutput(out *outfile.File, err error) error {
 }
 
 // checkScope refuses a filter that leaves nothing, since that would read as "no faults".
-func checkScope(report *analysis.Report) error {
-	switch scope := report.Scope; {
-	case scope.From > 0 && report.Duration == 0:
+func checkScope(r *report.Report) error {
+	switch scope := r.Scope; {
+	case scope.From > 0 && r.Duration == 0:
 		return errors.New("--from is past the end of the recording")
-	case scope.To == time.Nanosecond && len(report.Ranks) == 0:
-		return fmt.Errorf("--to is not after the start of the recording, %s", report.Start.Format("2006-01-02 15:04:05.000 -0700"))
-	case len(scope.PIDs) > 0 && len(report.Processes) == 0:
+	case scope.To == time.Nanosecond && len(r.Ranks) == 0:
+		return fmt.Errorf("--to is not after the start of the recording, %s", r.Start.Format("2006-01-02 15:04:05.000 -0700"))
+	case len(scope.PIDs) > 0 && len(r.Processes) == 0:
 		return fmt.Errorf("no recorded process has the id %d; --format json without -p lists them", scope.PIDs[0])
 	}
 	return nil

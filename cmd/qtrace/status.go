@@ -8,8 +8,8 @@ import (
 	"strings"
 	"syscall"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 // status is an exit status. Scripts depend on these numbers.
@@ -49,11 +49,11 @@ func usageErrorf(format string, args ...any) error {
 }
 
 // outcomeError turns a gate's outcome into nil, or the error with its status.
-func outcomeError(outcome analysis.Outcome) error {
+func outcomeError(outcome report.Outcome) error {
 	switch outcome.Verdict {
-	case analysis.Failed:
+	case report.Failed:
 		return exitError{statusFailed, errors.New("gate failed: " + outcome.Reason)}
-	case analysis.Inconclusive:
+	case report.Inconclusive:
 		return exitError{statusInconclusive, errors.New("gate inconclusive: " + outcome.Reason)}
 	default:
 		return nil

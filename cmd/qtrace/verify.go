@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"qtrace/analysis"
 	"qtrace/cmd/qtrace/internal/verify"
 	"qtrace/output"
+	"qtrace/report"
 )
 
 func verifyCommand() command {
@@ -91,9 +91,9 @@ func runVerify(options verify.Options, flags outputFlags, list bool) error {
 		return err
 	}
 	switch result.Verdict() {
-	case analysis.Failed:
+	case report.Failed:
 		return exitError{statusFailed, errors.New("verify: a check failed")}
-	case analysis.Inconclusive:
+	case report.Inconclusive:
 		return exitError{statusInconclusive, errors.New("verify: the trace is incomplete")}
 	}
 	return nil

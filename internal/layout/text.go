@@ -120,7 +120,7 @@ func Wrap(text string, width int) []string {
 // Hang wraps text beside a label, which is given gutter columns if the width allows.
 func Hang(label string, tone Tone, text string, gutter, width int, color bool) []string {
 	gutter = min(gutter, width/2)
-	label = Clip(label, gutter-1)
+	label = Clip(Printable(label), gutter-1)
 	margin := tone.Paint(label, color) + Pad("", gutter-Width(label))
 	lines := Wrap(text, width-gutter)
 	for i := range lines {

@@ -1,9 +1,11 @@
 package metrics
 
 import (
+	"strconv"
+
 	"github.com/prometheus/client_golang/prometheus"
 
-	"qtrace/analysis"
+	"qtrace/report"
 )
 
 const lostFault = "fault"
@@ -43,9 +45,9 @@ func newCounters() counters {
 
 	// increase() misses a series' first value, and one lap of faults may be all
 	// that there ever is. So what the alerts read starts at zero.
-	for _, rule := range analysis.Rules() {
-		// A finding may be graver or milder than most of its rule's.
-		for severity := analysis.SeverityNote; severity <= analysis.SeverityError; severity++ {
+	for _, rule := range report.Rules() {
+		// A finding may have any severity. The first value past the last prints as a number.
+		for severity := report.SeverityNote; severity.String() != strconv.Itoa(int(severity)); severity++ {
 			c.findings.WithLabelValues(rule.Name, severity.String())
 		}
 	}

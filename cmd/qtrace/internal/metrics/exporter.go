@@ -13,6 +13,7 @@ import (
 
 	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -37,7 +38,7 @@ type Exporter struct {
 type faultKey struct {
 	device string
 	kind   trace.Kind
-	phase  analysis.Phase
+	phase  report.Phase
 	verb   trace.Verb
 	cause  trace.Cause
 }
@@ -52,7 +53,7 @@ type faultSeries struct {
 func New(options analysis.Options) *Exporter {
 	e := &Exporter{counters: newCounters(), devices: map[string]string{}, series: map[faultKey]faultSeries{}}
 	options.ForgetEnded, options.Observer = true, e.observe
-	options.OnFinding = func(rule string, severity analysis.Severity, count uint64) {
+	options.OnFinding = func(rule string, severity report.Severity, count uint64) {
 		e.counters.findings.WithLabelValues(rule, severity.String()).Add(float64(count))
 	}
 	e.analyzer = analysis.New(options)
@@ -71,10 +72,14 @@ func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
 		return
 	}
 	switch event := event.(type) {
+	case *trace.Buffer:
+		if about.Buffer != nil {
+			e.addDevice(about.Buffer.Device)
+		}
 	case *trace.Fault:
 		key := faultKey{phase: about.Phase, verb: event.Verb, cause: event.Cause}
 		if about.Buffer != nil {
-			key.device, key.kind = e.device(about.Buffer.Device), about.Buffer.Kind
+			key.device, key.kind = e.deviceLabel(about.Buffer.Device), about.Buffer.Kind
 		}
 		series := e.seriesOf(key)
 		series.count.Inc()
@@ -84,9 +89,9 @@ func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
 	case *trace.Tally:
 		e.seriesOf(faultKey{}).count.Add(float64(event.Faults))
 	case *trace.Populate:
-		e.counters.kernelFaults.WithLabelValues(analysis.PhasePopulate.String()).Add(float64(event.Faults))
+		e.counters.kernelFaults.WithLabelValues(report.PhasePopulate.String()).Add(float64(event.Faults))
 	case *trace.Pin:
-		e.counters.kernelFaults.WithLabelValues(analysis.PhasePin.String()).Add(float64(event.Faults))
+		e.counters.kernelFaults.WithLabelValues(report.PhasePin.String()).Add(float64(event.Faults))
 	case *trace.Advise:
 		advice := event.Advice.String()
 		if _, err := strconv.Atoi(advice); err == nil { // a process may pass any number
@@ -106,16 +111,18 @@ func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
 	}
 }
 
-func (e *Exporter) device(name string) string {
-	label, known := e.devices[name]
-	if known || name == "" {
+// addDevice gives out the labels in the order of the events, so that they do not depend on when scrapes come.
+func (e *Exporter) addDevice(name string) {
+	if _, known := e.devices[name]; !known && name != "" && len(e.devices) < maxDevices {
+		e.devices[name] = layout.Printable(name)
+	}
+}
+
+func (e *Exporter) deviceLabel(name string) string {
+	if label, known := e.devices[name]; known || name == "" {
 		return label
 	}
-	if len(e.devices) == maxDevices {
-		return other
-	}
-	e.devices[name] = layout.Printable(name)
-	return e.devices[name]
+	return other
 }
 
 func (e *Exporter) seriesOf(key faultKey) faultSeries {

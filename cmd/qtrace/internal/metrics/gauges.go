@@ -3,8 +3,8 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 var (
@@ -33,11 +33,11 @@ func (gauges) Describe(out chan<- *prometheus.Desc) {
 // Collect implements [prometheus.Collector].
 func (g gauges) Collect(out chan<- prometheus.Metric) {
 	g.mu.Lock()
-	report := g.analyzer.Report()
+	r := g.analyzer.Report()
 	labels := map[string]string{}
-	for i := range report.Buffers {
-		name := report.Buffers[i].Device
-		labels[name] = orNone(g.device(name))
+	for i := range r.Buffers {
+		name := r.Buffers[i].Device
+		labels[name] = orNone(g.deviceLabel(name))
 	}
 	g.mu.Unlock()
 
@@ -50,30 +50,30 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	buffers, bytes, pinned, owners := map[[2]string]uint64{}, map[[2]string]uint64{}, map[string]uint64{}, map[int]bool{}
-	for i := range report.Buffers {
-		if b := &report.Buffers[i]; b.Live {
+	for i := range r.Buffers {
+		if b := &r.Buffers[i]; b.Live {
 			key := [2]string{labels[b.Device], b.Kind.String()}
 			buffers[key]++
 			bytes[key] += b.Bytes
-			if b.Pinned {
-				pinned[key[0]] += b.Bytes
+			if held := b.PinnedBytes(); held > 0 {
+				pinned[key[0]] += held
 			}
 			owners[b.PID] = true
 		}
 	}
-	send(infoGauge, 1, layout.Printable(report.Version), layout.Printable(report.Host.Kernel), report.Hooks.String())
+	send(infoGauge, 1, layout.Printable(r.Version), layout.Printable(r.Host.Kernel), r.Hooks.String())
 	send(processesGauge, uint64(len(owners)))
 	sendAll(buffersGauge, buffers)
 	sendAll(bytesGauge, bytes)
 	for device, value := range pinned {
 		send(pinnedGauge, value, device)
 	}
-	sendAll(findingsGauge, liveFindings(report))
+	sendAll(findingsGauge, liveFindings(r))
 }
 
-func liveFindings(report *analysis.Report) map[[2]string]uint64 {
+func liveFindings(r *report.Report) map[[2]string]uint64 {
 	findings := map[[2]string]uint64{}
-	for _, finding := range report.Findings {
+	for _, finding := range r.Findings {
 		findings[[2]string{finding.Rule, finding.Severity.String()}]++
 	}
 	return findings

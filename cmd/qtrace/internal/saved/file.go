@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"qtrace/analysis"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -35,7 +36,7 @@ type file struct {
 	io.Closer
 	events *trace.Reader
 	start  *trace.Start
-	report *analysis.Report
+	report *report.Report
 }
 
 func open(path string) (_ *file, err error) {
@@ -85,8 +86,8 @@ func (f *file) identify(in *bufio.Reader) error {
 			return errors.New("the file " + mistake.what)
 		}
 	}
-	// Byte-order marks and the other halves of UTF-16 may come before the brace.
-	if bytes.HasPrefix(bytes.TrimLeft(head, " \t\r\n\x00\ufeff\xff\xfe"), []byte("{")) {
+	// In any encoding, the first visible ASCII character of a JSON report is a brace.
+	if bytes.HasPrefix(bytes.TrimLeftFunc(head, func(c rune) bool { return c <= ' ' || c > '~' }), []byte("{")) {
 		return f.readJSON(in)
 	}
 	if f.events, err = trace.NewReader(in); errors.Is(err, trace.ErrNotRecording) {
@@ -109,11 +110,11 @@ func (f *file) readJSON(in io.Reader) error {
 	if len(data) > maxJSON {
 		return fmt.Errorf("the file is larger than %d GiB, the limit for a JSON report", maxJSON>>30)
 	}
-	f.report, err = analysis.ParseReport(data)
+	f.report, err = report.Parse(data)
 	return err
 }
 
-func (f *file) replay(options analysis.Options) (*analysis.Report, error) {
+func (f *file) replay(options analysis.Options) (*report.Report, error) {
 	analyzer := analysis.New(options)
 	analyzer.Add(f.start)
 	for {

@@ -12,6 +12,7 @@ import (
 
 	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 // Options say what to make of the files.
@@ -25,7 +26,7 @@ type Options struct {
 }
 
 // Load merges the files. A folder stands for its *.qt files, and "-" for standard input.
-func Load(paths []string, options Options) (_ *analysis.Report, err error) {
+func Load(paths []string, options Options) (_ *report.Report, err error) {
 	paths = Files(paths)
 	workers := runtime.GOMAXPROCS(0)
 	if options.Scope.Observer != nil {
@@ -34,18 +35,18 @@ func Load(paths []string, options Options) (_ *analysis.Report, err error) {
 			return nil, err
 		}
 	}
-	var merger analysis.Merger
+	var merger report.Merger
 	var repeats repeats
-	for path, result := range loadAll(paths, options, workers) {
-		if result.err != nil {
-			return nil, result.err
+	for path, next := range loadAll(paths, options, workers) {
+		if next.err != nil {
+			return nil, next.err
 		}
-		repeats.add(path, result.report)
-		merger.Add(result.report)
+		repeats.add(path, next.report)
+		merger.Add(next.report)
 	}
-	report := merger.Report()
-	report.Warnings = append(report.Warnings, repeats.warnings()...)
-	return report, nil
+	merged := merger.Report()
+	merged.Warnings = append(merged.Warnings, repeats.warnings()...)
+	return merged, nil
 }
 
 // Files replaces each folder among paths with the *.qt files in it, if it has any.
@@ -90,22 +91,22 @@ func byStart(paths []string) ([]string, error) {
 	return slices.SortedStableFunc(slices.Values(paths), func(a, b string) int { return starts[a].Compare(starts[b]) }), nil
 }
 
-type result struct {
-	report *analysis.Report
+type loaded struct {
+	report *report.Report
 	err    error
 }
 
 // loadAll yields in the order of paths, and reads no more than workers files ahead.
-func loadAll(paths []string, options Options, workers int) func(func(string, result) bool) {
-	return func(yield func(string, result) bool) {
-		var pending []chan result
+func loadAll(paths []string, options Options, workers int) func(func(string, loaded) bool) {
+	return func(yield func(string, loaded) bool) {
+		var pending []chan loaded
 		for i, path := range paths {
 			for len(pending) < workers && i+len(pending) < len(paths) {
-				next, done := paths[i+len(pending)], make(chan result, 1)
+				next, done := paths[i+len(pending)], make(chan loaded, 1)
 				pending = append(pending, done)
 				go func() {
-					report, err := load(next, options)
-					done <- result{report, err}
+					result, err := load(next, options)
+					done <- loaded{result, err}
 				}()
 			}
 			if !yield(path, <-pending[0]) {
@@ -116,20 +117,20 @@ func loadAll(paths []string, options Options, workers int) func(func(string, res
 	}
 }
 
-func load(path string, options Options) (*analysis.Report, error) {
+func load(path string, options Options) (*report.Report, error) {
 	f, err := open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	report, err := f.narrowed(options)
+	result, err := f.narrowed(options)
 	if err != nil {
 		return nil, named(path, err)
 	}
-	return report, nil
+	return result, nil
 }
 
-func (f *file) narrowed(options Options) (_ *analysis.Report, err error) {
+func (f *file) narrowed(options Options) (_ *report.Report, err error) {
 	scope := options.Scope
 	if f.report == nil {
 		if scope.From, scope.To, err = window(options.From, options.To, f.start.Wall); err != nil {
@@ -167,11 +168,11 @@ type identity struct {
 	start int64
 }
 
-func (r *repeats) add(path string, report *analysis.Report) {
+func (r *repeats) add(path string, loaded *report.Report) {
 	if r.first == nil {
 		r.first = map[identity]string{}
 	}
-	id := identity{report.Host.Name, report.Rank, report.Start.UnixNano()}
+	id := identity{loaded.Host.Name, loaded.Rank, loaded.Start.UnixNano()}
 	if first, seen := r.first[id]; !seen {
 		r.first[id] = path
 	} else if r.count++; r.count == 1 {

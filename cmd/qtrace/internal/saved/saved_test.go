@@ -13,6 +13,7 @@ import (
 
 	"qtrace/analysis"
 	"qtrace/internal/tracetest"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -38,13 +39,13 @@ func save(tb testing.TB, dir, name string, data []byte) string {
 	return path
 }
 
-func mustLoad(tb testing.TB, options Options, paths ...string) *analysis.Report {
+func mustLoad(tb testing.TB, options Options, paths ...string) *report.Report {
 	tb.Helper()
-	report, err := Load(paths, options)
+	r, err := Load(paths, options)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return report
+	return r
 }
 
 func TestMoments(t *testing.T) {
@@ -88,21 +89,21 @@ func TestEventsOfAFolderComeEarliestFirst(t *testing.T) {
 	save(t, dir, "._0.qt", []byte("\x00\x05\x16\x07"))
 	save(t, dir, "job.log", []byte("done"))
 	var ranks []int
-	report := mustLoad(t, Options{Scope: analysis.Options{Observer: func(event trace.Event, _ analysis.Attribution) {
+	r := mustLoad(t, Options{Scope: analysis.Options{Observer: func(event trace.Event, _ analysis.Attribution) {
 		if start, ok := event.(*trace.Start); ok {
 			ranks = append(ranks, start.Rank)
 		}
 	}}}, dir)
-	if !slices.Equal(ranks, []int{1, 2, 0}) || report.DatapathFaults() != 7 || len(report.Warnings) > 0 {
-		t.Errorf("ranks came as %v, with %d faults and the warnings %q", ranks, report.DatapathFaults(), report.Warnings)
+	if !slices.Equal(ranks, []int{1, 2, 0}) || r.DatapathFaults() != 7 || len(r.Warnings) > 0 {
+		t.Errorf("ranks came as %v, with %d faults and the warnings %q", ranks, r.DatapathFaults(), r.Warnings)
 	}
 }
 
 func TestACopyIsPointedOut(t *testing.T) {
 	dir, lap := t.TempDir(), recording(t, tracetest.Lap{Faults: 3})
-	report := mustLoad(t, Options{}, save(t, dir, "a.qt", lap), save(t, dir, "copy.qt", lap))
-	if !slices.ContainsFunc(report.Warnings, func(w string) bool { return strings.Contains(w, "copy.qt holds the same trace as") }) {
-		t.Errorf("the warnings are %q", report.Warnings)
+	r := mustLoad(t, Options{}, save(t, dir, "a.qt", lap), save(t, dir, "copy.qt", lap))
+	if !slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "copy.qt holds the same trace as") }) {
+		t.Errorf("the warnings are %q", r.Warnings)
 	}
 }
 
@@ -110,19 +111,19 @@ func TestJSONReportsMergeWithRecordings(t *testing.T) {
 	dir := t.TempDir()
 	first := save(t, dir, "0.qt", recording(t, tracetest.Lap{Faults: 3}))
 	second := save(t, dir, "1.qt", recording(t, tracetest.Lap{Rank: 1, Faults: 40}))
-	encode := func(report *analysis.Report) []byte {
-		data, err := json.MarshalIndent(report, "", "\t")
+	encode := func(r *report.Report) []byte {
+		data, err := json.MarshalIndent(r, "", "\t")
 		if err != nil {
 			t.Fatal(err)
 		}
 		return data
 	}
 	windows := "\ufeff\r\n" + strings.ReplaceAll(string(encode(mustLoad(t, Options{}, second))), "\n", "\r\n")
-	report := save(t, dir, "1.json", []byte(windows))
-	if got, want := encode(mustLoad(t, Options{}, first, report)), encode(mustLoad(t, Options{}, first, second)); !bytes.Equal(got, want) {
+	saved := save(t, dir, "1.json", []byte(windows))
+	if got, want := encode(mustLoad(t, Options{}, first, saved)), encode(mustLoad(t, Options{}, first, second)); !bytes.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
-	if _, err := Load([]string{first, report}, Options{Scope: analysis.Options{PIDs: []int{812}}}); err == nil || !strings.Contains(err.Error(), "1.json: --pid needs") {
+	if _, err := Load([]string{first, saved}, Options{Scope: analysis.Options{PIDs: []int{812}}}); err == nil || !strings.Contains(err.Error(), "1.json: --pid needs") {
 		t.Errorf("a filter that cannot apply gave %v", err)
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"qtrace/analysis"
 	"qtrace/internal/enum"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 // Order is the column that sorts the table. The zero value is the data-path rate.
@@ -119,6 +119,14 @@ func rateText(rate float64) string {
 	return layout.Count(uint64(math.Round(rate)))
 }
 
-func severityTone(severity analysis.Severity) layout.Tone {
-	return [...]layout.Tone{layout.Quiet, layout.Plain, layout.Warning, layout.Bad}[severity]
+func severityTone(severity report.Severity) layout.Tone {
+	switch severity {
+	case 0:
+		return layout.Quiet
+	case report.SeverityNote:
+		return layout.Plain
+	case report.SeverityError:
+		return layout.Bad
+	}
+	return layout.Warning
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"qtrace/analysis"
+	"qtrace/report"
 )
 
 // figures is one line of the table: a process, or one of its buffers.
@@ -20,7 +20,7 @@ type figures struct {
 	faults   uint64
 	stall    time.Duration // in data-path faults
 	pinned   uint64
-	findings []analysis.Finding // gravest first
+	findings []report.Finding // gravest first
 	// Rates are per second, since the snapshot before.
 	datapathRate, faultRate float64
 }
@@ -32,13 +32,13 @@ type process struct {
 
 type buffer struct {
 	figures
-	id          analysis.Identity
+	id          report.Identity
 	queue, live bool
 }
 
 // A snapshot is the traced processes at one moment.
 type snapshot struct {
-	report    *analysis.Report
+	report    *report.Report
 	taken     time.Time
 	processes []*process
 	total     datapathCount // of ended processes too
@@ -59,10 +59,10 @@ type counts struct {
 
 func (c counts) clone() counts { return counts{maps.Clone(c.byPID), c.total} }
 
-func takeSnapshot(report *analysis.Report, counts counts, now time.Time) *snapshot {
-	s := &snapshot{report: report, taken: now, total: counts.total}
+func takeSnapshot(r *report.Report, counts counts, now time.Time) *snapshot {
+	s := &snapshot{report: r, taken: now, total: counts.total}
 	byPID := map[int]*process{}
-	for _, p := range report.Processes {
+	for _, p := range r.Processes {
 		if p.Live {
 			own := counts.byPID[p.PID]
 			byPID[p.PID] = &process{figures: figures{
@@ -75,31 +75,32 @@ func takeSnapshot(report *analysis.Report, counts counts, now time.Time) *snapsh
 		pid  int
 		name string
 	}
-	findings := map[bufferKey][]analysis.Finding{}
-	for _, f := range report.Findings {
+	findings := map[bufferKey][]report.Finding{}
+	for _, f := range r.Findings {
 		if p := byPID[f.PID]; p != nil {
 			p.findings = append(p.findings, f)
 			key := bufferKey{f.PID, f.Buffer}
 			findings[key] = append(findings[key], f)
 		}
 	}
-	for i := range report.Buffers {
-		b := &report.Buffers[i]
+	for i := range r.Buffers {
+		b := &r.Buffers[i]
 		p := byPID[b.PID]
 		// A buffer that has ended stays only to account for its faults.
-		if p == nil || !b.Live && b.Faults.Datapath == 0 {
+		if p == nil || !b.Live && b.DatapathFaults() == 0 {
 			continue
 		}
 		row := &buffer{id: b.Identity, queue: b.Kind.IsQueue(), live: b.Live, figures: figures{
-			name: b.String(), size: b.Bytes, datapath: b.Faults.Datapath, faults: b.Faults.Datapath + b.Faults.Setup, stall: b.Stall,
+			name: b.String(), size: b.Bytes, datapath: b.DatapathFaults(), faults: b.Faults.Datapath + b.Faults.Setup, pinned: b.PinnedBytes(),
 		}}
 		row.findings = findings[bufferKey{b.PID, row.name}]
 		if !b.Live {
 			row.name += " (ended)"
-		} else if b.Pinned {
-			row.pinned = b.Bytes
-			p.pinned += b.Bytes
 		}
+		if row.datapath > 0 {
+			row.stall = b.Stall
+		}
+		p.pinned += row.pinned
 		if b.Live && row.queue {
 			p.queues++
 		}
@@ -116,7 +117,7 @@ func (s *snapshot) measure(earlier *snapshot) {
 	}
 	rate := func(now, then uint64) float64 { return float64(now-min(now, then)) / seconds }
 	s.rate = rate(s.total.faults, earlier.total.faults)
-	processes, buffers := map[int]figures{}, map[analysis.Identity][]figures{}
+	processes, buffers := map[int]figures{}, map[report.Identity][]figures{}
 	for _, p := range earlier.processes {
 		processes[p.pid] = p.figures
 		for _, b := range p.buffers {
@@ -151,7 +152,7 @@ func (f *figures) rules() string {
 	return strings.Join(rules, ", ")
 }
 
-func (f *figures) severity() analysis.Severity {
+func (f *figures) severity() report.Severity {
 	if len(f.findings) == 0 {
 		return 0
 	}

@@ -60,8 +60,7 @@ func (v *View) Add(event trace.Event) {
 func (v *View) observe(event trace.Event, about analysis.Attribution) {
 	switch e := event.(type) {
 	case *trace.Fault:
-		onQueue := about.Buffer != nil && about.Buffer.Kind.IsQueue()
-		if !about.Omitted && about.Phase == analysis.PhaseDatapath && !e.Code && (onQueue || e.Verb != trace.VerbNone) {
+		if about.IsDatapathFault(e) {
 			own, total := v.counts.byPID[e.PID], v.counts.total
 			v.counts.byPID[e.PID] = datapathCount{own.faults + 1, own.stall + e.Duration}
 			v.counts.total = datapathCount{total.faults + 1, total.stall + e.Duration}
@@ -73,9 +72,9 @@ func (v *View) observe(event trace.Event, about analysis.Attribution) {
 
 func (v *View) snapshot(earlier *snapshot, now time.Time) *snapshot {
 	v.mu.Lock()
-	report, counts := v.analyzer.Report(), v.counts.clone()
+	r, counts := v.analyzer.Report(), v.counts.clone()
 	v.mu.Unlock()
-	s := takeSnapshot(report, counts, now)
+	s := takeSnapshot(r, counts, now)
 	if earlier != nil {
 		s.measure(earlier)
 	}

@@ -3,19 +3,19 @@ package verify
 import (
 	"slices"
 
-	"qtrace/analysis"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
 // judge takes the outcomes of both passes, in the order of the variants.
 func judge(shape Shape, selected []*scenario, traced, timed []outcome, events []trace.Event) *Result {
-	r := &Result{Schema: analysis.Schema, Shape: shape}
+	r := &Result{Schema: report.Schema, Shape: shape}
 	for _, s := range selected {
 		n := len(s.variants)
 		r.Scenarios = append(r.Scenarios, s.judge(traced[:n], timed[:n], events))
 		traced, timed = traced[n:], timed[n:]
 	}
-	r.OK = r.Verdict() == analysis.Passed
+	r.OK = r.Verdict() == report.Passed
 	return r
 }
 
@@ -40,9 +40,9 @@ func (s *scenario) judge(traced, timed []outcome, events []trace.Event) Scenario
 
 func (v *variant) judge(o outcome, events []trace.Event) Variant {
 	result := Variant{Name: v.name, PID: o.PID, Observed: o.Observed, meaning: v.meaning}
-	report := replay(events, o)
-	buffers := slices.DeleteFunc(report.Buffers, func(b analysis.Buffer) bool { return b.PID != o.PID })
-	result.takeFigures(report, buffers)
+	traced := replay(events, o)
+	buffers := slices.DeleteFunc(traced.Buffers, func(b report.Buffer) bool { return b.PID != o.PID })
+	result.takeFigures(traced, buffers)
 
 	var inBuffers uint64
 	for _, w := range o.Windows {
@@ -60,13 +60,13 @@ func (v *variant) judge(o outcome, events []trace.Event) Variant {
 	return result
 }
 
-func (v *Variant) takeFigures(report *analysis.Report, buffers []analysis.Buffer) {
+func (v *Variant) takeFigures(traced *report.Report, buffers []report.Buffer) {
 	v.Datapath, v.Findings = map[trace.Kind]uint64{}, []string{}
 	for _, b := range buffers {
 		v.Faults.Add(b.Faults)
 		v.Datapath[b.Kind] += b.Faults.Datapath
 	}
-	for _, m := range report.Madvise {
+	for _, m := range traced.Madvise {
 		switch m.Advice {
 		case trace.AdviceDontFork:
 			v.DontFork = m.Calls
@@ -74,7 +74,7 @@ func (v *Variant) takeFigures(report *analysis.Report, buffers []analysis.Buffer
 			v.DoFork = m.Calls
 		}
 	}
-	for _, f := range report.Findings {
+	for _, f := range traced.Findings {
 		if !slices.Contains(v.Findings, f.Rule) {
 			v.Findings = append(v.Findings, f.Rule)
 		}
@@ -84,7 +84,7 @@ func (v *Variant) takeFigures(report *analysis.Report, buffers []analysis.Buffer
 // count returns the faults that the tracer saw a thread take within the window,
 // as getrusage counts them, and how many of those the CPU took in the buffers.
 // The rest are the Go runtime's own and the kernel's prefaults.
-func (w window) count(events []trace.Event, tid int, buffers []analysis.Buffer) (all, inBuffers uint64) {
+func (w window) count(events []trace.Event, tid int, buffers []report.Buffer) (all, inBuffers uint64) {
 	open := false
 	for _, event := range events {
 		if event.Head().TID != tid {
@@ -103,7 +103,7 @@ func (w window) count(events []trace.Event, tid int, buffers []analysis.Buffer) 
 				return all, inBuffers
 			default:
 				all++
-				if slices.ContainsFunc(buffers, func(b analysis.Buffer) bool { return e.Address-uint64(b.Address) < b.Bytes }) {
+				if slices.ContainsFunc(buffers, func(b report.Buffer) bool { return e.Address-uint64(b.Address) < b.Bytes }) {
 					inBuffers++
 				}
 			}

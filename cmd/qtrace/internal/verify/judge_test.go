@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"qtrace/analysis"
 	"qtrace/internal/need"
 	"qtrace/probes"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -52,21 +52,21 @@ func TestWrongTracesDoNotPass(t *testing.T) {
 
 	for what, c := range map[string]struct {
 		events []trace.Event
-		want   analysis.Verdict
+		want   report.Verdict
 		text   string
 	}{
-		"as it was":       {events, analysis.Passed, "2 scenarios passed"},
-		"a fault lost":    {without(fault), analysis.Failed, "lazy: while posting, qtrace counted"},
-		"a fault doubled": {slices.Concat(events[:fault+1], events[fault:]), analysis.Failed, "lazy: while posting, qtrace counted"},
-		"a name lost":     {without(name), analysis.Failed, "lazy: data-path faults:"},
-		"a populate lost": {without(populate), analysis.Failed, "populate: while allocating, qtrace counted"},
-		"another loss":    {append(slices.Clone(events), &trace.Loss{Others: 1, Reason: "a full ring"}), analysis.Inconclusive, "The trace is incomplete"},
-		"nothing":         {nil, analysis.Failed, "Failed: lazy, populate"},
+		"as it was":       {events, report.Passed, "2 scenarios passed"},
+		"a fault lost":    {without(fault), report.Failed, "lazy: while posting, qtrace counted"},
+		"a fault doubled": {slices.Concat(events[:fault+1], events[fault:]), report.Failed, "lazy: while posting, qtrace counted"},
+		"a name lost":     {without(name), report.Failed, "lazy: data-path faults:"},
+		"a populate lost": {without(populate), report.Failed, "populate: while allocating, qtrace counted"},
+		"another loss":    {append(slices.Clone(events), &trace.Loss{Others: 1, Reason: "a full ring"}), report.Inconclusive, "The trace is incomplete"},
+		"nothing":         {nil, report.Failed, "Failed: lazy, populate"},
 	} {
 		result := judge(b.Shape, []*scenario{&scenarios[0], &scenarios[1]}, outcomes, outcomes, c.events)
 		var text strings.Builder
 		err := result.WriteText(&text, false)
-		if err != nil || result.Verdict() != c.want || result.OK != (c.want == analysis.Passed) || !strings.Contains(text.String(), c.text) {
+		if err != nil || result.Verdict() != c.want || result.OK != (c.want == report.Passed) || !strings.Contains(text.String(), c.text) {
 			t.Errorf("%s: %v, %v; want %v and %q\n%s", what, result.Verdict(), err, c.want, c.text, &text)
 		}
 	}

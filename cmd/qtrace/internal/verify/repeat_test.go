@@ -5,16 +5,16 @@ import (
 	"strings"
 	"testing"
 
-	"qtrace/analysis"
+	"qtrace/report"
 )
 
 func TestOnlyADisturbedScenarioIsRepeated(t *testing.T) {
-	complete := &analysis.Report{Complete: true}
+	complete := &report.Report{Complete: true}
 	moved := Observed{PagesMoved: true}
 	var (
 		good       = Scenario{OK: true, Report: complete, Variants: []Variant{{OK: true, Observed: moved}}}
-		lossy      = Scenario{Report: &analysis.Report{Lost: 1}, Variants: []Variant{{}}}
-		partial    = Scenario{Report: &analysis.Report{}, Variants: []Variant{{OK: true}}}
+		lossy      = Scenario{Report: &report.Report{Lost: 1}, Variants: []Variant{{}}}
+		partial    = Scenario{Report: &report.Report{}, Variants: []Variant{{OK: true}}}
 		migrated   = Scenario{Report: complete, Variants: []Variant{{OK: true}, {Observed: moved}}}
 		wrong      = Scenario{Report: complete, Variants: []Variant{{Observed: moved}, {}}}
 		miscounted = Scenario{Report: complete, Variants: []Variant{{Observed: moved, Getrusage: []Check{{posting, 1, 2}}}}}

@@ -3,7 +3,7 @@ package verify
 import (
 	"time"
 
-	"qtrace/analysis"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -19,12 +19,12 @@ type Result struct {
 type Scenario struct {
 	Name string `json:"name"`
 	// OK says that no check failed and that the trace was complete.
-	OK       bool             `json:"ok"`
-	Skipped  string           `json:"skipped"` // the reason, or ""
-	Summary  string           `json:"summary"`
-	Repeats  []Disturbance    `json:"repeats"`  // why each earlier run was set aside
-	Variants []Variant        `json:"variants"` // none if it was skipped
-	Report   *analysis.Report `json:"report"`   // on all its processes
+	OK       bool           `json:"ok"`
+	Skipped  string         `json:"skipped"` // the reason, or ""
+	Summary  string         `json:"summary"`
+	Repeats  []Disturbance  `json:"repeats"`  // why each earlier run was set aside
+	Variants []Variant      `json:"variants"` // none if it was skipped
+	Report   *report.Report `json:"report"`   // on all its processes
 
 	timed []outcome
 }
@@ -36,7 +36,7 @@ type Variant struct {
 	PID  int    `json:"pid"`
 
 	// What the tracer saw.
-	Faults   analysis.PhaseCounts  `json:"faults"`   // on its buffers
+	Faults   report.PhaseCounts    `json:"faults"`   // on its buffers
 	Datapath map[trace.Kind]uint64 `json:"datapath"` // for each kind of buffer that it had
 	DontFork uint64                `json:"dontfork_calls"`
 	DoFork   uint64                `json:"dofork_calls"`
@@ -90,16 +90,16 @@ type Check struct {
 func (c Check) failed() bool { return c.Got != c.Want }
 
 // Verdict is Failed if a check failed, or else Inconclusive if the trace was incomplete.
-func (r *Result) Verdict() analysis.Verdict {
-	verdict := analysis.Passed
+func (r *Result) Verdict() report.Verdict {
+	verdict := report.Passed
 	for _, s := range r.Scenarios {
 		for _, v := range s.Variants {
 			if !v.OK {
-				return analysis.Failed
+				return report.Failed
 			}
 		}
 		if !s.OK {
-			verdict = analysis.Inconclusive
+			verdict = report.Inconclusive
 		}
 	}
 	return verdict

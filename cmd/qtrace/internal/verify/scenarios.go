@@ -5,7 +5,7 @@ import (
 
 	"qtrace/alloc"
 	"qtrace/alloc/dca"
-	"qtrace/analysis"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -23,7 +23,7 @@ type variant struct {
 
 // What becomes of each page of the rings.
 var (
-	faultsWhenPosted  = []claim{populateFaults(none), setupFaults(none), datapathFaults(onePerPage), found(analysis.RuleDatapathFault)}
+	faultsWhenPosted  = []claim{populateFaults(none), setupFaults(none), datapathFaults(onePerPage), found(report.RuleDatapathFault)}
 	faultsWhenCleared = []claim{populateFaults(none), setupFaults(onePerPage), datapathFaults(none), noFindings}
 	faultsWhenMapped  = []claim{populateFaults(onePerPage), setupFaults(none), datapathFaults(none), noFindings}
 )
@@ -52,15 +52,15 @@ var scenarios = []scenario{
 	{"fork", "a child reads a populated ring, and then its parent posts", []variant{{
 		"inherit", forkThenPost(alloc.Inherit),
 		"the child sees the ring, and the fork makes each page fault again in the parent",
-		[]claim{childSeesData, populateFaults(onePerPage), datapathFaults(onePerPage), found(analysis.RuleDatapathFault)},
+		[]claim{childSeesData, populateFaults(onePerPage), datapathFaults(onePerPage), found(report.RuleDatapathFault)},
 	}, {
 		"dontfork", forkThenPost(alloc.DontFork),
 		"the parent never faults, and a child that touches the ring dies",
-		[]claim{childDies, populateFaults(onePerPage), datapathFaults(none), found(analysis.RuleChildCrash)},
+		[]claim{childDies, populateFaults(onePerPage), datapathFaults(none), found(report.RuleChildCrash)},
 	}}},
 	{"spill", "a child reads the heap data next to a DONTFORK CQ, before and after erdma's fix", []variant{{
 		"heap block", spill(true), spillMeaning(),
-		[]claim{childDies, keptBytes(wholePages), found(analysis.RuleDontForkSpill), found(analysis.RuleChildCrash)},
+		[]claim{childDies, keptBytes(wholePages), found(report.RuleDontForkSpill), found(report.RuleChildCrash)},
 	}, {
 		"own mapping", spill(false),
 		"the advice covers the CQ's own pages and no others",
@@ -69,7 +69,7 @@ var scenarios = []scenario{
 	{"wrid", "the arrays of work request IDs that go with hns's populated rings", []variant{{
 		"calloc", wrid(true),
 		"no ring faults, but each page of the arrays does",
-		[]claim{faultsOn(trace.KindWRID, onePerPage), datapathFaults(onePerPage), found(analysis.RuleDatapathFault)},
+		[]claim{faultsOn(trace.KindWRID, onePerPage), datapathFaults(onePerPage), found(report.RuleDatapathFault)},
 	}, {
 		"touched", wrid(false),
 		"no post faults, since alloc always populates a wrid array",

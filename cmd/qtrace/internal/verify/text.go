@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 const width = 100
@@ -50,9 +50,9 @@ func WriteList(w io.Writer, color bool) error {
 func (r *Result) WriteText(w io.Writer, color bool) error {
 	p := &page{color: color}
 	p.line(r.headline())
-	report := r.Scenarios[0].Report
-	p.line(layout.Quiet, fmt.Sprintf("Linux %s, %s, %s pages; rings of %s × %d bytes", report.Host.Kernel,
-		report.Host.Arch, layout.Bytes(report.Host.PageSize), layout.Count(r.Depth), r.EntryBytes))
+	host := r.Scenarios[0].Report.Host
+	p.line(layout.Quiet, fmt.Sprintf("Linux %s, %s, %s pages; rings of %s × %d bytes", host.Kernel,
+		host.Arch, layout.Bytes(host.PageSize), layout.Count(r.Depth), r.EntryBytes))
 	p.caveats(r.Scenarios)
 	for rest := r.Scenarios; len(rest) > 0; {
 		n := 1
@@ -87,9 +87,9 @@ func (r *Result) headline() (layout.Tone, string) {
 		aside = "; " + strings.Join(skipped, ", ") + " skipped"
 	}
 	switch verdict := r.Verdict(); {
-	case verdict == analysis.Failed:
+	case verdict == report.Failed:
 		return layout.Bad, fmt.Sprintf("Failed: %s (%d passed%s)", strings.Join(failed, ", "), passed, aside)
-	case verdict == analysis.Inconclusive:
+	case verdict == report.Inconclusive:
 		return layout.Warning, "Inconclusive: no check failed, but the tracer missed something" + aside
 	case passed == 0:
 		return layout.Warning, "Nothing was verified" + aside

@@ -16,6 +16,7 @@ import (
 
 	"qtrace/analysis"
 	"qtrace/probes"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -102,7 +103,7 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 			return nil, err
 		}
 	}
-	result.OK = result.Verdict() == analysis.Passed
+	result.OK = result.Verdict() == report.Passed
 	return result, nil
 }
 
@@ -175,7 +176,7 @@ func (b batch) trace(ctx context.Context, options probes.Options) ([]outcome, []
 }
 
 // replay reports on the processes of some outcomes.
-func replay(events []trace.Event, outcomes ...outcome) *analysis.Report {
+func replay(events []trace.Event, outcomes ...outcome) *report.Report {
 	var options analysis.Options
 	for _, o := range outcomes {
 		options.PIDs = append(options.PIDs, o.PID)
