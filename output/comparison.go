@@ -29,14 +29,14 @@ func comparisonDocument(c *report.Comparison, limit limits) document {
 
 func comparisonVerdict(c *report.Comparison) (string, layout.Tone) {
 	before, after := layout.Count(c.Datapath.Before), layout.Count(c.Datapath.After)
-	news, tone := "data-path faults fell from "+before+" to "+after, layout.Good
+	summary, tone := "data-path faults fell from "+before+" to "+after, layout.Good
 	switch {
 	case c.Datapath.After > c.Datapath.Before:
-		news = "data-path faults rose from " + before + " to " + after
+		summary = "data-path faults rose from " + before + " to " + after
 	case c.Datapath.Before == 0:
-		news, tone = "no data-path fault was seen in either run", layout.Strong
+		summary, tone = "no data-path fault was seen in either run", layout.Strong
 	case c.Datapath.After == c.Datapath.Before:
-		news, tone = "data-path faults stayed at "+before, layout.Warning
+		summary, tone = "data-path faults stayed at "+before, layout.Warning
 	}
 	if len(c.Regressions) > 0 || c.Datapath.After > c.Datapath.Before {
 		tone = layout.Bad
@@ -44,7 +44,7 @@ func comparisonVerdict(c *report.Comparison) (string, layout.Tone) {
 		tone = layout.Warning
 	}
 	return joinKnown("; ",
-		when(!c.Complete, "INCOMPLETE trace"), news,
+		when(!c.Complete, "INCOMPLETE trace"), summary,
 		when(c.Total.Moved > 0, layout.Count(c.Total.Moved)+" moved to populate"),
 		when(len(c.Regressions) > 0, layout.Plural(len(c.Regressions), "regression"))), tone
 }
@@ -101,7 +101,7 @@ func verbChanges(c *report.Comparison) block {
 	return s
 }
 
-// costs says what the change bought and what it paid.
+// costs says what the change saved and what it cost.
 func costs(c *report.Comparison) []note {
 	b, a := c.Total.Before, c.Total.After
 	if b.Buffers+a.Buffers == 0 {

@@ -18,7 +18,7 @@ const clockFormat = "15:04:05.000000"
 type document struct {
 	Verdict string
 	Tone    layout.Tone
-	Alerts  []note // what bears on the verdict's worth
+	Alerts  []note // reasons to doubt the verdict
 	Blocks  []block
 	Footer  []note
 }
@@ -92,7 +92,7 @@ func labelled(label string, tone layout.Tone, texts []string, limit int) []note 
 	return notes
 }
 
-// figure is a cell for a count, which steps back when it is zero.
+// figure is a cell for a count, which is dimmed when it is zero.
 func figure(n uint64, tone layout.Tone) layout.Cell {
 	if n == 0 {
 		tone = layout.Quiet

@@ -20,7 +20,7 @@ func footer(r *report.Report, limit limits) []note {
 	if text := forkProtection(r); text != "" {
 		notes = append(notes, note{"fork", layout.Quiet, text})
 	}
-	return append(notes, setting(r, limit)...)
+	return append(notes, environment(r, limit)...)
 }
 
 func faultTotals(r *report.Report) string {
@@ -71,8 +71,8 @@ func providers(r *report.Report) []string {
 	return texts
 }
 
-// setting says where and how the trace was taken.
-func setting(r *report.Report, limit limits) []note {
+// environment says where and how the trace was taken.
+func environment(r *report.Report, limit limits) []note {
 	var notes []note
 	if text := scope(r); text != "" {
 		notes = append(notes, note{"only", layout.Strong, text})

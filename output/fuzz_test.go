@@ -43,19 +43,19 @@ func FuzzSavedReport(f *testing.F) {
 // Bytes seldom mutate into the numbers that break arithmetic, so these are put in by hand.
 func TestExtremeNumbers(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	var spoil func(reflect.Value)
-	spoil = func(v reflect.Value) {
+	var setExtremes func(reflect.Value)
+	setExtremes = func(v reflect.Value) {
 		extreme := []int64{0, 1, -1, math.MinInt64, math.MaxInt64}[random.IntN(5)]
 		switch kind := v.Kind(); {
 		case kind == reflect.Pointer && !v.IsNil():
-			spoil(v.Elem())
+			setExtremes(v.Elem())
 		case kind == reflect.Slice:
 			for i := range v.Len() {
-				spoil(v.Index(i))
+				setExtremes(v.Index(i))
 			}
 		case kind == reflect.Struct:
 			for _, field := range v.Fields() {
-				spoil(field)
+				setExtremes(field)
 			}
 		case !v.CanSet() || random.IntN(2) == 0:
 		case kind == reflect.Uint64:
@@ -66,7 +66,7 @@ func TestExtremeNumbers(t *testing.T) {
 	}
 	for range 30 {
 		for _, r := range []*report.Report{troubledReport(), listReport(), jobReport()} {
-			spoil(reflect.ValueOf(r))
+			setExtremes(reflect.ValueOf(r))
 			writeEveryWay(t, r)
 		}
 	}

@@ -34,8 +34,8 @@ func writePprof(w io.Writer, r *report.Report, _ Options) error {
 		DurationNanos:     r.Duration.Nanoseconds(),
 		Mapping:           []*profile.Mapping{mapping},
 	}
-	news, _ := verdict(r)
-	for _, n := range slices.Concat([]note{{Label: "qtrace", Text: news}}, alerts(r, pageLimits), setting(r, pageLimits)) {
+	summary, _ := verdict(r)
+	for _, n := range slices.Concat([]note{{Label: "qtrace", Text: summary}}, alerts(r, pageLimits), environment(r, pageLimits)) {
 		p.Comments = append(p.Comments, n.Label+": "+layout.Printable(n.Text))
 	}
 	locations := map[[2]string]*profile.Location{}

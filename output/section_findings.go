@@ -11,7 +11,7 @@ var findingSection = section{
 	urgent: true,
 }
 
-// findingBlock prints a fix once, under all the findings that it mends. Every
+// findingBlock prints a fix once, under all the findings that it fixes. Every
 // rule that fired gets at least one finding and its fix, whatever the limits.
 func findingBlock(findings []report.Finding, limit limits) block {
 	type key struct {

@@ -15,7 +15,7 @@ const (
 )
 
 // screenLimits are tried in turn until a document fits the screen. The last
-// stands even if it does not, since it has no more than one finding for each rule.
+// is used even if it does not, since it has no more than one finding for each rule.
 var screenLimits = []limits{
 	{members: 8, kinds: 100, stalls: 5, advice: 8, messages: 6, fixes: 4, items: 8},
 	{members: 3, kinds: 100, stalls: 3, advice: 6, messages: 4, fixes: 3, items: 5},

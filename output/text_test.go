@@ -40,7 +40,7 @@ func TestLayout(t *testing.T) {
 	}
 }
 
-func TestOnlyAWholeCleanTraceIsGoodNews(t *testing.T) {
+func TestOnlyAWholeCleanTraceIsGreen(t *testing.T) {
 	finding := func(rule string, severity report.Severity) []report.Finding {
 		return []report.Finding{{Rule: rule, Severity: severity, Count: 5}}
 	}

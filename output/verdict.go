@@ -26,9 +26,9 @@ func severityTone(severity report.Severity) layout.Tone {
 // verdict sums a report up in a line. Its tone is good only if there were
 // queues to watch, nothing was missed, and nothing was found.
 func verdict(r *report.Report) (string, layout.Tone) {
-	news, tone := faultNews(r)
+	summary, tone := faultSummary(r)
 	if r.Mode == trace.ModeList {
-		news, tone = coldNews(r)
+		summary, tone = coldSummary(r)
 	}
 	errors, warnings := rulesOf(r, layout.Bad), rulesOf(r, layout.Warning)
 	switch {
@@ -42,12 +42,12 @@ func verdict(r *report.Report) (string, layout.Tone) {
 		when(errors != "", "error: "+errors),
 		when(len(r.Crashes) > 0 && !strings.Contains(errors, report.RuleChildCrash), layout.Plural(len(r.Crashes), "crash")),
 		when(warnings != "", "warning: "+warnings),
-		outlierNews(r),
-		news,
+		outlierSummary(r),
+		summary,
 	), tone
 }
 
-// rulesOf lists the rules whose findings have a tone, but for the one that faultNews tells of.
+// rulesOf lists the rules whose findings have a tone, but for the one that faultSummary covers.
 func rulesOf(r *report.Report, tone layout.Tone) string {
 	var rules []string
 	for _, f := range r.Findings {
@@ -58,7 +58,7 @@ func rulesOf(r *report.Report, tone layout.Tone) string {
 	return strings.Join(rules, ", ")
 }
 
-func faultNews(r *report.Report) (string, layout.Tone) {
+func faultSummary(r *report.Report) (string, layout.Tone) {
 	var queues, faulted, datapath, setup uint64
 	var where string
 	var worst time.Duration
@@ -109,7 +109,7 @@ func coldPages(b *report.Buffer) uint64 {
 	return b.Residency.Cold
 }
 
-func coldNews(r *report.Report) (string, layout.Tone) {
+func coldSummary(r *report.Report) (string, layout.Tone) {
 	if len(r.Buffers) == 0 {
 		return "no RDMA buffer" + when(scope(r) != "", " in scope") + " was found", layout.Strong
 	}
@@ -132,7 +132,7 @@ func coldNews(r *report.Report) (string, layout.Tone) {
 	return found + "no queue " + when(!r.Complete, "that was seen ") + "has a cold page", layout.Good
 }
 
-func outlierNews(r *report.Report) string {
+func outlierSummary(r *report.Report) string {
 	var names []string
 	for _, rank := range r.Ranks {
 		if rank.StandsOut != "" {

@@ -19,7 +19,7 @@ func doctorCommand() command {
 	return command{
 		name:    "doctor",
 		usage:   "[flags]",
-		summary: "Say what works on this host, and how to mend what does not",
+		summary: "Say what works on this host, and how to fix what does not",
 		description: `Checks the privileges, the kernel's BTF, lockdown and the perf and BPF sysctls.
 If those allow it, it loads the probes, traces a few faults of its own, and says
 of each RDMA device whether its rings can be named.

@@ -14,7 +14,7 @@ func explainCommand() command {
 	return command{
 		name:    "explain",
 		usage:   "[RULE...]",
-		summary: "Explain a finding, and how to mend it",
+		summary: "Explain a finding, and how to fix it",
 		description: `Prints the mechanism behind a rule, when it stays silent, and the fix. With no
 rule it lists them all. The text is that of docs/findings.md.`,
 		example: `qtrace explain

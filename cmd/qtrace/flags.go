@@ -101,7 +101,7 @@ func (f *probeFlags) declare(flags *pflag.FlagSet) {
 	flags.Var(ringSizeValue(&f.RingBytes), "ring-size", "the `SIZE` of the kernel's buffer for events")
 }
 
-// declareTypes adds the part that bears on a look at the present.
+// declareTypes adds the flags that ls and doctor need too.
 func (f *probeFlags) declareTypes(flags *pflag.FlagSet) {
 	f.Version = version()
 	flags.StringVar(&f.BTF, "btf", "", "take the BTF of modules that lack it from `DIR`")

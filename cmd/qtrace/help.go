@@ -23,7 +23,7 @@ func writeOverview(w io.Writer) {
 	}
 	text.WriteString("\nExample:\n  sudo qtrace run --fail-on datapath-fault -- ./app\n")
 	text.WriteString("\nqtrace help COMMAND has the flags and more examples.\n")
-	_, _ = io.WriteString(w, text.String()) // there is nowhere left to complain
+	_, _ = io.WriteString(w, text.String()) // there is nowhere to report this error
 }
 
 func (c command) writeHelp(w io.Writer, flags *pflag.FlagSet) {
@@ -36,5 +36,5 @@ func (c command) writeHelp(w io.Writer, flags *pflag.FlagSet) {
 	for line := range strings.SplitSeq(strings.TrimSpace(c.example), "\n") {
 		fmt.Fprintf(&text, "  %s\n", line)
 	}
-	_, _ = io.WriteString(w, text.String()) // there is nowhere left to complain
+	_, _ = io.WriteString(w, text.String()) // there is nowhere to report this error
 }

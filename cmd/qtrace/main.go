@@ -42,7 +42,7 @@ func main() {
 	// With a handler, a write to a closed pipe fails instead of killing the process.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	status := dispatch(os.Args[1:])
-	_ = outputs.Standard(os.Stderr).Flush() // there is nowhere left to complain
+	_ = outputs.Standard(os.Stderr).Flush() // there is nowhere to report this error
 	os.Exit(int(status))
 }
 
@@ -62,10 +62,10 @@ func dispatch(args []string) status {
 	}
 	for _, c := range commands() {
 		if c.name == args[0] {
-			return c.conclude(c.execute(args[1:]))
+			return c.exitStatus(c.execute(args[1:]))
 		}
 	}
-	return command{}.conclude(usageErrorf("unknown command %q", args[0]))
+	return command{}.exitStatus(usageErrorf("unknown command %q", args[0]))
 }
 
 // flags returns the command's flags, and the action that reads them.
@@ -88,7 +88,7 @@ func (c command) execute(args []string) error {
 	return act(flags.Args())
 }
 
-// plainFlagError spares the reader pflag's repetition of a bad value.
+// plainFlagError drops the text in which pflag repeats a bad value.
 func plainFlagError(err error) error {
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		if own, ok := errors.AsType[valueError](err); ok {

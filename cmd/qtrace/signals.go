@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// stopSignals are those that end a trace in good order. Under nohup SIGHUP
+// stopSignals are those that end a trace and still give its report. Under nohup SIGHUP
 // stays ignored, for a command inherits that.
 func stopSignals() []os.Signal {
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}

@@ -60,7 +60,7 @@ func outcomeError(outcome report.Outcome) error {
 	}
 }
 
-// unlessClosedPipe drops the error of a reader that has seen enough.
+// unlessClosedPipe drops the error of a pipe that its reader closed, as head does.
 func unlessClosedPipe(err error) error {
 	if errors.Is(err, syscall.EPIPE) {
 		return nil
@@ -68,8 +68,8 @@ func unlessClosedPipe(err error) error {
 	return err
 }
 
-// conclude prints an action's error, on one line, and returns the status for it.
-func (c command) conclude(err error) status {
+// exitStatus prints an action's error, on one line, and returns the status for it.
+func (c command) exitStatus(err error) status {
 	if unlessClosedPipe(err) == nil {
 		return statusOK
 	}
@@ -84,7 +84,7 @@ func (c command) conclude(err error) status {
 	if exit.status == statusUsage {
 		line += fmt.Sprintf(" (see %s)", strings.TrimSpace("qtrace help "+c.name))
 	}
-	_ = writeError(line) // there is nowhere left to complain
+	_ = writeError(line) // there is nowhere to report this error
 	return exit.status
 }
 

@@ -83,7 +83,7 @@ func (f *watchFlags) run(add func(trace.Event), show func(context.Context) error
 		return err
 	}
 	stopAfter(f.duration, stop)
-	// The display outlasts the trace, so that its last figures are whole.
+	// The display ends after the trace, so that its last figures are complete.
 	showing, traced := context.WithCancel(context.Background())
 	failure := make(chan error, 1)
 	go func() {

@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// valueError is a flag's own account of a bad value, which needs no other words.
+// valueError is a flag's own message for a bad value, which is complete as it is.
 type valueError struct{ error }
 
 // parsedValue is a flag that a function reads.

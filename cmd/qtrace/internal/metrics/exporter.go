@@ -43,7 +43,7 @@ type faultKey struct {
 	cause  trace.Cause
 }
 
-// faultSeries spares each fault the hashing of its labels.
+// faultSeries saves hashing the labels for each fault.
 type faultSeries struct {
 	count prometheus.Counter
 	stall prometheus.Observer

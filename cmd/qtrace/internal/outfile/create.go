@@ -22,7 +22,7 @@ var errReplaced = errors.New("the file was removed while it was being opened")
 
 // Create opens path, or standard output for "-". It is called before the work,
 // so that a bad path shows at once. Only the first write empties the file, so
-// that a failed command loses nothing. A new file is for its owner's eyes
+// that a failed command loses nothing. A new file can be read by its owner
 // alone, and under sudo that is the invoking user.
 func (s *Set) Create(path string) (f *File, err error) {
 	if path == "-" {

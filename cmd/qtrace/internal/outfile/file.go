@@ -30,7 +30,7 @@ func (f *File) Write(data []byte) (int, error) {
 }
 
 // Background returns a writer that, after [Set.UseQueues], never waits for a
-// reader. Its caller must heed [File.Full], and call [File.Flush] at the end.
+// reader. Its caller must check [File.Full], and call [File.Flush] at the end.
 func (f *File) Background() io.Writer { return background{f} }
 
 type background struct{ *File }

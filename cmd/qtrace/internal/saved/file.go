@@ -18,8 +18,8 @@ import (
 // maxJSON is far above a report on the most buffers that one can list.
 const maxJSON = 1 << 30
 
-// mistakes are the files that people take for a recording, by their first bytes.
-var mistakes = []struct{ prefix, what string }{
+// otherFormats are the files that people take for a recording, by their first bytes.
+var otherFormats = []struct{ prefix, what string }{
 	{"\x1f\x8b", "is compressed with gzip: a pprof profile, or a file to unpack first"},
 	{"\x28\xb5\x2f\xfd", "is compressed with zstd; unpack it first"},
 	{"\xfd7zXZ", "is compressed with xz; unpack it first"},
@@ -81,9 +81,9 @@ func (f *file) identify(in *bufio.Reader) error {
 	if len(head) == 0 {
 		return errors.New("the file is empty")
 	}
-	for _, mistake := range mistakes {
-		if bytes.HasPrefix(head, []byte(mistake.prefix)) {
-			return errors.New("the file " + mistake.what)
+	for _, other := range otherFormats {
+		if bytes.HasPrefix(head, []byte(other.prefix)) {
+			return errors.New("the file " + other.what)
 		}
 	}
 	// In any encoding, the first visible ASCII character of a JSON report is a brace.

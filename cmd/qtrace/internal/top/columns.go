@@ -85,7 +85,7 @@ func (o Order) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 // UnmarshalText accepts a name. Its error lists them all.
 func (o *Order) UnmarshalText(name []byte) error { return orderNames.Parse(name, o) }
 
-// sorted breaks ties by the data-path count, so that the rows hold still while all rates are zero.
+// sorted breaks ties by the data-path count, so that the rows keep their order while all rates are zero.
 func sorted[T interface{ row() *figures }](rows []T, order Order, reverse bool) []T {
 	rows = slices.Clone(rows)
 	slices.SortStableFunc(rows, func(x, y T) int {

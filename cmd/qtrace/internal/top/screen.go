@@ -9,7 +9,7 @@ import (
 	"qtrace/internal/layout"
 )
 
-// previewed is how many of its faulting queues stand under a process in the list.
+// previewed is how many of its faulting queues are shown under a process in the list.
 const previewed = 3
 
 // screen is what the user has chosen to see.
@@ -68,23 +68,23 @@ func (s *screen) header() []string {
 	for _, p := range s.processes {
 		queues, pinned = queues+p.queues, pinned+p.pinned
 	}
-	news, tone := "no fault in the data path so far", layout.Good
+	summary, tone := "no fault in the data path so far", layout.Good
 	switch {
 	case s.total.faults > 0:
-		news, tone = layout.Plural(s.total.faults, "fault")+" in the data path so far, "+rateText(s.rate)+" a second now", layout.Warning
+		summary, tone = layout.Plural(s.total.faults, "fault")+" in the data path so far, "+rateText(s.rate)+" a second now", layout.Warning
 		if s.total.stall > 0 {
-			news += "; stalled " + layout.Duration(s.total.stall)
+			summary += "; stalled " + layout.Duration(s.total.stall)
 		}
 	case !r.Complete:
-		news, tone = "no data-path fault was seen, but some may have been missed", layout.Warning
+		summary, tone = "no data-path fault was seen, but some may have been missed", layout.Warning
 	case queues == 0:
-		news, tone = "no queue is live", layout.Strong
+		summary, tone = "no queue is live", layout.Strong
 	}
 	lines := []string{
 		s.paint(layout.Plain, "qtrace top on "+r.Host.Name+", "+s.taken.Format(time.TimeOnly)+": "+strings.Join([]string{
 			layout.Plural(len(s.processes), "process"), layout.Plural(queues, "queue buffer"), layout.Bytes(pinned) + " pinned",
 		}, ", ")),
-		s.paint(tone, news),
+		s.paint(tone, summary),
 	}
 	if !r.Complete {
 		lines = append(lines, s.paint(layout.Bad, "INCOMPLETE: "+strings.Join(r.Incomplete, "; ")))
@@ -149,10 +149,10 @@ func (s *screen) list(processes []*process, at int) (lines []string, cursor int)
 func (s *screen) details(p *process) []string {
 	lines := []string{s.paint(layout.Strong, p.label()+": "+layout.Plural(len(p.buffers), "buffer")+", "+layout.Plural(len(p.findings), "finding"))}
 	// One finding of each rule, and above the buffers, of which there may be thousands.
-	told := map[string]bool{}
+	shown := map[string]bool{}
 	for _, f := range p.findings {
-		if !told[f.Rule] {
-			told[f.Rule] = true
+		if !shown[f.Rule] {
+			shown[f.Rule] = true
 			lines = append(lines, layout.Hang(f.Severity.String(), severityTone(f.Severity), f.Rule+": "+f.Message, 9, s.width, s.color)...)
 			lines = append(lines, layout.Hang("fix", layout.Good, f.Fix, 9, s.width, s.color)...)
 		}

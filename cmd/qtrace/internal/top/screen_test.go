@@ -82,7 +82,7 @@ func TestTheCursorFollowsItsProcess(t *testing.T) {
 	w.shows(t, cursor+"app 1 ")
 }
 
-func TestLossIsNeverGoodNews(t *testing.T) {
+func TestLossIsNeverGreen(t *testing.T) {
 	w := watch(tracetest.Lap{})
 	w.shows(t, "no fault in the data path so far")
 	w.Add(&trace.Loss{Faults: 7, Reason: "the ring was full"})

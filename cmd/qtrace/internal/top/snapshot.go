@@ -20,7 +20,7 @@ type figures struct {
 	faults   uint64
 	stall    time.Duration // in data-path faults
 	pinned   uint64
-	findings []report.Finding // gravest first
+	findings []report.Finding // most severe first
 	// Rates are per second, since the snapshot before.
 	datapathRate, faultRate float64
 }
@@ -141,7 +141,7 @@ func (s *snapshot) measure(earlier *snapshot) {
 	}
 }
 
-// rules names the rules that fired, gravest first.
+// rules names the rules that fired, most severe first.
 func (f *figures) rules() string {
 	var rules []string
 	for _, finding := range f.findings {

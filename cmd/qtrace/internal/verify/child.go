@@ -41,7 +41,7 @@ func Child(request string, w io.Writer) error {
 		r.Outcomes, err = b.run(context.Background())
 	} else {
 		r.Outcomes = make([]outcome, 1)
-		r.Outcomes[0], err = perform(b.Jobs[0], b.Shape, b.Timed)
+		r.Outcomes[0], err = runJob(b.Jobs[0], b.Shape, b.Timed)
 	}
 	if err != nil {
 		r.Error = err.Error()
@@ -56,7 +56,7 @@ func (b batch) String() string {
 
 func (b batch) command() []string { return append(slices.Clone(b.Self), b.String()) }
 
-// childEnvironment quietens the Go runtime. A signal that lands in a fault can
+// childEnvironment turns off the Go runtime's signals and collector. A signal that lands in a fault can
 // make perf count that fault twice, and getrusage once.
 func childEnvironment() []string {
 	return append(os.Environ(), "GODEBUG=asyncpreemptoff=1", "GOGC=off", "GOMEMLIMIT=off")

@@ -12,7 +12,7 @@ import (
 const stamp = 0x5a
 
 // fork has a real child read one byte, which the parent has just written.
-func (s *stage) fork(target *byte) error {
+func (s *trial) fork(target *byte) error {
 	*target = stamp
 	// Go's handlers cannot run in the child. A blocked SIGSEGV kills it all the
 	// same, and since it has a handler the kernel logs nothing.

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// A real trace is spoilt in each way that a tracer could be wrong.
+// A real trace is damaged in each way that a tracer could be wrong.
 func TestWrongTracesDoNotPass(t *testing.T) {
 	need.Root(t)
 	b := batch{Shape: Shape{1024, 64}, Jobs: []job{{"lazy", "lazy"}, {"populate", "populate"}}, Self: []string{os.Args[0], childArgument}}

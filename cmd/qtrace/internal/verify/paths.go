@@ -14,16 +14,16 @@ import (
 var queues = [][]alloc.Kind{{alloc.CQ}, {alloc.SQ, alloc.RQ}, {alloc.SRQ}}
 
 // keep has a buffer freed when the variant ends.
-func (s *stage) keep(b *alloc.Buffer, err error) (*alloc.Buffer, error) {
+func (s *trial) keep(b *alloc.Buffer, err error) (*alloc.Buffer, error) {
 	if err == nil {
 		s.release = append(s.release, b.Free)
 	}
 	return b, err
 }
 
-func (s *stage) entry() []byte { return bytes.Repeat([]byte{stamp}, s.EntryBytes) }
+func (s *trial) entry() []byte { return bytes.Repeat([]byte{stamp}, s.EntryBytes) }
 
-func (s *stage) makeRings(a *alloc.Allocator, queues [][]alloc.Kind) (rings [][]byte, err error) {
+func (s *trial) makeRings(a *alloc.Allocator, queues [][]alloc.Kind) (rings [][]byte, err error) {
 	for _, kinds := range queues {
 		var parts []alloc.Spec
 		for _, kind := range kinds {
@@ -42,7 +42,7 @@ func (s *stage) makeRings(a *alloc.Allocator, queues [][]alloc.Kind) (rings [][]
 
 // post writes every entry of the rings once, a ring at a time in turn. With
 // forked set, a child reads from the first ring before that.
-func (s *stage) post(a *alloc.Allocator, forked bool) error {
+func (s *trial) post(a *alloc.Allocator, forked bool) error {
 	var rings [][]byte
 	err := s.allocate(func() (err error) {
 		rings, err = s.makeRings(a, queues)
@@ -64,12 +64,12 @@ func (s *stage) post(a *alloc.Allocator, forked bool) error {
 	})
 }
 
-func postTo(a *alloc.Allocator) func(*stage) error {
-	return func(s *stage) error { return s.post(a, false) }
+func postTo(a *alloc.Allocator) func(*trial) error {
+	return func(s *trial) error { return s.post(a, false) }
 }
 
-func forkThenPost(fork alloc.Fork) func(*stage) error {
-	return func(s *stage) error { return s.post(&alloc.Allocator{Populate: true, Fork: fork}, true) }
+func forkThenPost(fork alloc.Fork) func(*trial) error {
+	return func(s *trial) error { return s.post(&alloc.Allocator{Populate: true, Fork: fork}, true) }
 }
 
 // spillAlign is the alignment that erdma asked of posix_memalign, or a stand-in
@@ -77,8 +77,8 @@ func forkThenPost(fork alloc.Fork) func(*stage) error {
 func spillAlign() int { return min(4096, pageSize/4) }
 
 // spill has a child read the heap data that lies just before erdma's old CQ.
-func spill(fromHeap bool) func(*stage) error {
-	return func(s *stage) error {
+func spill(fromHeap bool) func(*trial) error {
+	return func(s *trial) error {
 		a, spec := &alloc.Allocator{Fork: alloc.DontFork}, alloc.Spec{Kind: alloc.CQ, Number: 1, Size: s.bytes()}
 		start := 4*pageSize + spillAlign()
 		heap, err := mapPages(2*start + spec.Size)
@@ -106,9 +106,9 @@ func spill(fromHeap bool) func(*stage) error {
 
 // wrid posts to hns's populated work rings, and notes each request's ID.
 // Untouched arrays are what calloc returns from fresh memory.
-func wrid(untouched bool) func(*stage) error {
+func wrid(untouched bool) func(*trial) error {
 	const idBytes = 8
-	array := func(s *stage, name string) (*alloc.Buffer, error) {
+	array := func(s *trial, name string) (*alloc.Buffer, error) {
 		spec := alloc.Spec{Kind: alloc.WRID, Name: name, Size: s.Depth * idBytes}
 		if !untouched {
 			return s.keep(new(alloc.Allocator).Alloc(spec))
@@ -119,7 +119,7 @@ func wrid(untouched bool) func(*stage) error {
 		}
 		return s.keep(new(alloc.Allocator).Adopt(spec, mem))
 	}
-	return func(s *stage) error {
+	return func(s *trial) error {
 		var rings, arrays [][]byte
 		err := s.allocate(func() (err error) {
 			if rings, err = s.makeRings(&alloc.Allocator{Populate: true}, queues[1:]); err != nil {
@@ -152,7 +152,7 @@ func wrid(untouched bool) func(*stage) error {
 
 // A parentDomain is an application's allocator, which hands out fresh mappings.
 type parentDomain struct {
-	stage   *stage
+	trial   *trial
 	decline bool
 }
 
@@ -160,25 +160,25 @@ func (p parentDomain) Alloc(size, _ int, _ alloc.Resource) ([]byte, error) {
 	if p.decline {
 		return nil, alloc.ErrUseDefault
 	}
-	p.stage.Lent++
+	p.trial.Lent++
 	return mapPages(size)
 }
 
 func (p parentDomain) Free(mem []byte, _ alloc.Resource) {
 	if unix.Munmap(mem) == nil {
-		p.stage.Returned++
+		p.trial.Returned++
 	}
 }
 
-func custom(populate, decline bool) func(*stage) error {
-	return func(s *stage) error {
+func custom(populate, decline bool) func(*trial) error {
+	return func(s *trial) error {
 		return s.post(&alloc.Allocator{Custom: parentDomain{s, decline}, Populate: populate, Fork: alloc.DontFork}, false)
 	}
 }
 
 // pooled posts to one DCA QP. A warm pool has its pages before the first post.
-func pooled(warm bool, capacity int) func(*stage) error {
-	return func(s *stage) error {
+func pooled(warm bool, capacity int) func(*trial) error {
+	return func(s *trial) error {
 		config := dca.Config{Allocator: &alloc.Allocator{Populate: warm}, Unit: pageSize, Capacity: capacity}
 		if warm {
 			config.Min = s.bytes()

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A Disturbance is something outside a scenario that can spoil its counts.
+// A Disturbance is something outside a scenario that can change its counts.
 type Disturbance string
 
 // The reasons to repeat a scenario.
@@ -24,8 +24,8 @@ func (d Disturbance) explained() string {
 
 const mostRepeats = 2
 
-// disturbance tells why a scenario that is not OK deserves another run, if it
-// does. A complete trace that differs from getrusage never does.
+// disturbance tells why a scenario that is not OK should run again, if it
+// should. A complete trace that differs from getrusage never should.
 func (s *Scenario) disturbance() (Disturbance, bool) {
 	if s.Report.Lost > 0 {
 		return EventsLost, true
@@ -36,8 +36,8 @@ func (s *Scenario) disturbance() (Disturbance, bool) {
 	return PagesMoved, !s.OK && s.Report.Complete && !slices.ContainsFunc(s.Variants, unexplained)
 }
 
-// settle replaces a disturbed result by that of another run. The last one stands.
-func (s *Scenario) settle(again func() (Scenario, error)) error {
+// repeatIfDisturbed replaces a disturbed result by that of another run. The last result is kept.
+func (s *Scenario) repeatIfDisturbed(again func() (Scenario, error)) error {
 	for range mostRepeats {
 		why, disturbed := s.disturbance()
 		if !disturbed {
@@ -56,7 +56,7 @@ func (s *Scenario) settle(again func() (Scenario, error)) error {
 // pageMoves returns text that changes whenever the kernel migrates a page, swaps
 // one out or unmaps one for NUMA balancing. Each can make a page fault again.
 func pageMoves() string {
-	text, _ := os.ReadFile("/proc/vmstat") // without it, no failure is put down to the kernel
+	text, _ := os.ReadFile("/proc/vmstat") // without it, no failure is blamed on the kernel
 	return moveCounters(string(text))
 }
 

@@ -33,7 +33,7 @@ func TestOnlyADisturbedScenarioIsRepeated(t *testing.T) {
 		"incomplete without a loss":   {[]Scenario{partial, good}, false, nil},
 	} {
 		s, rest := c.runs[0], c.runs[1:]
-		err := s.settle(func() (next Scenario, _ error) {
+		err := s.repeatIfDisturbed(func() (next Scenario, _ error) {
 			next, rest = rest[0], rest[1:]
 			return next, nil
 		})

@@ -22,7 +22,7 @@ type Scenario struct {
 	OK       bool           `json:"ok"`
 	Skipped  string         `json:"skipped"` // the reason, or ""
 	Summary  string         `json:"summary"`
-	Repeats  []Disturbance  `json:"repeats"`  // why each earlier run was set aside
+	Repeats  []Disturbance  `json:"repeats"`  // why each earlier run was discarded
 	Variants []Variant      `json:"variants"` // none if it was skipped
 	Report   *report.Report `json:"report"`   // on all its processes
 
@@ -65,7 +65,7 @@ type Observed struct {
 	IdlePoolBytes uint64  `json:"idle_pool_bytes,omitempty"`
 }
 
-// Forked is the fate of a child that read one byte.
+// Forked is what happened to a child that read one byte.
 type Forked struct {
 	PID     int    `json:"pid"`
 	SawData bool   `json:"saw_data"` // it found what its parent had written

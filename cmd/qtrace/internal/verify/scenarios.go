@@ -16,7 +16,7 @@ type scenario struct {
 
 type variant struct {
 	name    string
-	run     func(*stage) error
+	run     func(*trial) error
 	meaning string // of its claims, if they hold
 	claims  []claim
 }

@@ -12,7 +12,7 @@ import (
 
 const width = 100
 
-// A page is text in the making.
+// A page collects the text to write.
 type page struct {
 	strings.Builder
 	color bool
@@ -53,7 +53,7 @@ func (r *Result) WriteText(w io.Writer, color bool) error {
 	host := r.Scenarios[0].Report.Host
 	p.line(layout.Quiet, fmt.Sprintf("Linux %s, %s, %s pages; rings of %s × %d bytes", host.Kernel,
 		host.Arch, layout.Bytes(host.PageSize), layout.Count(r.Depth), r.EntryBytes))
-	p.caveats(r.Scenarios)
+	p.warnings(r.Scenarios)
 	for rest := r.Scenarios; len(rest) > 0; {
 		n := 1
 		if len(rest) > 1 && len(rest[0].Variants) == 1 && len(rest[1].Variants) == 1 {
@@ -82,22 +82,22 @@ func (r *Result) headline() (layout.Tone, string) {
 			passed++
 		}
 	}
-	var aside string
+	var skips string
 	if len(skipped) > 0 {
-		aside = "; " + strings.Join(skipped, ", ") + " skipped"
+		skips = "; " + strings.Join(skipped, ", ") + " skipped"
 	}
 	switch verdict := r.Verdict(); {
 	case verdict == report.Failed:
-		return layout.Bad, fmt.Sprintf("Failed: %s (%d passed%s)", strings.Join(failed, ", "), passed, aside)
+		return layout.Bad, fmt.Sprintf("Failed: %s (%d passed%s)", strings.Join(failed, ", "), passed, skips)
 	case verdict == report.Inconclusive:
-		return layout.Warning, "Inconclusive: no check failed, but the tracer missed something" + aside
+		return layout.Warning, "Inconclusive: no check failed, but the tracer missed something" + skips
 	case passed == 0:
-		return layout.Warning, "Nothing was verified" + aside
+		return layout.Warning, "Nothing was verified" + skips
 	}
-	return layout.Good, layout.Plural(passed, "scenario") + " passed, and qtrace's counts equal the kernel's" + aside
+	return layout.Good, layout.Plural(passed, "scenario") + " passed, and qtrace's counts equal the kernel's" + skips
 }
 
-func (p *page) caveats(scenarios []Scenario) {
+func (p *page) warnings(scenarios []Scenario) {
 	var said []string
 	say := func(tone layout.Tone, text string) {
 		if !slices.Contains(said, text) {

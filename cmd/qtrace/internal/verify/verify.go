@@ -92,7 +92,7 @@ func Run(ctx context.Context, options Options) (*Result, error) {
 	result := judge(options.Shape, selected, traced, timed, events)
 	for i, s := range selected {
 		judged := &result.Scenarios[i]
-		err := judged.settle(func() (Scenario, error) {
+		err := judged.repeatIfDisturbed(func() (Scenario, error) {
 			traced, events, err := options.batch(s).trace(ctx, options.Probes)
 			if err != nil {
 				return Scenario{}, err

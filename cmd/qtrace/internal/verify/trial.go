@@ -23,7 +23,7 @@ type outcome struct {
 	Skipped  string // why the host cannot run it
 }
 
-// A window is a stretch of the variant's thread. It opens and closes with a
+// A window is a span of time on the variant's thread. It opens and closes with a
 // fault on a page of its own, which shows the tracer where getrusage was read.
 type window struct {
 	Name        string
@@ -31,19 +31,19 @@ type window struct {
 	Faults      uint64 // between those two, by getrusage
 }
 
-// A stage is where a variant runs.
-type stage struct {
+// A trial is one run of a variant.
+type trial struct {
 	Shape
 	outcome
 	timed   bool
-	fences  []byte // untouched pages
+	marks   []byte // untouched pages
 	release []func() error
 }
 
 var pageSize = os.Getpagesize()
 
-// perform runs one job, in a process that does nothing else.
-func perform(j job, shape Shape, timed bool) (outcome, error) {
+// runJob runs one job, in a process that does nothing else.
+func runJob(j job, shape Shape, timed bool) (outcome, error) {
 	v := findVariant(j)
 	if v == nil {
 		return outcome{}, fmt.Errorf("no variant %q", j.Variant)
@@ -53,18 +53,18 @@ func perform(j job, shape Shape, timed bool) (outcome, error) {
 	if err := unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0); err != nil {
 		return outcome{}, fmt.Errorf("turn transparent huge pages off: %w", err)
 	}
-	if timed { // a rehearsal pages the code in
-		if _, err := v.play(Shape{1, shape.EntryBytes}, timed); err != nil {
+	if timed { // a short first run pages the code in
+		if _, err := v.try(Shape{1, shape.EntryBytes}, timed); err != nil {
 			return outcome{}, err
 		}
 	}
-	return v.play(shape, timed)
+	return v.try(shape, timed)
 }
 
-func (v *variant) play(shape Shape, timed bool) (_ outcome, err error) {
-	const fences = 4
-	s := &stage{Shape: shape, timed: timed, outcome: outcome{PID: os.Getpid(), TID: unix.Gettid()}}
-	if s.fences, err = mapPages(fences * pageSize); err != nil {
+func (v *variant) try(shape Shape, timed bool) (_ outcome, err error) {
+	const marks = 4
+	s := &trial{Shape: shape, timed: timed, outcome: outcome{PID: os.Getpid(), TID: unix.Gettid()}}
+	if s.marks, err = mapPages(marks * pageSize); err != nil {
 		return outcome{}, err
 	}
 	moves := pageMoves()
@@ -88,12 +88,12 @@ func mapPages(size int) ([]byte, error) {
 	return mem, os.NewSyscallError("mmap", err)
 }
 
-// fence takes a fault and then reads the thread's count. No other fault can come
+// mark takes a fault and then reads the thread's count. No other fault can come
 // between the two: the first call has brought in the code and the stack, and
 // RawSyscall never enters the scheduler.
-func (s *stage) fence() (address, faults uint64) {
-	page := &s.fences[0]
-	s.fences = s.fences[pageSize:]
+func (s *trial) mark() (address, faults uint64) {
+	page := &s.marks[0]
+	s.marks = s.marks[pageSize:]
 	var usage unix.Rusage
 	for _, touch := range [...]*byte{new(byte), page} {
 		*touch = 1
@@ -103,16 +103,16 @@ func (s *stage) fence() (address, faults uint64) {
 	return uint64(uintptr(unsafe.Pointer(page))), uint64(usage.Minflt + usage.Majflt)
 }
 
-func (s *stage) watch(name string, work func() error) error {
-	opened, before := s.fence()
+func (s *trial) watch(name string, work func() error) error {
+	opened, before := s.mark()
 	err := work()
-	closed, after := s.fence()
+	closed, after := s.mark()
 	s.Windows = append(s.Windows, window{name, opened, closed, max(after, before+1) - before - 1})
 	return err
 }
 
 // allocate times the making of a variant's buffers.
-func (s *stage) allocate(work func() error) error {
+func (s *trial) allocate(work func() error) error {
 	return s.watch(allocating, func() error {
 		start := time.Now()
 		defer func() { s.Times.Allocate = time.Since(start) }()
@@ -127,7 +127,7 @@ const (
 )
 
 // lap makes that many posts, and times each if the pass is not traced.
-func (s *stage) lap(posts int, post func(i int) error) error {
+func (s *trial) lap(posts int, post func(i int) error) error {
 	s.Posts = posts
 	var times []time.Duration
 	if s.timed {
