@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"qtrace/internal/need"
 	"qtrace/probes"
@@ -76,7 +79,12 @@ func TestWrongTracesDoNotPass(t *testing.T) {
 func TestCountsHoldWhileTheRingIsNearlyFull(t *testing.T) {
 	need.Root(t)
 	b := batch{Shape: Shape{1024, 4096}, Jobs: []job{{"lazy", "lazy"}, {"populate", "populate"}}, Self: []string{os.Args[0], childArgument}}
-	stall := sync.OnceFunc(func() { time.Sleep(2 * time.Second) })
+	// The reader stops until the command has ended. ECHILD says that it was reaped already.
+	stall := sync.OnceFunc(func() {
+		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+			err = unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
+		}
+	})
 	outcomes, events, err := b.trace(t.Context(), probes.Options{RingBytes: 4 << 20, Delay: time.Microsecond, Tick: stall})
 	if err != nil {
 		t.Fatal(err)
