@@ -27,7 +27,7 @@ report goes to standard error, and standard output is left to the command.
 If the command fails, its status is qtrace's. Otherwise a gate that fails gives
 3, and one that cannot tell gives 4. qtrace's own failures give 125, and a
 command that cannot be run or found gives 126 or 127.`,
-		example: `sudo qtrace run -- ib_write_bw -d mlx5_0
+		example: `sudo qtrace run -- ib_write_bw --size 4096
 sudo qtrace run --kind sq,rq --fail-on datapath-fault -- ./app
 mpirun -n 4 qtrace run --record 'job.%h.%r.qt' -- ./app`,
 		failure: statusRunError,

@@ -72,11 +72,11 @@ func forkThenPost(fork alloc.Fork) func(*trial) error {
 	return func(s *trial) error { return s.post(&alloc.Allocator{Populate: true, Fork: fork}, true) }
 }
 
-// spillAlign is the alignment that erdma asked of posix_memalign, or a stand-in
+// spillAlign is the alignment that a provider asked of posix_memalign, or a stand-in
 // that is likewise a quarter of the page.
 func spillAlign() int { return min(4096, pageSize/4) }
 
-// spill has a child read the heap data that lies just before erdma's old CQ.
+// spill has a child read the heap data that lies just before the CQ.
 func spill(fromHeap bool) func(*trial) error {
 	return func(s *trial) error {
 		a, spec := &alloc.Allocator{Fork: alloc.DontFork}, alloc.Spec{Kind: alloc.CQ, Number: 1, Size: s.bytes()}
@@ -104,7 +104,7 @@ func spill(fromHeap bool) func(*trial) error {
 	}
 }
 
-// wrid posts to hns's populated work rings, and notes each request's ID.
+// wrid posts to populated work rings, and notes each request's ID.
 // Untouched arrays are what calloc returns from fresh memory.
 func wrid(untouched bool) func(*trial) error {
 	const idBytes = 8

@@ -31,20 +31,20 @@ var (
 func and(claims []claim, more ...claim) []claim { return slices.Concat(claims, more) }
 
 var scenarios = []scenario{
-	{"lazy", "rings from a plain mmap, as hns had them before rdma-core 64", []variant{{
+	{"lazy", "rings from a plain mmap", []variant{{
 		"lazy", postTo(&alloc.Allocator{}),
 		"one fault per page, each in the middle of a post", faultsWhenPosted,
 	}}},
-	{"populate", "the same rings with MAP_POPULATE, as hns has them now", []variant{{
+	{"populate", "the same rings with MAP_POPULATE", []variant{{
 		"populate", postTo(&alloc.Allocator{Populate: true}),
 		"no post faults, since mmap took every fault in advance", faultsWhenMapped,
 	}}},
-	{"heap", "heap blocks, cleared by hand and DONTFORK, as in mlx5 and early mthca", []variant{{
+	{"heap", "heap blocks, cleared by hand and DONTFORK", []variant{{
 		"heap", postTo(&alloc.Allocator{Backing: alloc.Heap, Fork: alloc.DontFork}),
 		"clearing takes the faults, and each DONTFORK is undone by a DOFORK",
 		and(faultsWhenCleared, keptBytes(wholePages), dontForkCalls(onePerQueue), doForkCalls(onePerQueue)),
 	}}},
-	{"mmap", "a DONTFORK mapping for each queue, never cleared, as for erdma's CQ", []variant{{
+	{"mmap", "a DONTFORK mapping for each queue, never cleared", []variant{{
 		"mmap", postTo(&alloc.Allocator{Fork: alloc.DontFork}),
 		"nothing to clear or undo; with no device to pin them, pages fault on first use",
 		and(faultsWhenPosted, keptBytes(wholePages), dontForkCalls(onePerQueue), doForkCalls(none)),
@@ -58,7 +58,7 @@ var scenarios = []scenario{
 		"the parent never faults, and a child that touches the ring dies",
 		[]claim{childDies, populateFaults(onePerPage), datapathFaults(none), found(report.RuleChildCrash)},
 	}}},
-	{"spill", "a child reads the heap data next to a DONTFORK CQ, before and after erdma's fix", []variant{{
+	{"spill", "a child reads the heap data next to a DONTFORK CQ, in a heap block and in its own mapping", []variant{{
 		"heap block", spill(true), spillMeaning(),
 		[]claim{childDies, keptBytes(wholePages), found(report.RuleDontForkSpill), found(report.RuleChildCrash)},
 	}, {
@@ -66,7 +66,7 @@ var scenarios = []scenario{
 		"the advice covers the CQ's own pages and no others",
 		[]claim{childSeesData, keptBytes(wholePages), noFindings},
 	}}},
-	{"wrid", "the arrays of work request IDs that go with hns's populated rings", []variant{{
+	{"wrid", "the arrays of work request IDs that go with populated rings", []variant{{
 		"calloc", wrid(true),
 		"no ring faults, but each page of the arrays does",
 		[]claim{faultsOn(trace.KindWRID, onePerPage), datapathFaults(onePerPage), found(report.RuleDatapathFault)},
@@ -75,7 +75,7 @@ var scenarios = []scenario{
 		"no post faults, since alloc always populates a wrid array",
 		[]claim{named(trace.KindWRID), datapathFaults(none), noFindings},
 	}}},
-	{"custom", "rings from the application's own allocator, as through an mlx5 parent domain", []variant{{
+	{"custom", "rings from the application's own allocator, as through a parent domain", []variant{{
 		"cold", custom(false, false),
 		"custom memory is neither cleared nor advised, so fresh pages fault in a post",
 		and(faultsWhenPosted, dontForkCalls(none), returnedBlocks(onePerQueue)),
@@ -88,7 +88,7 @@ var scenarios = []scenario{
 		"the heap steps in, and its blocks never reach the custom free",
 		and(faultsWhenCleared, dontForkCalls(onePerQueue), returnedBlocks(none)),
 	}}},
-	{"huge", "rings in reserved huge pages, as with MLX_QP_ALLOC_TYPE=HUGE", []variant{{
+	{"huge", "rings in reserved huge pages", []variant{{
 		"base pages", postTo(&alloc.Allocator{Backing: alloc.Heap}),
 		"clearing takes one fault per page", faultsWhenCleared,
 	}, {
@@ -96,7 +96,7 @@ var scenarios = []scenario{
 		"clearing takes one fault per huge page, and the advice covers whole ones",
 		and(faultsWhenCleared, onHugePages, keptBytes(wholePages)),
 	}}},
-	{"dca", "a QP that borrows pages from a pool while it has work, as with hns's DCA", []variant{{
+	{"dca", "a QP that borrows pages from a pool while it has work, as with DCA", []variant{{
 		"lazy pool", pooled(false, 0),
 		"the pool grows inside a post and faults there, and empties when the QP is idle",
 		[]claim{faultsOn(trace.KindDCAPool, onePerPage), named(trace.KindDCAStatus), slowPosts(exactly(1)), idlePoolBytes(none)},
@@ -113,7 +113,7 @@ var scenarios = []scenario{
 
 func spillMeaning() string {
 	if spillAlign() == 4096 {
-		return "the advice takes the neighbour too, as erdma's 4 KiB alignment is less than a page"
+		return "the advice takes the neighbour too, as 4 KiB alignment is less than a page"
 	}
 	return "the advice takes the neighbour too (1 KiB alignment stands in for larger pages)"
 }
