@@ -74,16 +74,26 @@ func serve() error {
 }
 
 // openPort waits for the port, which the device announces some time after its
-// driver loads, and for the host's end of it: until then reads give EOF.
+// driver loads.
 func openPort() (*os.File, error) {
-	for range 600 {
+	// The kernel makes a device's node before it sends the uevent.
+	uevents, err := syscall.Socket(syscall.AF_NETLINK, syscall.SOCK_DGRAM|syscall.SOCK_CLOEXEC, syscall.NETLINK_KOBJECT_UEVENT)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = syscall.Close(uevents) }()
+	if err := syscall.Bind(uevents, &syscall.SockaddrNetlink{Family: syscall.AF_NETLINK, Groups: 1}); err != nil {
+		return nil, err
+	}
+	for {
 		if ports, _ := filepath.Glob("/dev/vport*p1"); len(ports) > 0 {
 			fd, err := syscall.Open(ports[0], syscall.O_RDWR|syscall.O_CLOEXEC, 0)
 			return os.NewFile(uintptr(fd), ports[0]), err
 		}
-		time.Sleep(50 * time.Millisecond)
+		if _, err := syscall.Read(uevents, make([]byte, 1)); err != nil && err != syscall.EINTR {
+			return nil, fmt.Errorf("wait for the virtio serial port: %w", err)
+		}
 	}
-	return nil, fmt.Errorf("virtio serial port: %w", os.ErrNotExist)
 }
 
 func (h *host) start(id int, script string) (job, error) {
