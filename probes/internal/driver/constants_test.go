@@ -48,6 +48,7 @@ func TestConstantsAreTheKernels(t *testing.T) {
 // version ("" for the system's).
 func evaluate(t *testing.T, version string, expressions ...string) []int {
 	t.Helper()
+	need.Slow(t)
 	source := "#include <infiniband/mlx5dv.h>\n#include <stddef.h>\n#include <stdio.h>\nint main(void) {\n"
 	statements := make([]string, len(expressions))
 	for i, e := range expressions {
@@ -77,6 +78,7 @@ func evaluate(t *testing.T, version string, expressions ...string) []int {
 }
 
 func TestMutexSizes(t *testing.T) {
+	need.Slow(t)
 	for goarch, triplet := range map[string]string{"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"} {
 		cmd := exec.Command(need.Program(t, triplet+"-gcc"), "-fsyntax-only", "-xc", "-")
 		cmd.Stdin = strings.NewReader(fmt.Sprintf("#include <pthread.h>\n_Static_assert(sizeof(pthread_mutex_t) == %d, \"\");\n", mutexSizes[goarch]))

@@ -54,6 +54,7 @@ func (b *build) String() string {
 
 func (b *build) kernel(tb testing.TB) *guest.Kernel {
 	tb.Helper()
+	need.Slow(tb)
 	k, err := guest.FetchKernel(b.series, b.arch)
 	check(tb, err)
 	return k
