@@ -4,7 +4,7 @@ export PATH := $(shell . scripts/env && echo "$$PATH")
 # GNU make before 4.4 looks a simple command up on the PATH that it started with.
 GO := env go
 
-.PHONY: build demo test test-arm64 lint generate bench dist clean
+.PHONY: build demo test test-quick test-wide test-arm64 lint generate bench dist clean
 
 build:
 	@scripts/setup build
@@ -14,15 +14,21 @@ demo: build
 	@scripts/as-root bin/qtrace verify lazy populate
 
 # TESTFLAGS go to go test, as in: make test TESTFLAGS='-v -run HNS'
-# The longest package comes first, so that the others run beside it.
 test:
 	@scripts/setup test
-	scripts/test $(TESTFLAGS) ./test/inguest ./test/onhost ./...
-	CGO_ENABLED=1 $(GO) test -count=1 -race -short $(TESTFLAGS) ./alloc/...
+	scripts/test full $(TESTFLAGS)
+
+test-quick:
+	@scripts/setup test-quick
+	scripts/test quick $(TESTFLAGS)
+
+test-wide:
+	@scripts/setup test test-arm64
+	scripts/test wide $(TESTFLAGS)
 
 test-arm64:
 	@scripts/setup test-arm64
-	$(GO) test -count=1 -timeout=30m -run=^TestWideARM64 $(TESTFLAGS) ./test/inguest
+	scripts/test arm64 $(TESTFLAGS)
 
 lint:
 	@scripts/setup lint

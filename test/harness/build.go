@@ -24,21 +24,38 @@ func buildOnce(t testing.TB, name string, build func() (string, error)) string {
 // of the program, which is named after the package's folder.
 func GoProgram(t testing.TB, pkg string) string {
 	t.Helper()
-	return buildOnce(t, pkg, func() (string, error) {
-		path := filepath.Join(BinDir, filepath.Base(pkg))
-		cmd := exec.Command("go", "build", "-o", path, pkg)
-		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
-		}
-		return path, nil
-	})
+	return buildOnce(t, pkg, func() (string, error) { return goBuild(filepath.Base(pkg), "CGO_ENABLED=0", "build", pkg) })
+}
+
+// GoTests is GoProgram for the tests of a package. The program's name ends in ".test".
+func GoTests(t testing.TB, pkg string) string {
+	t.Helper()
+	name := filepath.Base(pkg) + ".test"
+	return buildOnce(t, name, func() (string, error) { return goBuild(name, "CGO_ENABLED=0", "test", "-c", "-vet=off", pkg) })
+}
+
+func goBuild(name, cgo, verb string, args ...string) (string, error) {
+	path := filepath.Join(BinDir, name)
+	cmd := exec.Command("go", append([]string{verb, "-o", path}, args...)...)
+	cmd.Env = append(cmd.Environ(), cgo)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, out)
+	}
+	return path, nil
 }
 
 // Qtrace returns the host path of qtrace, built from this checkout.
 func Qtrace(t testing.TB) string {
 	t.Helper()
 	return GoProgram(t, "qtrace/cmd/qtrace")
+}
+
+// QtraceWithRaceDetector is Qtrace built with -race. It exits with status 66 after a race.
+func QtraceWithRaceDetector(t testing.TB) string {
+	t.Helper()
+	return buildOnce(t, "qtrace-race", func() (string, error) {
+		return goBuild("qtrace-race", "CGO_ENABLED=1", "build", "-race", "qtrace/cmd/qtrace")
+	})
 }
 
 // Workload builds workloads/NAME.c or NAME.cc once, and returns its host path.

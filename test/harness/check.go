@@ -16,14 +16,15 @@ import (
 	"qtrace/test/guest"
 )
 
+// Mentions reports whether any line contains a word.
 func Mentions(lines []string, word string) bool {
 	return slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, word) })
 }
 
-// Eventually waits until check has no complaint. The limit only catches hangs.
+// Eventually waits until check returns nil. The limit only catches hangs.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(100 * time.Millisecond) {
 		if err := check(); err == nil {
 			return
 		} else if time.Now().After(deadline) {
@@ -57,6 +58,7 @@ func Must(t testing.TB, err error) {
 	}
 }
 
+// Equal reports a difference as an error. Nil and empty are equal.
 func Equal[T any](t testing.TB, what string, want, got T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
@@ -64,9 +66,20 @@ func Equal[T any](t testing.TB, what string, want, got T) {
 	}
 }
 
+// ParseNumber reads a decimal number, or a hexadecimal one after 0x.
 func ParseNumber(t testing.TB, text string) uint64 {
 	t.Helper()
 	n, err := strconv.ParseUint(text, 0, 64)
 	Must(t, err)
 	return n
+}
+
+// RequirePassed checks that no test of a -run pattern has been renamed away.
+func RequirePassed(t *testing.T, out, names string) {
+	t.Helper()
+	for name := range strings.SplitSeq(names, "|") {
+		if !strings.Contains(out, "--- PASS: "+name) {
+			t.Errorf("%s did not run:\n%s", name, out)
+		}
+	}
 }

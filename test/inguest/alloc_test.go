@@ -2,8 +2,6 @@ package inguest
 
 import (
 	"encoding/json"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,32 +10,20 @@ import (
 	"qtrace/test/harness"
 )
 
-const hugePagesFile = "/proc/sys/vm/nr_hugepages"
+const (
+	hugePagesFile = "/proc/sys/vm/nr_hugepages"
+	mapCountFile  = "/proc/sys/vm/max_map_count"
+)
 
 // TestAllocOnHugePages runs alloc's own tests where huge pages can be reserved.
 func TestAllocOnHugePages(t *testing.T) {
-	tests := filepath.Join(harness.BinDir, "alloc.test")
-	build := exec.Command("go", "test", "-c", "-o", tests, "qtrace/alloc")
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
-		g.Install(tests)
+		g.Install(harness.GoTests(t, "qtrace/alloc"))
+		g.Set(mapCountFile, "5530") // the same test meets the usual limit on the host
 		g.Set(hugePagesFile, "32")
 		const names = "TestRandomCallsAgreeWithSmaps|TestAllocTypeVariables|TestBadInput|TestMapCountLimit|Example_huge"
-		requirePassed(t, g.Run("CI=1 alloc.test -huge -seeds 2 -test.v -test.run "+guest.Quote(names)).Stdout, names)
+		harness.RequirePassed(t, g.Run("CI=1 alloc.test -huge -seeds 2 -test.v -test.run "+guest.Quote(names)).Stdout, names)
 	})
-}
-
-// requirePassed checks that no test of a pattern has been renamed away.
-func requirePassed(t *testing.T, out, names string) {
-	t.Helper()
-	for name := range strings.SplitSeq(names, "|") {
-		if !strings.Contains(out, "--- PASS: "+name) {
-			t.Errorf("%s did not run:\n%s", name, out)
-		}
-	}
 }
 
 // allocAnswer is what allocverbs prints.

@@ -13,6 +13,15 @@ import (
 	"qtrace/test/harness"
 )
 
+// TestAllocUnderRaceDetector repeats the tests that share memory between
+// goroutines or processes.
+func TestAllocUnderRaceDetector(t *testing.T) {
+	need.Program(t, "gcc")
+	const names = "TestConcurrentUse|TestNoPageHasTwoOwners|TestTableSharedBetweenProcesses|TestIndexesPastTheEnd"
+	out, _ := harness.Run(t, 0, "env", "CGO_ENABLED=1", "go", "test", "-race", "-count=1", "-v", "-run", names, "qtrace/alloc", "qtrace/alloc/dca")
+	harness.RequirePassed(t, out, names)
+}
+
 func TestAllocHeaderCompilesCleanly(t *testing.T) {
 	for compiler, language := range map[string]string{"gcc": "-std=c99 -D_DEFAULT_SOURCE", "g++": "-std=c++11 -x c++"} {
 		flags := strings.Fields(language + " -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -O2 -pthread")

@@ -41,7 +41,7 @@ func startServe(t *testing.T, target *harness.Program) (serve *harness.Program, 
 	harness.Must(t, err)
 	bound := string(regexp.MustCompile(`CapabilityBoundingSet=(.*)`).FindSubmatch(unit)[1])
 	bound = "-all," + strings.NewReplacer("cap_", "+", " ", ",").Replace(strings.ToLower(bound))
-	serve = harness.Start(t, "setpriv", "--no-new-privs", "--bounding-set", bound, harness.Qtrace(t), "serve", "--listen", "0", "-p", target.ID())
+	serve = harness.Start(t, "setpriv", "--no-new-privs", "--bounding-set", bound, harness.QtraceWithRaceDetector(t), "serve", "--listen", "0", "-p", target.ID())
 	return serve, serve.Await(`serving http://(127\.0\.0\.1:\d+)/metrics`)
 }
 
@@ -105,8 +105,8 @@ scrape_configs: [{job_name: qtrace, static_configs: [{targets: [%q, %q]}]}]
 	}
 	check := exec.Command(need.Program(t, "promtool"), "check", "metrics")
 	check.Stdin = strings.NewReader(metrics)
-	if complaints, err := check.CombinedOutput(); err != nil {
-		t.Errorf("promtool: %v\n%s", err, complaints)
+	if output, err := check.CombinedOutput(); err != nil {
+		t.Errorf("promtool: %v\n%s", err, output)
 	}
 
 	_, stderr := harness.Run(t, 1, harness.Qtrace(t), "serve", "--listen", first, "-p", ring.ID())

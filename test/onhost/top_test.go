@@ -43,7 +43,7 @@ func (p pane) shows(patterns ...string) {
 }
 
 // restored checks the screen, the cursor and, against $modes, the line discipline.
-// Unlike bash, dash mends none of them.
+// Unlike bash, dash restores none of them.
 func (p pane) restored() {
 	p.t.Helper()
 	harness.Eventually(p.t, func() error {
@@ -109,7 +109,7 @@ func TestTopInATerminal(t *testing.T) {
 func TestTopIntoAPipe(t *testing.T) {
 	need.Root(t)
 	ring := startRingwriter(t)
-	top := harness.Start(t, harness.Qtrace(t), "top", "-p", ring.ID(), "--interval", "50ms")
+	top := harness.Start(t, harness.QtraceWithRaceDetector(t), "top", "-p", ring.ID(), "--interval", "50ms")
 	top.Await("1 queue buffer")
 	writePages(ring, 25)
 	top.Await(`qp 17 sq "tx" +\S+ +25 `)
