@@ -136,8 +136,8 @@ func replaceNils(v reflect.Value) {
 	case reflect.Pointer:
 		replaceNils(v.Elem())
 	case reflect.Struct:
-		for i := range v.NumField() {
-			if field := v.Field(i); field.CanSet() {
+		for _, field := range v.Fields() {
+			if field.CanSet() {
 				replaceNils(field)
 			}
 		}

@@ -84,7 +84,7 @@ func (l *Ledger) advise(caller *Process, e *trace.Advise) *Buffer {
 func (l *Ledger) countOnBuffers(p *Process, call report.Madvise, pages trace.Range) (narrowest *Buffer) {
 	count := func(b *Buffer) {
 		b.countAdvice(call, pages)
-		if narrowest == nil || rankOf(b).beats(rankOf(narrowest)) {
+		if narrowest == nil || precedenceOf(b).beats(precedenceOf(narrowest)) {
 			narrowest = b
 		}
 	}

@@ -14,7 +14,7 @@ import (
 const maxReleased = 16
 
 // Buffer is the state of one named range. A trace may hold 100,000 of them, so
-// what few have is behind pointers.
+// rare fields are behind pointers.
 type Buffer struct {
 	trace.Range
 	ID      *report.Identity
@@ -31,7 +31,7 @@ type Buffer struct {
 	pieces     []*Piece // the addresses that it still holds
 
 	Backing     trace.Backing
-	shown       bool // the options keep it
+	shown       bool // the scope keeps it
 	Found       bool
 	wasPinned   bool
 	WasDontFork bool

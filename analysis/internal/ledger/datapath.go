@@ -38,23 +38,23 @@ type DatapathGroup struct {
 	Thread   string
 }
 
-// A source is a call site, and the group that its faults go to, if they are data-path faults.
-type source struct {
+// A faultSite is a call site, and the group that its faults go to, if they are data-path faults.
+type faultSite struct {
 	site  string
 	group *DatapathGroup
 }
 
-// knownSource is kept beside a sample, to save the next fault of that sample the search.
-type knownSource struct {
-	*source
+// knownSite is kept beside a sample, to save the next fault of that sample the search.
+type knownSite struct {
+	*faultSite
 	space  uint64 // its serial number
 	stack  *trace.Stack
 	reason Reason
 }
 
-// A hit counts the data-path faults of one source on one buffer.
+// A hit counts the data-path faults of one faultSite on one buffer.
 type hit struct {
-	*source
+	*faultSite
 	faults uint64
 }
 
@@ -71,9 +71,9 @@ func (h hits) callSites() []report.CallSite {
 }
 
 // count returns how many faults from has now, or 0 if there is no room to count them.
-func (h *hits) count(from *source, s sign) (faults uint64, isNew bool) {
+func (h *hits) count(from *faultSite, s sign) (faults uint64, isNew bool) {
 	for i := range *h {
-		if hit := &(*h)[i]; hit.source == from {
+		if hit := &(*h)[i]; hit.faultSite == from {
 			s.count(&hit.faults)
 			return hit.faults, false
 		}
@@ -85,15 +85,15 @@ func (h *hits) count(from *source, s sign) (faults uint64, isNew bool) {
 	return 1, true
 }
 
-func (l *Ledger) countDatapath(p *Process, f *fault, b *Buffer, known *knownSource, s sign) {
-	if reason := reasonOf(f, b); known.source == nil || known.space != p.began || known.stack != f.stack || known.reason != reason {
-		*known = knownSource{l.sourceOf(p, f, b, reason), p.began, f.stack, reason}
+func (l *Ledger) countDatapath(p *Process, f *fault, b *Buffer, known *knownSite, s sign) {
+	if reason := reasonOf(f, b); known.faultSite == nil || known.space != p.began || known.stack != f.stack || known.reason != reason {
+		*known = knownSite{l.faultSiteOf(p, f, b, reason), p.began, f.stack, reason}
 	}
 	list := &p.hits
 	if b != nil {
 		list = &b.cpu.datapath.hits
 	}
-	faults, isNew := list.count(known.source, s)
+	faults, isNew := list.count(known.faultSite, s)
 	group := known.group
 	if group == nil {
 		return
@@ -130,9 +130,9 @@ func (d *DatapathGroup) setExample(p *Process, f *fault, b *Buffer) {
 	}
 }
 
-// sourceOf returns one pointer for equal sources.
-func (l *Ledger) sourceOf(p *Process, f *fault, b *Buffer, reason Reason) *source {
-	from := source{site: l.sites.of(f.stack)}
+// faultSiteOf returns one pointer for equal faultSites.
+func (l *Ledger) faultSiteOf(p *Process, f *fault, b *Buffer, reason Reason) *faultSite {
+	from := faultSite{site: l.sites.of(f.stack)}
 	if report.IsDatapathFault(report.PhaseDatapath, b.Kind(), f.verb, f.code) {
 		key := GroupKey{Site: from.site, Comm: p.Comm, Kind: b.Kind(), Verb: f.verb, Reason: reason}
 		if l.ForgetEnded {
@@ -140,16 +140,16 @@ func (l *Ledger) sourceOf(p *Process, f *fault, b *Buffer, reason Reason) *sourc
 		}
 		from.group = l.groupOf(key)
 	}
-	if p.sources[from] == nil && len(p.sources) >= limits.Samples {
+	if p.faultSites[from] == nil && len(p.faultSites) >= limits.Samples {
 		from.site = ""
 	}
-	if p.sources == nil {
-		p.sources = map[source]*source{}
+	if p.faultSites == nil {
+		p.faultSites = map[faultSite]*faultSite{}
 	}
-	if p.sources[from] == nil {
-		p.sources[from] = new(from)
+	if p.faultSites[from] == nil {
+		p.faultSites[from] = new(from)
 	}
-	return p.sources[from]
+	return p.faultSites[from]
 }
 
 func (l *Ledger) groupOf(key GroupKey) *DatapathGroup {

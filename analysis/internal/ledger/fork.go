@@ -96,7 +96,7 @@ func (l *Ledger) withheld(p *Process, address uint64) (*Mark, inheritance) {
 			return span.Value, from
 		}
 	}
-	// Of a fork before the trace all that shows is a hole where a process of the same name has a mark.
+	// A fork before the trace shows only as an unmapped range where a parent of the same name has a mark.
 	if parent := p.foundIn; parent != nil && parent.Comm == p.Comm && !p.Mappings.Overlaps(byteAt(address)) {
 		if span, ok := parent.DontFork.At(address); ok {
 			return span.Value, inheritance{parent: parent.Space, serial: l.Serial}

@@ -18,7 +18,7 @@ type history struct {
 	horizon uint64
 }
 
-// A generation is up to historyLength entries, which are given up together.
+// A generation is up to limits.History entries, which are given up together.
 type generation struct {
 	log    []pastFault
 	sorted int // the entries before this have been applied to tree
@@ -52,7 +52,7 @@ func (h *history) add(entry pastFault) {
 		if last := len(h.old.log) - 1; last >= 0 {
 			h.horizon = max(h.horizon, h.old.log[last].serial)
 		}
-		// What the young log has yet to forget of the old one goes with it.
+		// The old log is dropped, so forget entries that were not yet applied to it no longer matter.
 		h.old, h.young = h.young, generation{log: h.old.log[:0]}
 	}
 	// Growing in steps would leave four times the log's size as garbage.
@@ -62,7 +62,7 @@ func (h *history) add(entry pastFault) {
 	h.young.log = append(h.young.log, entry)
 }
 
-// forget says that r has lost its pages, so that the faults on it so far are of no later buffer.
+// forget says that r has lost its pages, so no later buffer claims the faults on it so far.
 func (h *history) forget(p *Process, r trace.Range) {
 	if r.Empty() || p.Faults == 0 {
 		return

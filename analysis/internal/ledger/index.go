@@ -9,7 +9,7 @@ import (
 
 // Index finds the narrowest buffer at an address among buffers that may
 // overlap in any way. It is a treap ordered by start, in which each subtree
-// knows its highest end and its best rank, so that a search leaves out every
+// knows its highest end and its best precedence, so that a search leaves out every
 // subtree that cannot win. The zero value is empty.
 type Index struct {
 	root *Piece
@@ -18,29 +18,29 @@ type Index struct {
 // A Piece is a range of one buffer, and a node of an index.
 type Piece struct {
 	trace.Range
-	left, right *Piece
-	leftEnd     uint64 // the highest in the left subtree
-	highestEnd  uint64
-	rank, best  rank
+	left, right      *Piece
+	leftEnd          uint64 // the highest in the left subtree
+	highestEnd       uint64
+	precedence, best precedence
 
 	Buffer *Buffer
 }
 
-// A rank orders the buffers at one address: the narrowest wins, among equals a
+// A precedence orders the buffers at one address: the narrowest wins, among equals a
 // queue buffer, and among those the newest.
-type rank struct {
+type precedence struct {
 	width, tie uint64
 }
 
-func rankOf(b *Buffer) rank {
+func precedenceOf(b *Buffer) precedence {
 	tie := ^b.Serial
 	if b.ID.Kind.IsQueue() {
 		tie &^= 1 << 63
 	}
-	return rank{b.Bytes(), tie}
+	return precedence{b.Bytes(), tie}
 }
 
-func (c rank) beats(other rank) bool {
+func (c precedence) beats(other precedence) bool {
 	return c.width < other.width || c.width == other.width && c.tie < other.tie
 }
 
@@ -49,17 +49,17 @@ func (n *Piece) before(other *Piece) bool {
 	if n.Start != other.Start {
 		return n.Start < other.Start
 	}
-	return cmp.Or(cmp.Compare(other.End, n.End), cmp.Compare(other.rank.tie, n.rank.tie)) < 0
+	return cmp.Or(cmp.Compare(other.End, n.End), cmp.Compare(other.precedence.tie, n.precedence.tie)) < 0
 }
 
 // priority is a hash, which balances the tree as well as chance would, and the same way each time.
 func (n *Piece) priority() uint64 {
-	hash := (n.rank.tie*0x9e3779b97f4a7c15 ^ n.Start) * 0xbf58476d1ce4e5b9
+	hash := (n.precedence.tie*0x9e3779b97f4a7c15 ^ n.Start) * 0xbf58476d1ce4e5b9
 	return (hash ^ hash>>31) * 0x94d049bb133111eb
 }
 
 func (n *Piece) refresh() *Piece {
-	n.leftEnd, n.highestEnd, n.best = 0, n.End, n.rank
+	n.leftEnd, n.highestEnd, n.best = 0, n.End, n.precedence
 	if n.left != nil {
 		n.leftEnd = n.left.highestEnd
 	}
@@ -77,7 +77,7 @@ func (n *Piece) refresh() *Piece {
 
 // Insert adds the range r of b, which must not be there yet.
 func (x *Index) Insert(b *Buffer, r trace.Range) *Piece {
-	fresh := &Piece{Range: r, rank: rankOf(b), Buffer: b}
+	fresh := &Piece{Range: r, precedence: precedenceOf(b), Buffer: b}
 	x.root = x.root.with(fresh, fresh.priority())
 	return fresh
 }
@@ -141,7 +141,7 @@ func join(below, above *Piece) *Piece {
 	return above.refresh()
 }
 
-// At returns the piece with the best rank to address, or nil.
+// At returns the piece with the best precedence to address, or nil.
 func (x *Index) At(address uint64) *Piece {
 	// Buffers seldom overlap, and then it is the last one to start at or below the address.
 	var last *Piece
@@ -174,16 +174,16 @@ func (x *Index) BufferAt(address uint64) *Buffer {
 }
 
 func (n *Piece) search(address uint64, found *Piece) *Piece {
-	for ; n != nil && n.highestEnd > address && (found == nil || n.best.beats(found.rank)); n = n.left {
+	for ; n != nil && n.highestEnd > address && (found == nil || n.best.beats(found.precedence)); n = n.left {
 		if n.Start > address {
 			continue
 		}
 		found = n.right.search(address, found)
-		if address < n.End && (found == nil || n.rank.beats(found.rank)) {
+		if address < n.End && (found == nil || n.precedence.beats(found.precedence)) {
 			found = n
 		}
 		// Whatever starts further down and reaches the address is wider.
-		if found != nil && address-n.Start >= found.rank.width {
+		if found != nil && address-n.Start >= found.precedence.width {
 			break
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"qtrace/trace"
 )
 
-// Ledger takes the events of one stream. Only this package writes its fields.
+// Ledger takes the events of one stream. Listeners only read its fields.
 type Ledger struct {
 	Scope Scope
 	// ForgetEnded says that a process leaves the report when it ends.

@@ -49,7 +49,7 @@ func (f *prefault) give(b *Buffer, r trace.Range) {
 	own.time += to.time - from.time
 }
 
-// take gives b what waits on its pages. A page that two buffers share goes to the first.
+// take gives b the unclaimed shares of its pages. A page that two buffers share goes to the first.
 func (l *Ledger) take(waiting *spans.Map[*prefault], b *Buffer) {
 	if waiting.Len() == 0 {
 		return
@@ -61,7 +61,7 @@ func (l *Ledger) take(waiting *spans.Map[*prefault], b *Buffer) {
 	waiting.Delete(pages)
 }
 
-// distribute gives what waits on r to the live buffers that want it, narrowest
+// distribute gives the unclaimed shares of r to the live buffers that want it, narrowest
 // first, and returns the first of them.
 func (l *Ledger) distribute(p *Process, waiting *spans.Map[*prefault], r trace.Range, wants func(*Buffer) bool) *Buffer {
 	var takers []*Buffer
@@ -74,7 +74,7 @@ func (l *Ledger) distribute(p *Process, waiting *spans.Map[*prefault], r trace.R
 		return nil
 	}
 	slices.SortFunc(takers, func(x, y *Buffer) int {
-		if rankOf(x).beats(rankOf(y)) {
+		if precedenceOf(x).beats(precedenceOf(y)) {
 			return -1
 		}
 		return 1
@@ -95,7 +95,7 @@ func (l *Ledger) populate(p *Process, e *trace.Populate) *Buffer {
 	l.touch(p, f.pages, e.Header, nil)
 	var waiting spans.Map[*prefault]
 	waiting.Set(f.pages, f)
-	// A new mapping is nobody's yet, though an on-demand registration may span it.
+	// A new mapping has no buffer yet, though an on-demand registration may span it.
 	first := l.distribute(p, &waiting, f.pages, func(*Buffer) bool { return e.Call != trace.CallMmap })
 	// To populate what is there already takes no faults, and must not hide those that were taken.
 	if f.faults > 0 {

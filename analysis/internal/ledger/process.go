@@ -22,9 +22,9 @@ type Process struct {
 	PID, Parent  int
 	Comm, Cgroup string
 	serial       uint64
-	Shown        bool // the options keep it
+	Shown        bool // the scope keeps it
 	ended        bool
-	endedEarly   bool // before the time that the options keep
+	endedEarly   bool // before the time that the scope keeps
 	HadBuffers   bool
 	threads      map[int]string
 
@@ -63,7 +63,7 @@ type Space struct {
 	pins         map[int]*spans.Map[*prefault] // by thread
 	returnedPins spans.Map[*prefault]          // by a registration that rings replace
 	advice       []pastAdvice
-	sources      map[source]*source
+	faultSites   map[faultSite]*faultSite
 	hits         hits // in verbs, on unnamed memory
 
 	DontFork  spans.Map[*Mark]

@@ -16,7 +16,7 @@ type sampleKey struct {
 
 type sample struct {
 	report.Sample
-	known knownSource
+	known knownSite
 }
 
 // samples counts faults by stack and labels, in order of appearance.
