@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"qtrace/analysis/internal/findings"
 	"qtrace/internal/layout"
 	"qtrace/internal/limits"
 )
@@ -38,7 +41,7 @@ func TestManualIsWhatExplainPrints(t *testing.T) {
 		contains(t, introduction, fmt.Sprintf("| [`%s`](#%[1]s) | %v | %s |", rule.Name, rule.Severity, rule.Summary))
 		sections = append(sections, text)
 	}
-	want += "\n" + strings.Join(sections, "\n")
+	want += "\n" + strings.Join(append(sections, remedyTable()), "\n")
 	if *update {
 		if err := os.WriteFile("../docs/findings.md", []byte(want), 0o644); err != nil {
 			t.Fatal(err)
@@ -48,6 +51,27 @@ func TestManualIsWhatExplainPrints(t *testing.T) {
 	}
 	_, err := Explain("../rules")
 	contains(t, fmt.Sprint(err), "use one of datapath-fault")
+}
+
+func remedyTable() string {
+	var rows []string
+	for _, remedy := range findings.Remedies() {
+		rows = append(rows, fmt.Sprintf("| `%s` | %s |\n", remedy.ID(), strings.ReplaceAll(remedy.Text(), "|", `\|`)))
+	}
+	slices.Sort(rows)
+	return "## Remedies\n\nA finding's `remedy` is the id of its fix, and does not change between releases. The words do, and\n" +
+		"they depend on the provider and its version.\n\n| Remedy | Fix |\n|---|---|\n" + strings.Join(rows, "")
+}
+
+func TestRemediesHaveIdsOfTheirOwn(t *testing.T) {
+	seen := map[string]bool{}
+	for _, remedy := range findings.Remedies() {
+		id := string(remedy.ID())
+		if seen[id] || seen[remedy.Text()] || !regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`).MatchString(id) || remedy.Text() == "" {
+			t.Errorf("the remedy %q is declared twice, or lacks a text or an id of lower-case words: %q", id, remedy.Text())
+		}
+		seen[id], seen[remedy.Text()] = true, true
+	}
 }
 
 func TestManualHasEveryFieldAndLimit(t *testing.T) {

@@ -16,7 +16,8 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"` // names the buffer, the thread and the call site
 	Fix      string   `json:"fix"`
-	Count    uint64   `json:"count"` // faults for datapath-fault, buffers for cold-buffer, else occurrences
+	Remedy   Remedy   `json:"remedy"` // "" in a report that qtrace saved before it had them
+	Count    uint64   `json:"count"`  // faults for datapath-fault, buffers for cold-buffer, else occurrences
 	Host     string   `json:"host"`
 	Rank     int      `json:"rank"`
 	PID      int      `json:"pid"`
@@ -27,6 +28,10 @@ type Finding struct {
 	Kind trace.Kind `json:"kind"` // of Buffer
 	Verb trace.Verb `json:"verb"` // of a datapath-fault
 }
+
+// Remedy is the id of a fix, such as "populate-ring". The words of a fix change
+// with the provider and between releases; its id does not. docs/findings.md lists them.
+type Remedy string
 
 // Compare orders findings as a report does: the more severe first, then in the
 // order of [Rules], then the higher count first.

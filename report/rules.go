@@ -5,6 +5,7 @@ import "slices"
 // The names of the rules.
 const (
 	RuleDatapathFault   = "datapath-fault"
+	RuleStuckFault      = "stuck-fault"
 	RuleColdBuffer      = "cold-buffer"
 	RuleDontForkSpill   = "dontfork-spill"
 	RuleDontForkLeak    = "dontfork-leak"
@@ -41,6 +42,7 @@ var rules = []Rule{
 	{Name: RuleMadviseFailed, Severity: SeverityWarning, Summary: "fork or populate advice fails"},
 	{Name: RuleVMAPressure, Severity: SeverityWarning, Summary: "DONTFORK takes a process past 80% of vm.max_map_count"},
 	{Name: RulePinFailed, Severity: SeverityError, Summary: "the memlock limit refuses a registration or a queue"},
+	{Name: RuleStuckFault, Severity: SeverityError, Summary: "a thread is in a page fault that does not end"},
 }
 
 // Rules returns all the rules.

@@ -16,7 +16,8 @@ type Firing struct {
 	Head     trace.Header
 	Buffer   *ledger.Buffer // may be nil
 	Stack    *trace.Stack   // gives the call site; may be nil
-	Fix      string
+	Remedy   Remedy
+	Fix      string // goes once every rule gives a Remedy
 	// The repeat with the highest Weight gives the finding its message; of equals, the first.
 	Weight  uint64
 	Message func() string
@@ -50,6 +51,7 @@ func (s Sink) Record(f Firing) *Entry {
 	if !l.Counts(p, f.Head.Time) || f.Buffer != nil && !l.Scope.HasKind(f.Buffer.Kind()) {
 		return nil
 	}
+	f.Fix = cmp.Or(f.Remedy.text, f.Fix)
 	k := key{rule: s.rule, severity: cmp.Or(f.Severity, s.severity), fix: f.Fix, site: f.Stack.CallSite(), comm: p.Comm, kind: f.Buffer.Kind()}
 	if l.ForgetEnded {
 		k.process = p
@@ -66,7 +68,7 @@ func (s Sink) Record(f Firing) *Entry {
 		entry.repeats = func(count uint64) string { return layout.Count(count) + " times" }
 	}
 	entry.Finding = report.Finding{
-		Rule: s.rule, Severity: k.severity, Message: f.Message(), Fix: f.Fix, Count: entry.Count,
+		Rule: s.rule, Severity: k.severity, Message: f.Message(), Fix: f.Fix, Remedy: f.Remedy.id, Count: entry.Count,
 		PID: p.PID, TID: f.Head.TID, Buffer: f.Buffer.Name(), CallSite: k.site, Kind: k.kind,
 	}
 	return entry
@@ -84,7 +86,8 @@ func (s Sink) Notifies() bool { return s.table.onFinding != nil }
 
 // Write adds to a draft a finding whose repeats are folded already. serial is
 // that of its first event.
-func (s Sink) Write(f report.Finding, serial uint64) {
+func (s Sink) Write(f report.Finding, remedy Remedy, serial uint64) {
+	f.Fix, f.Remedy = remedy.text, remedy.id
 	f.Rule, f.Severity = s.rule, cmp.Or(f.Severity, s.severity)
 	s.table.written = append(s.table.written, &Entry{Finding: f, serial: serial})
 }

@@ -35,7 +35,7 @@ func checkCold(out findings.Sink, p *ledger.Process, t time.Duration) {
 		}
 		out.Fire(findings.Firing{
 			Process: p, Head: trace.Header{Time: t, TID: b.TID}, Buffer: b, Stack: b.Stack,
-			Fix: remedies[b.ExpectedReason(expected)], Weight: r.Cold,
+			Remedy: remedies[b.ExpectedReason(expected)], Weight: r.Cold,
 			Repeats: func(count uint64) string { return "and " + layout.Plural(count-1, "more buffer") + " like it" },
 			Message: func() string {
 				return fmt.Sprintf("%s of %s %d: %s of %s will fault on first use",

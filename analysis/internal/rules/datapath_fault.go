@@ -19,7 +19,7 @@ func newDatapathFault(l *ledger.Ledger, out findings.Sink) hooks {
 	h := hooks{judge: func(draft findings.Sink) {
 		for group := range l.DatapathGroups() {
 			if group.Faults > 0 {
-				draft.Write(describeGroup(group), group.Serial)
+				draft.Write(describeGroup(group), remedies[group.Reason], group.Serial)
 			}
 		}
 	}}
@@ -30,7 +30,7 @@ func newDatapathFault(l *ledger.Ledger, out findings.Sink) hooks {
 }
 
 func describeGroup(d *ledger.DatapathGroup) report.Finding {
-	found := report.Finding{Fix: remedies[d.Reason], Count: d.Faults, PID: d.PID, TID: d.TID, CallSite: d.Site, Kind: d.Kind, Verb: d.Verb}
+	found := report.Finding{Count: d.Faults, PID: d.PID, TID: d.TID, CallSite: d.Site, Kind: d.Kind, Verb: d.Verb}
 	text := d.Memory
 	if d.Buffer != nil {
 		found.Buffer = d.Buffer.String()

@@ -10,8 +10,8 @@ import (
 	"qtrace/trace"
 )
 
-const fixPin = "raise the limit (ulimit -l unlimited; LimitMEMLOCK=infinity for a systemd unit; --ulimit memlock=-1 for a container), " +
-	"grant CAP_IPC_LOCK, or pin less"
+var fixPin = findings.NewRemedy("raise-memlock", "raise the limit (ulimit -l unlimited; LimitMEMLOCK=infinity for a systemd unit; --ulimit memlock=-1 for a container), "+
+	"grant CAP_IPC_LOCK, or pin less")
 
 func init() { register(report.RulePinFailed, newPinFailed) }
 
@@ -37,7 +37,7 @@ func checkPinFailure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, e *
 		b = nil
 	}
 	out.Fire(findings.Firing{
-		Process: p, Head: e.Header, Buffer: b, Stack: e.Stack, Fix: fixPin,
+		Process: p, Head: e.Header, Buffer: b, Stack: e.Stack, Remedy: fixPin,
 		Message: func() string {
 			what := layout.Bytes(request) + " at " + report.Address(e.Start).String()
 			if b != nil {
