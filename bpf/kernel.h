@@ -39,7 +39,7 @@ struct rlimit { unsigned long rlim_cur; };
 struct signal_struct {
 	atomic_t live;
 	int group_exit_code;
-	unsigned long min_flt, maj_flt;
+	unsigned long min_flt, maj_flt, maxrss;
 	struct pid *pids[4];
 	struct rlimit rlim[16];
 };

@@ -136,7 +136,7 @@ struct exec_record {
 
 struct exit_record {
 	struct head head;
-	u64 tally;
+	u64 tally, peak_bytes;
 	u32 status;	/* as wait gives it */
 };
 

@@ -25,6 +25,7 @@ struct process {
 	u32 pid;
 	u32 salt;	/* tells its address space from others in the filter */
 	u64 tally, tally_sent;
+	u64 peak_pages, earlier_peak_pages;	/* see peak.h */
 	u8 levels[8];	/* which levels of the filter hold a buffer of its */
 	bool has_provider, is_32_bit;
 	struct recent recent[RECENT_OBJECTS];
@@ -166,6 +167,7 @@ static __always_inline struct process *add_process(struct task_struct *task)
 		return NULL;
 	}
 	process->pid = visible_pid(task);
+	process->earlier_peak_pages = BPF_CORE_READ(task, signal, maxrss);
 	process->salt = bpf_get_prandom_u32();
 	process->is_32_bit = is_32_bit(task);
 	return process;

@@ -12,11 +12,14 @@ type Exit struct {
 	Header
 	Status int
 	Signal syscall.Signal // what killed it, or 0
+	// PeakBytes is the most memory that it had resident since its last exec, or 0 if that is not known.
+	PeakBytes uint64
 }
 
 func (e *Exit) describe(l *fields.List) string {
 	l.Number("status", e.Status)
 	l.Signal(e.Signal)
+	l.Count("peak_bytes", e.PeakBytes)
 	return "exit"
 }
 
@@ -24,4 +27,5 @@ func (e *Exit) code(c *codec) {
 	integers(c, &e.Status)
 	integers(c, &e.Signal)
 	c.endOfFormat1()
+	integers(c, &e.PeakBytes)
 }

@@ -10,6 +10,7 @@ type Usage struct {
 	PinnedBytes  uint64
 	MemlockLimit uint64 // bytes, or [Unlimited]
 	ForkSafe     bool   // RDMAV_FORK_SAFE or IBV_FORK_SAFE is on in its environment
+	PeakBytes    uint64 // as in [Exit], so far
 }
 
 // Unlimited is the memlock limit of a process that has none.
@@ -20,6 +21,7 @@ func (e *Usage) describe(l *fields.List) string {
 	l.Count("pinned_bytes", e.PinnedBytes)
 	l.Count("memlock_limit", e.MemlockLimit)
 	l.Flag("fork_safe", e.ForkSafe)
+	l.Count("peak_bytes", e.PeakBytes)
 	return "usage"
 }
 
@@ -28,4 +30,5 @@ func (e *Usage) code(c *codec) {
 	integers(c, &e.PinnedBytes, &e.MemlockLimit)
 	c.flags(&e.ForkSafe)
 	c.endOfFormat1()
+	integers(c, &e.PeakBytes)
 }

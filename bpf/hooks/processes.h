@@ -6,6 +6,7 @@
 #include "discovery.h"
 #include "faults.h"
 #include "files.h"
+#include "peak.h"
 
 /* The tracer's thread whose next child process is the command. */
 u64 spawner SEC(".bss");
@@ -65,6 +66,8 @@ int on_exec(u64 *context)
 	if (!process)
 		return send_candidate(TRIGGER_EXEC);
 	process->salt = bpf_get_prandom_u32();
+	process->peak_pages = 0;
+	process->earlier_peak_pages = BPF_CORE_READ(current(), signal, maxrss);
 	process->has_provider = false;
 	process->is_32_bit = is_32_bit(current());
 	__builtin_memset(process->levels, 0, sizeof(process->levels));
@@ -95,7 +98,7 @@ int on_exec(u64 *context)
 static __always_inline void send_exit(struct process *process)
 {
 	struct exit_record *record;
-	u64 tally = process->tally, unsent = tally - process->tally_sent;
+	u64 tally = process->tally, unsent = tally - process->tally_sent, peak = peak_bytes(process);
 	u32 tgid = current()->tgid, pid = process->pid;
 
 	/*
@@ -111,6 +114,7 @@ static __always_inline void send_exit(struct process *process)
 		return;
 	}
 	record->tally = tally;
+	record->peak_bytes = peak;
 	record->status = BPF_CORE_READ(current(), signal, group_exit_code) ?: current()->exit_code;
 	send_now(record);
 }

@@ -147,7 +147,7 @@ func (d *Decoder) onExit(record kernel.Record) {
 	r := kernel.As[kernel.Exit](record)
 	p, header := d.process(&r.Head), d.header(&r.Head)
 	d.tally(p, header, r.Tally)
-	event := &trace.Exit{Header: header}
+	event := &trace.Exit{Header: header, PeakBytes: r.PeakBytes}
 	if status := syscall.WaitStatus(r.Status); status.Signaled() {
 		event.Signal = status.Signal()
 	} else {

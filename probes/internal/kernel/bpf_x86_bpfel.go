@@ -128,11 +128,12 @@ type bpfExecRecord struct {
 }
 
 type bpfExitRecord struct {
-	_      structs.HostLayout
-	Head   bpfHead
-	Tally  uint64
-	Status uint32
-	_      [4]byte
+	_         structs.HostLayout
+	Head      bpfHead
+	Tally     uint64
+	PeakBytes uint64
+	Status    uint32
+	_         [4]byte
 }
 
 type bpfFaultEvent uint32

@@ -34,7 +34,7 @@ func (p process) Names() (comm, cgroup string) {
 }
 
 func (p process) Usage() *trace.Usage {
-	usage := &trace.Usage{MemlockLimit: p.folder.MemlockLimit(), ForkSafe: p.folder.ForkSafe()}
+	usage := &trace.Usage{MemlockLimit: p.folder.MemlockLimit(), ForkSafe: p.folder.ForkSafe(), PeakBytes: p.folder.PeakBytes()}
 	status, _ := p.folder.Status()
 	facts, err := p.Inspect()
 	if err != nil {
