@@ -17,6 +17,7 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -77,9 +78,9 @@ func (r record) raw() (kernel.Record, error) {
 		err := json.Unmarshal(r.Fields, reflect.NewAt(layout, unsafe.Pointer(&raw[0])).Interface())
 		raw.Head().Type, raw.Head().Size = kind, uint16(layout.Size())
 		if r.Stack != nil {
-			raw = append(raw, unsafe.Slice((*byte)(unsafe.Pointer(r.Stack)), unsafe.Sizeof(*r.Stack))...)
+			raw = slices.Concat(raw, unsafe.Slice((*byte)(unsafe.Pointer(r.Stack)), unsafe.Sizeof(*r.Stack)))
 		}
-		return append(raw, r.Tail...), err
+		return slices.Concat(raw, r.Tail), err
 	}
 	return nil, errors.New("there is no " + r.Type + " any more; capture again")
 }
