@@ -78,10 +78,11 @@ func TestBlocksOutOfPlace(t *testing.T) {
 func TestAnyOrderOfBlocksGivesAPrefixAndANotice(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 8))
 	for range 200 {
-		order := "0"
+		blocks := []byte{'0'}
 		for range random.IntN(9) {
-			order += string("01122334bcde"[random.IntN(12)])
+			blocks = append(blocks, "01122334bcde"[random.IntN(12)])
 		}
+		order := string(blocks)
 		written, got, err := rearranged(t, order)
 		if err != nil {
 			t.Fatalf("%s: %v", order, err)

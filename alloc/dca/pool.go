@@ -30,7 +30,7 @@ var (
 	ErrLocked = errors.New("QP stayed locked")
 )
 
-// NoTable, as Config.Capacity, makes a pool that has no status table.
+// NoTable is the Config.Capacity of a pool that has no status table.
 const NoTable = -1
 
 // The bounds on a Config keep sizes from overflowing. QP numbers have 24 bits.
