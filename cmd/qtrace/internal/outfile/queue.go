@@ -91,7 +91,7 @@ func (q *queue) write() {
 			q.pending[0], q.pending = piece{}, q.pending[1:]
 			q.size.Add(-int64(len(next.data)))
 			if q.err = err; err != nil {
-				q.discard()
+				_ = q.discard() // err says why
 			}
 		}
 		q.progress = time.Now()
