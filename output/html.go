@@ -167,7 +167,7 @@ func rings(r *report.Report) (shown []ring, left int) {
 			Tip:     fmt.Sprintf("%s at %s; a cell is %s", layout.Bytes(b.Bytes), b.Address, layout.Bytes(pages.CellBytes)),
 		}
 		for _, cell := range pages.Cells {
-			g.Cells = append(g.Cells, cmp.Or(cellClasses[cell], "no-fault"))
+			g.Cells = append(g.Cells, cmp.Or(cellClasses[cell], "calm"))
 		}
 		shown = append(shown, g)
 	}
