@@ -14,10 +14,7 @@ import (
 // root, and serves a foreign architecture without the host's dpkg knowing.
 type apt []string
 
-// openApt has the lists of this machine's own sources.
-func openApt(arch string) (apt, error) { return openSuite("", arch) }
-
-// openSuite has those of another release of Debian, from this machine's mirror.
+// openSuite has the lists of a release of Debian, from this machine's mirror. The suite "" has this machine's own sources.
 func openSuite(suite, arch string) (apt, error) {
 	options := func(dir string) apt {
 		a := apt{
@@ -53,7 +50,11 @@ func openSuite(suite, arch string) (apt, error) {
 }
 
 func writeSources(path, suite string) error {
-	mirrors, err := output("", "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm")
+	release := "bookworm"
+	if strings.HasSuffix(suite, "-security") {
+		release += "-security" // a repository of its own
+	}
+	mirrors, err := output("", "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: "+release)
 	if mirror, _, _ := strings.Cut(mirrors, "\n"); mirror != "" {
 		return os.WriteFile(path, []byte("deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "+mirror+" "+suite+" main\n"), 0o644)
 	}
@@ -85,11 +86,22 @@ func (a apt) depends(pkg string, prefixes ...string) ([]string, error) {
 	}
 	if len(found) == 0 {
 		if err != nil {
-			return nil, fmt.Errorf("the Debian 12 package %s is %w: %w", pkg, ErrUnavailable, err)
+			return nil, fmt.Errorf("the Debian package %s is %w: %w", pkg, ErrUnavailable, err)
 		}
-		return nil, fmt.Errorf("the Debian 12 package %s is %w", pkg, ErrUnavailable)
+		return nil, fmt.Errorf("the Debian package %s is %w", pkg, ErrUnavailable)
 	}
 	return found, nil
+}
+
+// version returns the version of a package that apt would install.
+func (a apt) version(pkg string) (string, error) {
+	out, err := output("", "apt-cache", append(a, "--no-all-versions", "show", pkg)...)
+	for line := range strings.Lines(out) {
+		if version, ok := strings.CutPrefix(line, "Version: "); ok {
+			return strings.TrimSpace(version), nil
+		}
+	}
+	return "", errors.Join(fmt.Errorf("the Debian package %s is %w", pkg, ErrUnavailable), err)
 }
 
 // unpack downloads packages and extracts them into dir, less the paths that

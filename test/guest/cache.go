@@ -129,7 +129,7 @@ func FillCache() error {
 			return cmp.Or(before, after)
 		},
 	}
-	for _, series := range []Series{Linux61, Linux612} {
+	for series := range origins {
 		parts = append(parts, func() error {
 			kernel, err := FetchKernel(series, AMD64)
 			if err == nil {

@@ -224,7 +224,7 @@ func (g *Guest) Running() bool {
 	}
 }
 
-var oops = regexp.MustCompile(`WARNING: CPU|BUG:|Oops|Kernel panic|general protection fault|kernel BUG at`)
+var oops = regexp.MustCompile(`WARNING: (CPU|\S+:\d+ at )|BUG:|Oops|Kernel panic|general protection fault|kernel BUG at`)
 
 // Oops returns an error with the kernel's messages if it has logged an oops,
 // a BUG or a WARNING since the last call.

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,7 +15,7 @@ import (
 // bootModules reach the host's files and the agent's port. The RDMA ones could
 // be loaded later, but the guest would have to decompress them itself.
 var bootModules = []string{
-	"virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "dummy", "crc32_generic", "rdma_rxe", "rdma_ucm",
+	"virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay", "dummy", "rdma_rxe", "rdma_ucm",
 }
 
 // cpio is an archive in the "newc" format, which the kernel unpacks at boot.
@@ -43,7 +44,11 @@ func writeInitrd(dir string, k *Kernel, shared string) (string, error) {
 		"go", "build", "-buildvcs=false", "-ldflags=-s", "-o", agent, "./test/guest/internal/agent"); err != nil {
 		return "", err
 	}
-	modules, err := k.moduleFiles(bootModules...)
+	// Older kernels' soft-RoCE loads this by name, and newer kernels do not have it.
+	modules, err := k.moduleFiles(append([]string{"crc32_generic"}, bootModules...)...)
+	if errors.Is(err, os.ErrNotExist) {
+		modules, err = k.moduleFiles(bootModules...)
+	}
 	if err != nil {
 		return "", err
 	}

@@ -5,20 +5,41 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
-// Series is a line of Debian 12 kernels.
+// Series is a line of Debian's kernels.
 type Series string
 
 // The kernels that the tests boot.
 const (
+	Linux510 Series = "5.10" // Debian 11's, whose modules have no BTF
 	Linux61  Series = "6.1"
 	Linux612 Series = "6.12"
+	// LinuxNewest is the newest that Debian had for its stable release when the cache was filled.
+	LinuxNewest Series = "newest"
 )
+
+// origin says where Debian keeps a series.
+type origin struct {
+	suite string // "" for this machine's own release
+	// metapackage, followed by the flavour, depends on the current kernel.
+	metapackage string
+	// toolchain is the suite whose compiler must build the modules, if this machine's is too old.
+	toolchain string
+}
+
+var origins = map[Series]origin{
+	Linux510:    {suite: "bullseye-security", metapackage: "linux-image-"},
+	Linux61:     {metapackage: "linux-image-"},
+	Linux612:    {metapackage: "linux-image-6.12-"},
+	LinuxNewest: {suite: "trixie-backports", metapackage: "linux-image-", toolchain: "trixie"},
+}
 
 // Arch is Debian's name for a kernel flavour.
 type Arch string
@@ -54,6 +75,9 @@ var unusedModules = []string{
 // FetchKernel returns Debian's current kernel of a series, from the cache if
 // it has been fetched before.
 func FetchKernel(series Series, arch Arch) (*Kernel, error) {
+	if _, ok := origins[series]; !ok {
+		return nil, fmt.Errorf("no kernel series %q; there are %s", series, slices.Sorted(maps.Keys(origins)))
+	}
 	k := &Kernel{Series: series, Arch: arch}
 	dir, err := cached(k.cacheName("image"), fmt.Sprintf("fetching Debian's %s kernel for %s", series, arch), k.fetch)
 	if err != nil {
@@ -73,26 +97,33 @@ func (k *Kernel) cacheName(part string) string {
 
 func (k *Kernel) image() string { return filepath.Join(k.dir, "boot", "vmlinuz-"+k.Release) }
 
+// packages opens the lists that have the kernel's packages for a CPU.
+func (k *Kernel) packages(cpu string) (apt, error) { return openSuite(origins[k.Series].suite, cpu) }
+
 func (k *Kernel) fetch(dir string) error {
-	meta := fmt.Sprintf("linux-image-%s-%s", k.Series, k.Arch)
-	if k.Series == Linux61 {
-		meta = "linux-image-" + string(k.Arch)
-	}
-	lists, err := openApt(k.Arch.CPU())
+	lists, err := k.packages(k.Arch.CPU())
 	if err != nil {
 		return err
 	}
-	packages, err := lists.depends(meta, "linux-image-"+string(k.Series)+".")
+	packages, err := lists.depends(origins[k.Series].metapackage+string(k.Arch), "linux-image-")
 	if err != nil {
 		return err
 	}
 	k.dir, k.Release = dir, strings.TrimPrefix(packages[0], "linux-image-")
+	// From Linux 7 the image package is empty, and depends on these.
+	parts, _ := lists.depends(packages[0], "linux-base-", "linux-binary-", "linux-modules-")
 
 	if err := mergeUsr(dir); err != nil {
 		return err
 	}
-	if err := lists.unpack(dir, packages[:1], unusedModules...); err != nil {
+	if err := lists.unpack(dir, append(parts, packages[0]), unusedModules...); err != nil {
 		return err
+	}
+	// Those packages leave it to their scripts to put the image in /boot.
+	if len(parts) > 0 {
+		if err := run(filepath.Dir(k.image()), "mv", filepath.Join(dir, "lib/modules", k.Release, "vmlinuz"), k.image()); err != nil {
+			return err
+		}
 	}
 	if err := run("", "depmod", "-b", dir, k.Release); err != nil {
 		return err

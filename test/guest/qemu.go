@@ -14,11 +14,12 @@ import (
 // Log level 5 sends warnings to the console, where Oops reads them. The lockup
 // detectors are off because a busy host starves the emulator.
 const kernelArgs = "loglevel=5 panic=-1 mitigations=off no_timer_check cryptomgr.notests nowatchdog " +
-	"rcupdate.rcu_cpu_stall_suppress=1 tsc=reliable transparent_hugepage=never"
+	"rcupdate.rcu_cpu_stall_suppress=1 tsc=reliable init_on_alloc=0 transparent_hugepage=never"
 
 func (g *Guest) qemu(config Config, initrd string) (*exec.Cmd, error) {
 	// With an emulator thread per CPU the guest panics (Oops: int3) when tracing patches kernel text.
-	emulator, console, args := "qemu-system-x86_64", "ttyS0", []string{"-accel", "tcg,thread=single", "-cpu", "max,la57=off"}
+	// It runs "rep movsb" a byte at a time, so the CPU must not claim that to be fast.
+	emulator, console, args := "qemu-system-x86_64", "ttyS0", []string{"-accel", "tcg,thread=single", "-cpu", "max,la57=off,erms=off,fsrm=off"}
 	switch {
 	case g.Kernel.Arch != AMD64:
 		emulator, console, args = "qemu-system-aarch64", "ttyAMA0", []string{"-accel", "tcg,thread=single", "-machine", "virt", "-cpu", "neoverse-n1"}

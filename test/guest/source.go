@@ -2,41 +2,64 @@ package guest
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 )
 
-// TypesFromSource compiles one file of a driver that Debian does not build,
-// such as "drivers/infiniband/hw/erdma/erdma_verbs.c", from the kernel's source
-// package. It returns an object file with BTF, as a module has it.
-func (k *Kernel) TypesFromSource(file string) (string, error) {
-	object := strings.TrimSuffix(filepath.Base(file), ".c") + ".o"
-	pkg := "linux-source-" + string(k.Series)
-	dir, err := cached(k.cacheName(object+"-"+k.Release), fmt.Sprintf("building %s from %s", object, pkg), func(dir string) error {
-		headers, err := k.headers()
+const rdmaSource = "drivers/infiniband"
+
+// source returns a folder that has drivers/infiniband from the kernel's source package.
+func (k *Kernel) source() (string, error) {
+	version := strings.SplitN(k.Release, ".", 3)
+	pkg := "linux-source-" + version[0] + "." + version[1]
+	return cached(fmt.Sprintf("linux-%s-%s/source-%s", k.Series, AMD64, strings.TrimSuffix(k.Release, "-"+string(k.Arch))), "fetching "+pkg, func(dir string) error {
+		lists, err := k.packages(k.Arch.CPU())
 		if err != nil {
 			return err
 		}
-		lists, err := openApt(runtime.GOARCH)
+		// A suite may have the source of a later kernel too.
+		exact, err := lists.version("linux-headers-" + k.Release)
 		if err != nil {
 			return err
 		}
-		if err := lists.unpack(dir, []string{pkg}); err != nil {
+		if lists, err = k.packages(runtime.GOARCH); err != nil {
 			return err
 		}
-		folder := filepath.Join(pkg, filepath.Dir(file))
-		for _, step := range [][]string{
-			{"tar", "-xf", "usr/src/" + pkg + ".tar.xz", fmt.Sprintf("--strip-components=%d", strings.Count(folder, "/")+1), folder},
-			{"rm", "-r", "usr"},
-			{"make", "-s", "-C", headers, "M=" + dir, "CROSS_COMPILE=" + crossPrefix(k.Arch), object},
-			{"pahole", "-J", "--btf_base", k.BTF, object},
-		} {
-			if err := run(dir, step[0], step[1:]...); err != nil {
-				return err
-			}
+		if err := lists.unpack(dir, []string{pkg + "=" + exact}); err != nil {
+			return err
 		}
-		return nil
+		if err := run(dir, "tar", "-xf", "usr/src/"+pkg+".tar.xz", "--strip-components=1", filepath.Join(pkg, rdmaSource)); err != nil {
+			return err
+		}
+		return os.RemoveAll(filepath.Join(dir, "usr"))
 	})
-	return filepath.Join(dir, object), err
+}
+
+// fromSource builds a target in a copy of a folder of the kernel's RDMA source.
+func (k *Kernel) fromSource(folder, target string, variables ...string) (string, error) {
+	dir, err := cached(k.cacheName(target+"-"+k.Release), "building "+target+" for "+k.Release, func(dir string) error {
+		source, err := k.source()
+		if err != nil {
+			return err
+		}
+		if err := os.CopyFS(dir, os.DirFS(filepath.Join(source, folder))); err != nil {
+			return err
+		}
+		return k.compile(dir, target, variables...)
+	})
+	return filepath.Join(dir, target), err
+}
+
+// TypesFromSource compiles one file of a driver that Debian does not build, or
+// builds without BTF, such as "drivers/infiniband/hw/erdma/erdma_verbs.c". It
+// returns an object file with BTF for every type that the file includes.
+func (k *Kernel) TypesFromSource(file string) (string, error) {
+	return k.fromSource(filepath.Dir(file), strings.TrimSuffix(filepath.Base(file), ".c")+".o", "KCFLAGS=-fno-eliminate-unused-debug-types")
+}
+
+// SoftIWARP returns the path of the module siw, which Debian does not build.
+func (k *Kernel) SoftIWARP() (string, error) {
+	return k.fromSource(rdmaSource+"/sw/siw", "siw.ko", "CONFIG_RDMA_SIW=m")
 }

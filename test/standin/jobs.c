@@ -224,6 +224,21 @@ struct ib_mr *standin_register(struct ib_mr *mr, struct ib_umem **umem, u64 addr
 	return standin_end_mr(&job);
 }
 
+int standin_reregister(struct ib_mr *mr, struct ib_umem **umem, int flags, u64 addr, u64 len,
+		       int access, struct ib_udata *udata)
+{
+	struct standin_job job;
+	struct ib_umem *pinned;
+
+	if (!(flags & IB_MR_REREG_TRANS))
+		return 0;
+	job = standin_change(STANDIN_MR, mr, udata, NULL, 0);
+	pinned = standin_pin(&job, "mr", addr, len, access);
+	if (!standin_end(&job, NULL, 0))
+		*umem = pinned;
+	return job.err;
+}
+
 bool standin_claim_mr(struct standin_job *job, u32 key, u64 *addr, u64 *len)
 {
 	struct standin_hold *hold;
@@ -244,7 +259,7 @@ static u32 number_of(const struct standin_job *job)
 	switch (job->object) {
 	case STANDIN_CQ: return ((struct ib_cq *)job->owner)->res.id;
 	case STANDIN_QP: return ((struct ib_qp *)job->owner)->qp_num;
-	case STANDIN_SRQ: return ((struct ib_srq *)job->owner)->res.id;
+	case STANDIN_SRQ: return standin_srq_number((struct ib_srq *)job->owner);
 	case STANDIN_WQ: return ((struct ib_wq *)job->owner)->wq_num;
 	case STANDIN_MR: return ((struct ib_mr *)job->owner)->res.id;
 	case STANDIN_DEVX: return ((struct standin_devx *)job->owner)->handle;

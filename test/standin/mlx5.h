@@ -4,7 +4,7 @@
 
 #include "standin.h"
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)
+#if SINCE(6, 12)
 typedef struct uverbs_attr_bundle standin_dmabuf_arg;
 #define standin_dmabuf_udata(arg) (&(arg)->driver_udata)
 #else
@@ -12,11 +12,11 @@ typedef struct ib_udata standin_dmabuf_arg;
 #define standin_dmabuf_udata(arg) (arg)
 #endif
 
-struct ib_mr *mlx5_ib_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova, int access, struct ib_udata *udata);
+struct ib_mr *mlx5_ib_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova, int access, STANDIN_DMAH struct ib_udata *udata);
 struct ib_mr *mlx5_ib_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 len, u64 iova, int fd, int access,
-					 standin_dmabuf_arg *arg);
-struct ib_mr *mlx5_ib_rereg_user_mr(struct ib_mr *mr, int flags, u64 addr, u64 len, u64 iova, int access,
-				    struct ib_pd *pd, struct ib_udata *udata);
+					 STANDIN_DMAH standin_dmabuf_arg *arg);
+standin_rereg_result mlx5_ib_rereg_user_mr(struct ib_mr *mr, int flags, u64 addr, u64 len, u64 iova, int access,
+					   struct ib_pd *pd, struct ib_udata *udata);
 struct ib_dm *mlx5_ib_alloc_dm(struct ib_device *device, struct ib_ucontext *context, struct ib_dm_alloc_attr *attr,
 			       struct uverbs_attr_bundle *attrs);
 int mlx5_ib_dealloc_dm(struct ib_dm *dm, struct uverbs_attr_bundle *attrs);

@@ -9,6 +9,10 @@
 #define UVERBS_MODULE_NAME standin
 #include <rdma/uverbs_named_ioctl.h>
 
+#if LINUX_5_10
+#define MLX5_IB_ATTR_DEVX_UMEM_REG_PGSZ_BITMAP (MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID + 1)
+#endif
+
 struct mlx5_ib_mr {
 	struct ib_mr ibmr;
 	struct ib_umem *umem;
@@ -29,7 +33,7 @@ static bool invalidate(struct mmu_interval_notifier *notifier, const struct mmu_
 
 static const struct mmu_interval_notifier_ops on_demand_ops = { .invalidate = invalidate };
 
-struct ib_mr *mlx5_ib_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova, int access, struct ib_udata *udata)
+struct ib_mr *mlx5_ib_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova, int access, STANDIN_DMAH struct ib_udata *udata)
 {
 	struct mlx5_ib_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
 	struct standin_job job;
@@ -45,12 +49,22 @@ struct ib_mr *mlx5_ib_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova,
 	return standin_end_mr(&job);
 }
 
+#if LINUX_5_10
+
+int mlx5_ib_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 addr, u64 len, u64 iova, int access, struct ib_pd *pd,
+			  struct ib_udata *udata)
+{
+	return standin_reregister(ibmr, &container_of(ibmr, struct mlx5_ib_mr, ibmr)->umem, flags, addr, len, access, udata);
+}
+
+#else
+
 /*
  * Attaching to a dma-buf takes a DMA device, so the descriptor is ignored and the umem is filled
  * in as ib_umem_dmabuf_get() would: its address is an offset, and it belongs to no process.
  */
 struct ib_mr *mlx5_ib_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 len, u64 iova, int fd, int access,
-					 standin_dmabuf_arg *arg)
+					 STANDIN_DMAH standin_dmabuf_arg *arg)
 {
 	struct mlx5_ib_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
 	struct standin_job job;
@@ -70,8 +84,10 @@ struct ib_mr *mlx5_ib_reg_user_mr_dmabuf(struct ib_pd *pd, u64 offset, u64 len, 
 struct ib_mr *mlx5_ib_rereg_user_mr(struct ib_mr *mr, int flags, u64 addr, u64 len, u64 iova, int access,
 				    struct ib_pd *pd, struct ib_udata *udata)
 {
-	return flags & IB_MR_REREG_TRANS ? mlx5_ib_reg_user_mr(pd, addr, len, iova, access, udata) : NULL;
+	return flags & IB_MR_REREG_TRANS ? mlx5_ib_reg_user_mr(pd, addr, len, iova, access, STANDIN_NO_DMAH udata) : NULL;
 }
+
+#endif
 
 struct ib_dm *mlx5_ib_alloc_dm(struct ib_device *device, struct ib_ucontext *context, struct ib_dm_alloc_attr *attr,
 			       struct uverbs_attr_bundle *attrs)

@@ -15,7 +15,7 @@ static int pvrdma_alloc_ucontext(struct ib_ucontext *context, struct ib_udata *u
 }
 
 static struct ib_mr *pvrdma_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova, int access,
-					struct ib_udata *udata)
+					STANDIN_DMAH struct ib_udata *udata)
 {
 	struct ib_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
 	struct ib_umem *umem;
@@ -46,6 +46,7 @@ static int pvrdma_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr, stru
 	standin_pin(&job, "sq", req.sbuf_addr, req.sbuf_size, 0);
 	return standin_end(&job, &resp, sizeof(resp));
 }
+STANDIN_WRAP_CREATE_QP(pvrdma_create_qp, ib_qp)
 
 const struct standin_model standin_pvrdma = {
 	.name = "vmw_pvrdma0", .pci_vendor = 0x15ad, .pci_device = 0x0820,
@@ -56,8 +57,7 @@ const struct standin_model standin_pvrdma = {
 		.alloc_ucontext = pvrdma_alloc_ucontext,
 		.reg_user_mr = pvrdma_reg_user_mr,
 		.create_cq = pvrdma_create_cq,
-		.create_qp = pvrdma_create_qp,
+		STANDIN_QP_OPS(pvrdma_create_qp, ib_qp),
 		.size_ib_cq = sizeof(struct ib_cq),
-		.size_ib_qp = sizeof(struct ib_qp),
 	},
 };

@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	series    = pflag.StringP("kernel", "k", string(guest.Linux612), "kernel series: 6.1 or 6.12")
+	series    = pflag.StringP("kernel", "k", string(guest.Linux612), "kernel series: 5.10, 6.1, 6.12 or newest")
 	args      = pflag.String("append", "", "more kernel arguments, such as preempt=full")
 	workloads = pflag.StringSliceP("workload", "w", nil, "programs of test/workloads to build and put on the PATH")
 	rdmaCore  = pflag.StringP("rdma-core", "r", "", "conda-forge's rdma-core version to put in LD_LIBRARY_PATH")
