@@ -18,6 +18,9 @@ type Core struct {
 	// From a struct uverbs_attr_bundle.
 	AttrsFile, AttrsRequest Path
 
+	// From a struct ib_umem, and absent if they do not resolve. UmemList is the first scatterlist.
+	UmemAddress, UmemLength, UmemList Path
+
 	// Offsets of members. None comes first in its struct, so 0 means absent.
 	DeviceName  uint32 // ib_device.name
 	FileObjects uint32 // ib_uverbs_file.uobjects
@@ -53,6 +56,15 @@ func (t *Types) Core() (Core, error) {
 		return found
 	}
 
+	optional := func(root string, alternatives ...string) Path {
+		for _, expression := range alternatives {
+			if found, err := r.resolve(root, expression); err == nil {
+				return found.path
+			}
+		}
+		return Path{}
+	}
+
 	c := Core{
 		Type:         path("ib_uobject", "uapi_object.id"),
 		Object:       path("ib_uobject", "object"),
@@ -65,6 +77,9 @@ func (t *Types) Core() (Core, error) {
 		FileDriverID: path("ib_uverbs_file", "device.ib_dev.ops.driver_id"),
 		AttrsFile:    path("uverbs_attr_bundle", "ufile"),
 		AttrsRequest: path("uverbs_attr_bundle", "ucore.inbuf"),
+		UmemAddress:  optional("ib_umem", "address"),
+		UmemLength:   optional("ib_umem", "length"),
+		UmemList:     optional("ib_umem", "sgt_append.sgt.sgl", "sg_head.sgl"),
 		DeviceName:   offset("ib_device", "name"),
 		FileObjects:  offset("ib_uverbs_file", "uobjects"),
 		ObjectList:   offset("ib_uobject", "list"),

@@ -62,6 +62,8 @@ type Ring struct {
 	Backing        Backing
 	Join           Join
 	Key            uint64
+	// Umem is the kernel's address of the ib_umem that holds the ring, or 0 if that is not known.
+	Umem uint64
 }
 
 // Backing says what holds a ring's pages.
@@ -130,8 +132,23 @@ type objectLayout struct {
 // describer adds an object's rings, given the values of the fields that its layout asked for.
 type describer func(values, *Object)
 
-// MappingKind says what a mapping of a uverbs file is when no ring joins it.
-// It is not ok for pages that are no buffer, such as a clock.
+// all is the layout of an object that has several parts.
+func all(layouts ...func(scope) describer) func(scope) describer {
+	return func(s scope) describer {
+		var parts []describer
+		for _, layout := range layouts {
+			parts = append(parts, layout(s))
+		}
+		return func(v values, o *Object) {
+			for _, part := range parts {
+				part(v, o)
+			}
+		}
+	}
+}
+
+// MappingKind says what a writable mapping of a uverbs file is when no ring joins it.
+// It is not ok for pages that are no buffer, such as a clock. A read-only mapping never is one.
 func MappingKind(id ID, pageOffset uint64) (kind trace.Kind, ok bool) {
 	if uar := byID(id).uar; uar != nil && uar(pageOffset) {
 		return trace.KindUAR, true

@@ -24,8 +24,8 @@ const erdmaRecordBytes = 8
 func erdmaQP(qp scope) describer {
 	sq := qp.umem("user_qp.sq_mem.umem", "user_qp.sq_mtt.umem")
 	rq := qp.umem("user_qp.rq_mem.umem", "user_qp.rq_mtt.umem")
-	sdb := qp.record(erdmaRecordBytes, "user_qp.user_dbr_page.va", "user_qp.sq_dbrec_dma", "user_qp.sq_db_info_dma_addr")
-	rdb := qp.record(erdmaRecordBytes, "user_qp.user_dbr_page.va", "user_qp.rq_dbrec_dma", "user_qp.rq_db_info_dma_addr")
+	sdb := qp.record(erdmaRecordBytes, "user_qp.user_dbr_page.umem", "user_qp.sq_dbrec_dma", "user_qp.sq_db_info_dma_addr")
+	rdb := qp.record(erdmaRecordBytes, "user_qp.user_dbr_page.umem", "user_qp.rq_dbrec_dma", "user_qp.rq_db_info_dma_addr")
 	send, receive := qp.field("attrs.sq_size"), qp.field("attrs.rq_size")
 	return func(v values, o *Object) {
 		sq.add(v, o, trace.KindSQ)
@@ -38,7 +38,7 @@ func erdmaQP(qp scope) describer {
 
 func erdmaCQ(cq scope) describer {
 	buffer := cq.umem("user_cq.qbuf_mem.umem", "user_cq.qbuf_mtt.umem")
-	db := cq.record(erdmaRecordBytes, "user_cq.user_dbr_page.va", "user_cq.dbrec_dma", "user_cq.db_info_dma_addr")
+	db := cq.record(erdmaRecordBytes, "user_cq.user_dbr_page.umem", "user_cq.dbrec_dma", "user_cq.db_info_dma_addr")
 	return func(v values, o *Object) {
 		buffer.add(v, o, trace.KindCQ)
 		db.add(v, o)

@@ -2,7 +2,9 @@ package driver
 
 import (
 	"errors"
+	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -30,19 +32,41 @@ type build struct {
 }
 
 // docs/drivers.md repeats this table.
-var builds = []*build{
-	{guest.Linux61, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, IRDMA, RXE, ERDMA}},
-	{guest.Linux612, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, BnxtRE, IRDMA, RXE, ERDMA}},
-	{guest.Linux61, guest.ARM64, false, []ID{MLX5, MLX4, MTHCA, IRDMA, HNS, RXE}},
-	{guest.Linux612, guest.ARM64Page16K, false, []ID{MLX5, MLX4, MTHCA, BnxtRE, IRDMA, HNS, RXE}},
-	{guest.Linux61, guest.AMD64, true, []ID{MLX5, MTHCA, HNS, ERDMA}},
-	{guest.Linux612, guest.AMD64, true, []ID{MLX5, MTHCA, HNS, ERDMA}},
-}
+var (
+	current        = &build{guest.Linux612, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, BnxtRE, IRDMA, RXE, ERDMA, EFA, SIW}}
+	newest         = &build{guest.LinuxNewest, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, BnxtRE, IRDMA, RXE, ERDMA, EFA, SIW, HNS}}
+	currentStandin = &build{guest.Linux612, guest.AMD64, true, []ID{MLX5, MTHCA, HNS, ERDMA}}
 
-var current = builds[1]
+	builds = []*build{
+		current, newest, currentStandin,
+		{guest.Linux61, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, IRDMA, RXE, ERDMA, EFA, SIW}},
+		{guest.Linux61, guest.ARM64, false, []ID{MLX5, MLX4, MTHCA, IRDMA, HNS, RXE}},
+		{guest.Linux612, guest.ARM64Page16K, false, []ID{MLX5, MLX4, MTHCA, BnxtRE, IRDMA, HNS, RXE}},
+		{guest.Linux61, guest.AMD64, true, currentStandin.drivers},
+		{guest.LinuxNewest, guest.AMD64, true, currentStandin.drivers},
+	}
 
-var moduleOf = map[ID]string{
-	MLX5: "mlx5_ib", MLX4: "mlx4_ib", MTHCA: "ib_mthca", BnxtRE: "bnxt_re", IRDMA: "irdma", HNS: "hns-roce-hw-v2", RXE: "rdma_rxe",
+	// oldest has no BTF in its modules, so all of its types are compiled.
+	oldest = &build{guest.Linux510, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, BnxtRE, RXE, EFA, SIW, HNS}}
+)
+
+// origins has each driver's module, and the files under drivers/infiniband that
+// give its structs where Debian builds no such module.
+var origins = map[ID]struct {
+	module  string
+	sources []string
+}{
+	Any:    {"", []string{"core/uverbs_main.c"}},
+	MLX5:   {"mlx5_ib", []string{"hw/mlx5/doorbell.c", "hw/mlx5/devx.c"}},
+	MLX4:   {"mlx4_ib", []string{"hw/mlx4/doorbell.c"}},
+	MTHCA:  {"ib_mthca", []string{"hw/mthca/mthca_memfree.c"}},
+	BnxtRE: {"bnxt_re", []string{"hw/bnxt_re/hw_counters.c"}},
+	IRDMA:  {"irdma", nil},
+	HNS:    {"hns-roce-hw-v2", []string{"hw/hns/hns_roce_db.c"}},
+	RXE:    {"rdma_rxe", []string{"sw/rxe/rxe_mmap.c"}},
+	ERDMA:  {"erdma", []string{"hw/erdma/erdma_verbs.c"}},
+	EFA:    {"efa", []string{"hw/efa/efa_verbs.c"}},
+	SIW:    {"siw", []string{"sw/siw/siw_cq.c"}},
 }
 
 func (b *build) String() string {
@@ -67,21 +91,35 @@ func (b *build) module(tb testing.TB, name string) string {
 	return path
 }
 
-// file returns the file whose BTF has a driver's structs.
-func (b *build) file(tb testing.TB, id ID) (path string) {
+// files returns the files whose BTF has a driver's structs. Those of Any have the core's.
+func (b *build) files(tb testing.TB, id ID) (paths []string) {
 	tb.Helper()
-	var err error
+	k := b.kernel(tb)
 	switch {
+	case b == oldest:
+	case id == Any && b.series == guest.LinuxNewest:
+		return []string{b.module(tb, "ib_core"), b.module(tb, "ib_uverbs_support"), b.module(tb, "ib_uverbs")}
+	case id == Any:
+		return []string{b.module(tb, "ib_core"), b.module(tb, "ib_uverbs")}
 	case b.standin:
-		path, err = b.kernel(tb).Standin()
-	case id == ERDMA:
-		path, err = b.kernel(tb).TypesFromSource("drivers/infiniband/hw/erdma/erdma_verbs.c")
+		path, err := k.Standin()
+		check(tb, err)
+		return []string{path}
 	default:
-		path = b.module(tb, moduleOf[id])
+		if path, err := k.Module(origins[id].module); !errors.Is(err, os.ErrNotExist) {
+			check(tb, err)
+			return []string{path}
+		}
 	}
-	check(tb, err)
-	return path
+	for _, source := range origins[id].sources {
+		path, err := k.TypesFromSource("drivers/infiniband/" + source)
+		check(tb, err)
+		paths = append(paths, path)
+	}
+	return paths
 }
+
+func (b *build) file(tb testing.TB, id ID) string { return b.files(tb, id)[0] }
 
 var loadedTypes sync.Map // by build
 
@@ -90,9 +128,9 @@ func (b *build) types(tb testing.TB) *Types {
 	if types, ok := loadedTypes.Load(b); ok {
 		return types.(*Types)
 	}
-	files := []string{b.module(tb, "ib_core"), b.module(tb, "ib_uverbs")}
+	files := b.files(tb, Any)
 	for _, id := range b.drivers {
-		files = append(files, b.file(tb, id))
+		files = append(files, b.files(tb, id)...)
 	}
 	types, err := LoadFrom(b.kernel(tb).BTF, slices.Compact(files)...)
 	check(tb, err)
@@ -110,46 +148,65 @@ func findTable(tables []*Table, id ID, kind ObjectType) *Table {
 // mayLack lists what a real driver is known not to have.
 func (b *build) mayLack(t *Table, field string) bool {
 	return strings.HasSuffix(field, ".is_peer") || // only in vendors' kernels
-		t.Driver == HNS && t.Type == TypeSRQ && b.series == guest.Linux61 && strings.HasPrefix(field, "rdb.")
+		t.Driver == HNS && t.Type == TypeSRQ && (b.series == guest.Linux61 || b == oldest) && strings.HasPrefix(field, "rdb.") ||
+		t.Driver == EFA && t.Type == TypeCQ && b != newest && strings.HasPrefix(field, "umem") ||
+		b == oldest && (strings.HasSuffix(field, ".is_dmabuf") || strings.HasPrefix(field, "resize_umem"))
+}
+
+// hasObject reports whether the build's driver has a type of object.
+func (b *build) hasObject(id ID, kind ObjectType) bool {
+	return (id == Any || slices.Contains(b.drivers, id)) && (id != HNS || kind != TypeDCAChunk) && (id != IRDMA || kind != TypeSRQ || b == newest)
 }
 
 func TestEveryFieldResolves(t *testing.T) {
 	for _, b := range builds {
 		t.Run(b.String(), func(t *testing.T) {
 			t.Parallel()
-			types := b.types(t)
-			if _, err := types.Core(); err != nil {
-				t.Error(err)
-			}
-			tables, problems := types.Tables()
-			for _, problem := range problems {
-				t.Error(problem)
-			}
-			for _, d := range append([]*driver{&generic}, drivers...) {
-				for _, object := range d.objects {
-					table := findTable(tables, d.id, object.kind)
-					wanted := (d.id == Any || slices.Contains(b.drivers, d.id)) && object.kind != TypeDCAChunk
-					if (table != nil) != wanted && (!b.standin || !object.optional) {
-						t.Errorf("%s has a table for type %d: %t, want %t", d.id, object.kind, table != nil, wanted)
-					}
-				}
-			}
-			for _, table := range tables {
-				for _, field := range table.absent {
-					// The stand-in has no variants of a QP, and only the members that it fills.
-					if !b.standin && !b.mayLack(table, field) {
-						t.Errorf("%s %s lacks %s", table.Driver, table.Describe(nil).Object, field)
-					}
-				}
-			}
+			b.checkFields(t)
 		})
 	}
 }
 
-func TestEveryDriverMeetsARealBuild(t *testing.T) {
+func TestWideTablesOfTheOldestKernel(t *testing.T) {
+	if !strings.Contains(flag.Lookup("test.run").Value.String(), "Wide") {
+		t.Log("runs in make test-wide")
+		return
+	}
+	oldest.checkFields(t)
+	oldest.checkObjects(t)
+}
+
+func (b *build) checkFields(t *testing.T) {
+	types := b.types(t)
+	if _, err := types.Core(); err != nil {
+		t.Error(err)
+	}
+	tables, problems := types.Tables()
+	for _, problem := range problems {
+		t.Error(problem)
+	}
+	for _, d := range append([]*driver{&generic}, drivers...) {
+		for _, object := range d.objects {
+			table, wanted := findTable(tables, d.id, object.kind), b.hasObject(d.id, object.kind)
+			if (table != nil) != wanted && (!b.standin || !object.optional) {
+				t.Errorf("%s has a table for type %d: %t, want %t", d.id, object.kind, table != nil, wanted)
+			}
+		}
+	}
+	for _, table := range tables {
+		for _, field := range table.absent {
+			// The stand-in has no variants of a QP, and only the members that it fills.
+			if !b.standin && !b.mayLack(table, field) {
+				t.Errorf("%s %s lacks %s", table.Driver, table.Describe(nil).Object, field)
+			}
+		}
+	}
+}
+
+func TestEveryDriverMeetsTheNewestKernel(t *testing.T) {
 	for _, d := range drivers {
-		if !slices.ContainsFunc(builds, func(b *build) bool { return !b.standin && slices.Contains(b.drivers, d.id) }) {
-			t.Errorf("only the stand-in, if anything, checks %s", d.id)
+		if !slices.Contains(newest.drivers, d.id) {
+			t.Errorf("%s is not checked against the newest kernel", d.id)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 // drivers have a file each, and tables.
 var drivers = []*driver{
 	&bnxtRE,
+	&efa,
 	&erdma,
 	&hns,
 	&irdma,
@@ -17,9 +18,10 @@ var drivers = []*driver{
 	&mlx5,
 	&mthca,
 	&rxe,
+	&siw,
 }
 
-// known is every driver of enum rdma_driver_id. The first with an ID counts.
+// known is every driver of enum rdma_driver_id. The first with an ID counts, so a new table needs no change here.
 var known = slices.Concat(drivers, []*driver{
 	&generic,
 	{id: 3, name: "cxgb3"},
@@ -31,8 +33,6 @@ var known = slices.Concat(drivers, []*driver{
 	{id: 13, name: "usnic"},
 	{id: 15, name: "hfi1"},
 	{id: 16, name: "qib"},
-	{id: 17, name: "efa", library: "libefa.so", directVerbs: "efadv_", extendedQP: true, extendedCQ: true},
-	{id: 18, name: "siw"},
 	{id: 20, name: "mana", library: "libmana.so"},
 	{id: 21, name: "ionic", library: "libionic.so"},
 })

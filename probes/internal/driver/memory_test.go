@@ -44,6 +44,14 @@ func (k *kernelMemory) structNamed(name string) *btf.Struct {
 	return nil
 }
 
+// has reports whether some module defines a struct with a member.
+func (k *kernelMemory) has(structName, member string) bool {
+	return slices.ContainsFunc(k.specs, func(spec *btf.Spec) bool {
+		var s *btf.Struct
+		return spec.TypeByName(structName, &s) == nil && slices.ContainsFunc(flatten(s, 0), func(m btf.Member) bool { return m.Name == member })
+	})
+}
+
 // flatten lists the members of a struct or union with those of its anonymous members.
 func flatten(t btf.Type, at btf.Bits) (flat []btf.Member) {
 	var own []btf.Member

@@ -12,10 +12,10 @@ var mlx4 = driver{
 	directVerbs: "mlx4dv_",
 	marker:      "mlx4_ib_qp",
 	objects: []objectLayout{
-		{kind: TypeQP, container: "mlx4_ib_qp", member: "ibqp", layout: mlx4QP},
+		{kind: TypeQP, container: "mlx4_ib_qp", member: "ibqp", layout: mlx4Rings(trace.KindSQ, trace.KindRQ)},
 		{kind: TypeCQ, container: "mlx4_ib_cq", member: "ibcq", layout: mlx4Queue(trace.KindCQ, 8)},
 		{kind: TypeSRQ, container: "mlx4_ib_srq", member: "ibsrq", layout: mlx4Queue(trace.KindSRQ, 4)},
-		{kind: TypeWQ, container: "mlx4_ib_qp", member: "ibwq", layout: mlx4WQ},
+		{kind: TypeWQ, container: "mlx4_ib_qp", member: "ibwq", layout: mlx4Rings(trace.KindNone, trace.KindRWQ)},
 		{kind: TypeMR, container: "mlx4_ib_mr", member: "ibmr", layout: whole(trace.KindMR, "umem")},
 	},
 	// The doorbells and the BlueFlame page; the clock comes after them.
@@ -23,30 +23,26 @@ var mlx4 = driver{
 	extendedCQ: true,
 }
 
-// mlx4QP is one allocation, with the ring of the larger stride first. An RSS QP has none.
-func mlx4QP(qp scope) describer {
-	sq, rq, db := mlx4Part(qp, trace.KindSQ, "sq"), mlx4Part(qp, trace.KindRQ, "rq"), qp.db("db", 4)
-	return func(v values, o *Object) {
-		sq(v, o)
-		rq(v, o)
-		db.add(v, o)
-	}
-}
-
-// mlx4WQ is a QP of which only the RQ is used.
-func mlx4WQ(qp scope) describer {
-	rq, db := mlx4Part(qp, trace.KindRWQ, "rq"), qp.db("db", 4)
-	return func(v values, o *Object) {
-		rq(v, o)
-		db.add(v, o)
-	}
-}
-
-func mlx4Part(qp scope, kind trace.Kind, queue string) describer {
-	buffer := qp.umem("umem")
-	offset, slots, shift := qp.field(queue+".offset"), qp.field(queue+".wqe_cnt"), qp.field(queue+".wqe_shift")
-	return func(v values, o *Object) {
-		buffer.addPart(v, o, kind, v.of(offset), v.of(offset)+v.of(slots)<<v.of(shift))
+// mlx4Rings is one allocation, with the RQ first only if its stride is the larger.
+// The driver sets sq.offset and rq.offset for the kernel's own QPs alone. An RSS
+// QP has no rings, and a WQ is a QP with an SQ of one entry that is never used.
+func mlx4Rings(sendKind, receiveKind trace.Kind) func(scope) describer {
+	return func(qp scope) describer {
+		buffer, db := qp.umem("umem"), qp.db("db", 4)
+		send, sendShift := qp.field("sq.wqe_cnt"), qp.field("sq.wqe_shift")
+		receive, receiveShift := qp.field("rq.wqe_cnt"), qp.field("rq.wqe_shift")
+		return func(v values, o *Object) {
+			sqBytes, rqBytes := v.of(send)<<v.of(sendShift), v.of(receive)<<v.of(receiveShift)
+			sq, rq := uint64(0), sqBytes
+			if v.of(receiveShift) > v.of(sendShift) {
+				sq, rq = rqBytes, 0
+			}
+			if sendKind != trace.KindNone {
+				buffer.addPart(v, o, sendKind, sq, sq+sqBytes)
+			}
+			buffer.addPart(v, o, receiveKind, rq, rq+rqBytes)
+			db.add(v, o)
+		}
 	}
 }
 

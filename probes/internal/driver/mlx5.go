@@ -1,6 +1,10 @@
 package driver
 
-import "qtrace/trace"
+import (
+	"cmp"
+
+	"qtrace/trace"
+)
 
 // MLX5 is RDMA_DRIVER_MLX5.
 const MLX5 ID = 1
@@ -92,7 +96,7 @@ func mlx5Queue(kind trace.Kind, ring string, count ...string) func(scope) descri
 const (
 	mlx5WQEHead  = 8
 	mlx5WQECount = 28
-	mlx5WQEShift = 56
+	mlx5WQEShift = 56 // before rdma-core 40, the ring's offset is here and the shift 4 bytes earlier
 	mlx5QueueEnd = 64
 	mlx5WRData   = 72
 	mlx5WQBytes  = 80
@@ -111,7 +115,7 @@ func mlx5Arrays(o Object, m memory) []Ring {
 		}
 		sq, ok := scan(first, last, func(at int) bool {
 			return m.isPointer(at) && m.isPointer(at+mlx5WQEHead) && m.isPointer(at+mlx5WRData) &&
-				m.uint32(at+mlx5WQECount) == slots && m.uint32(at+mlx5WQEShift) == mlx5BlockShift
+				m.uint32(at+mlx5WQECount) == slots && (m.uint32(at+mlx5WQEShift) == mlx5BlockShift || m.uint32(at+mlx5WQEShift-4) == mlx5BlockShift)
 		})
 		if !ok {
 			return nil
@@ -134,7 +138,9 @@ func mlx5Arrays(o Object, m memory) []Ring {
 // mlx5ReceiveArray matches a struct mlx5_wq with nothing in the members that only an SQ uses.
 func mlx5ReceiveArray(m memory, first, last int, slots uint32) []Ring {
 	at, ok := scan(first, last, func(at int) bool {
-		return m.isPointer(at) && m.uint32(at+mlx5WQECount) == slots && m.uint32(at+mlx5WQEShift) >= 4 &&
+		// An RQ's offset is 0.
+		shift := cmp.Or(m.uint32(at+mlx5WQEShift), m.uint32(at+mlx5WQEShift-4))
+		return m.isPointer(at) && m.uint32(at+mlx5WQECount) == slots && shift >= 4 &&
 			m.word(at+mlx5WQEHead)|m.word(at+mlx5QueueEnd)|m.word(at+mlx5WRData) == 0
 	})
 	if !ok || slots == 0 {

@@ -71,7 +71,7 @@ func mthcaRecord(s scope, name string) describer {
 	page := s.optional().uobject().element("context.(mthca_ucontext:ibucontext).db_tab.page[].uvirt", index, perPageShift)
 	s.watch(page, field{})
 	return func(v values, o *Object) {
-		o.addDoorbell(v.of(page), v.of(index)%(1<<perPageShift)*recordBytes, recordBytes)
+		o.addDoorbell(v.of(page), v.of(index)%(1<<perPageShift)*recordBytes, recordBytes, 0)
 	}
 }
 

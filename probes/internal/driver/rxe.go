@@ -12,7 +12,7 @@ var rxe = driver{
 	name:   "rxe",
 	marker: "rxe_qp",
 	objects: []objectLayout{
-		{kind: TypeQP, container: "rxe_qp", member: "ibqp", layout: rxeQP},
+		{kind: TypeQP, container: "rxe_qp", member: "ibqp", layout: all(rxeQueue(trace.KindSQ, "sq.queue"), rxeQueue(trace.KindRQ, "rq.queue"))},
 		{kind: TypeCQ, container: "rxe_cq", member: "ibcq", layout: rxeQueue(trace.KindCQ, "queue")},
 		{kind: TypeSRQ, container: "rxe_srq", member: "ibsrq", layout: rxeQueue(trace.KindSRQ, "rq.queue")},
 		{kind: TypeMR, container: "rxe_mr", member: "ibmr", layout: whole(trace.KindMR, "umem")},
@@ -21,21 +21,9 @@ var rxe = driver{
 	extendedCQ: true,
 }
 
-func rxeQP(qp scope) describer {
-	sq, rq := rxeQueue(trace.KindSQ, "sq.queue")(qp), rxeQueue(trace.KindRQ, "rq.queue")(qp)
-	return func(v values, o *Object) {
-		sq(v, o)
-		rq(v, o)
-	}
-}
-
 func rxeQueue(kind trace.Kind, queue string) func(scope) describer {
 	return func(s scope) describer {
 		offset, size := s.field(queue+".ip.info.offset"), s.field(queue+".ip.info.size")
-		return func(v values, o *Object) {
-			if v.of(size) != 0 {
-				o.Rings = append(o.Rings, Ring{Kind: kind, Bytes: v.of(size), Backing: Mapped, Join: ByOffset, Key: v.of(offset)})
-			}
-		}
+		return func(v values, o *Object) { o.addMapped(kind, v.of(offset), v.of(size)) }
 	}
 }

@@ -12,7 +12,7 @@ import (
 // The limits of the BPF walker.
 const (
 	MaxSteps  = 6
-	MaxFields = 24
+	MaxFields = 32
 	MaxRanges = 6
 )
 
@@ -41,6 +41,9 @@ type Table struct {
 	// rings. They are a superset: a pair may be of a union's other variant.
 	Ranges [][2]uint8
 
+	// Lacks says which of the object's memory the table cannot name on this kernel. It is nil for a whole table.
+	Lacks error
+
 	identify, describe describer
 	// absent are the optional fields that this kernel lacks. A misspelt one shows only here.
 	absent []string
@@ -56,7 +59,7 @@ func (t *Table) Describe(values []uint64) Object {
 	return o
 }
 
-// Problem says why a driver, or one type of its objects, has no table.
+// Problem says why a driver, or one type of its objects, has no table or only part of one.
 type Problem struct {
 	Driver ID
 	Err    error
@@ -124,11 +127,12 @@ func (t *Types) build(d *driver, own *module) (tables []*Table, errs []error) {
 		if len(b.table.Paths) > MaxFields || len(b.table.Ranges) > MaxRanges {
 			b.fail(errors.New("too many fields for the walker"))
 		}
-		if b.err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", b.table.Describe(nil).Object, b.err))
-			continue
+		if err := cmp.Or(b.err, b.table.Lacks); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", b.table.Describe(nil).Object, err))
 		}
-		tables = append(tables, b.table)
+		if b.err == nil {
+			tables = append(tables, b.table)
+		}
 	}
 	return tables, errs
 }
@@ -144,7 +148,8 @@ func identify(uobject scope, layout objectLayout) describer {
 		object, number = trace.ObjectQP, uobject.field("object.(ib_qp).qp_num")
 		self, realQP = uobject.field("object"), uobject.field("object.(ib_qp).real_qp")
 	case TypeSRQ:
-		object, number = trace.ObjectSRQ, uobject.field("object.(ib_srq).res.id")
+		// Linux 5.10 gives an SRQ no number.
+		object, number = trace.ObjectSRQ, uobject.field("object.(ib_srq).res.id", "id")
 	case TypeWQ:
 		object, number = trace.ObjectWQ, uobject.field("object.(ib_wq).wq_num")
 	case TypeMR:
@@ -238,6 +243,12 @@ func (s scope) find(alternatives ...string) (resolved, bool) {
 		s.table.absent = append(s.table.absent, alternatives[0])
 	}
 	return resolved{}, false
+}
+
+// has reports whether this kernel has a field.
+func (s scope) has(name string) bool {
+	_, err := s.resolve("ib_uobject", s.prefix+name)
+	return err == nil
 }
 
 func (s scope) field(alternatives ...string) field {

@@ -130,7 +130,7 @@ func TestABadFileOfBTFIsRefusedByName(t *testing.T) {
 }
 
 func TestTheModuleThatDrivesTheDeviceWins(t *testing.T) {
-	standin := builds[5].file(t, MLX5)
+	standin := currentStandin.file(t, MLX5)
 	modules := withCore(t, map[string][]byte{"mlx5_ib": rawBTF(t, current.file(t, MLX5)), "standin": rawBTF(t, standin)})
 	ids, problems := tablesAt(t, sysfs(t, modules, nil), "")
 	if slices.Contains(ids, MLX5) || len(problems) != 1 || !strings.Contains(problems[0].String(), "define struct mlx5_ib_qp differently") {
@@ -159,6 +159,25 @@ func TestARenamedMemberCostsOnlyItsObject(t *testing.T) {
 	}
 	if findTable(tables, BnxtRE, TypeQP) != nil || findTable(tables, BnxtRE, TypeCQ) == nil || findTable(tables, Any, TypeQP) == nil {
 		t.Error("want a table for the CQ, and for the QP only the generic one")
+	}
+}
+
+func TestAMissingDoorbellFieldCostsOnlyTheDoorbell(t *testing.T) {
+	renamed := bytes.ReplaceAll(rawBTF(t, current.file(t, MLX5)), []byte("\x00user_page\x00"), []byte("\x00user_leaf\x00"))
+	types, err := loadAt(t, sysfs(t, withCore(t, map[string][]byte{"mlx5_ib": renamed}), nil), "")
+	check(t, err)
+	tables, problems := types.Tables()
+	if len(problems) != 4 || !strings.Contains(problems[0].String(), "mlx5: qp: its doorbell records are not named") {
+		t.Errorf("want a problem for each of QP, CQ, SRQ and WQ; got %v", problems)
+	}
+	k := newKernelMemory(t, current.types(t))
+	for _, d := range mlx5Objects(k, current.series) {
+		table := findTable(tables, MLX5, d.kind)
+		want := slices.DeleteFunc(d.rings, func(r Ring) bool { return r.Kind == trace.KindDoorbell })
+		got := table.Describe(k.walk(table, k.create(d))).Rings
+		if !slices.EqualFunc(got, want, func(a, b Ring) bool { a.Umem = 0; return a == b }) {
+			t.Errorf("%s: got %+v, want %+v", d.name, got, want)
+		}
 	}
 }
 
@@ -204,7 +223,7 @@ func TestOpenEulersHNS(t *testing.T) {
 	} {
 		table := findTable(tables, HNS, kind)
 		got := table.Describe(k.walk(table, k.add("ib_uobject", members{"object": test.object})))
-		if !slices.Equal(got.Rings, []Ring{pinned(test.want, ringAt, 0x10000)}) {
+		if !slices.Equal(got.Rings, []Ring{{Kind: test.want, Address: ringAt, Bytes: 0x10000, Backing: Pinned, Umem: ring}}) {
 			t.Errorf("%s: got %+v", test.want, got)
 		}
 	}

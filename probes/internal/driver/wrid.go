@@ -14,6 +14,8 @@ import (
 //
 // The copy may be too early to have the pointers, and may run on into other
 // data. When in doubt it returns nothing.
+//
+// Reports name the arrays by their order, so that is fixed: those of the SQ come first.
 func InferWRID(id ID, object Object, userStruct []byte) []Ring {
 	find := byID(id).wrid
 	if find == nil {

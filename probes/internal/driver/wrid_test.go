@@ -32,6 +32,9 @@ func providerStructs() []providerStruct {
 		{"mlx5 QP", MLX5, qp, map[int]uint64{
 			624: heapAt, 632: heapAt + 0x1000, 648: 128 << 32, 680: 6, 696: heapAt + 0x2000, 720: heapAt + 0x3000, 744: 64 << 32, 776: 4,
 		}, []Ring{array(0, 1024), array(0x1000, 512), array(0x2000, 512), array(0x3000, 512)}},
+		{"mlx5 QP of rdma-core 39", MLX5, qp, map[int]uint64{
+			624: heapAt, 632: heapAt + 0x1000, 648: 128 << 32, 672: 6 << 32, 680: 0x400, 696: heapAt + 0x2000, 720: heapAt + 0x3000, 744: 64 << 32, 768: 4 << 32,
+		}, []Ring{array(0, 1024), array(0x1000, 512), array(0x2000, 512), array(0x3000, 512)}},
 		{"erdma QP", ERDMA, qp, map[int]uint64{qpBytes + 16: ringAt, qpBytes + 32: 128<<16 | 128*32<<32, qpBytes + 48: heapAt}, []Ring{array(0, 1024)}},
 		{"mthca QP", MTHCA, qp, map[int]uint64{
 			qpBytes: ringAt, qpBytes + 8: 0x3000, qpBytes + 16: heapAt, qpBytes + 40: 128 << 32, qpBytes + 96: 64 << 32,
