@@ -12,10 +12,11 @@ type GuestJob struct {
 	guest *Guest
 }
 
-// Start starts a bash script. If that is one simple command, pid and Signal
+// Start starts a bash script. If that is one simple command, PID and Signal
 // refer to the command itself.
 func (g *Guest) Start(script string) GuestJob {
-	j := g.Guest.Start("cd " + guest.Quote(g.Dir) + " && " + script)
+	// Collecting garbage less often shortens the start of qtrace, which is most of the emulator's work.
+	j := g.Guest.Start("export GOGC=400 && cd " + guest.Quote(g.Dir) + " && " + script)
 	g.T.Cleanup(func() {
 		j.Kill()
 		ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
@@ -33,6 +34,7 @@ func (j GuestJob) Await(text string) guest.Result {
 	return result
 }
 
+// Wait waits for the job to end.
 func (j GuestJob) Wait() guest.Result {
 	j.guest.T.Helper()
 	result, err := j.Job.Wait(j.guest.context())
@@ -40,6 +42,7 @@ func (j GuestJob) Wait() guest.Result {
 	return result
 }
 
+// PID returns the job's process id in the guest.
 func (j GuestJob) PID() int {
 	j.guest.T.Helper()
 	pid, err := j.Job.PID(j.guest.context())

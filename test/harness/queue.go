@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"qtrace/test/guest"
 )
@@ -59,6 +60,8 @@ func (turn turn) take(t *testing.T) *Guest {
 		m.Guest, err = guest.Boot(m.config)
 		Must(t, err)
 	}
+	began := time.Now()
+	t.Cleanup(func() { t.Logf("had the guest for %s", time.Since(began).Round(time.Second)) })
 	return m.lend(t)
 }
 

@@ -29,8 +29,11 @@ var rxeClients = []struct {
 	{"libfabric", "fi_pingpong -p verbs -e msg -I 100 -S 64", "127.0.0.1", "", map[string]int{"cq": 6, "qp": 21, "mr": 1}},
 }
 
-// awaitListener waits for a server on TCP or the RDMA connection manager.
-const awaitListener = `until [ -n "$(ss -Hltn)" ] || rdma res show cm_id | grep -q 'LISTEN.* pid '; do sleep 0.2; done`
+// These wait for a server. They start few programs, as each takes emulator time from that server.
+const (
+	awaitTCPListener = `until grep -qs ':0000 0A ' /proc/net/tcp /proc/net/tcp6; do sleep 0.5; done`
+	awaitCMListener  = `until rdma res show cm_id | grep -q 'LISTEN.* pid '; do sleep 0.5; done`
+)
 
 var resourceLine = regexp.MustCompile(`(?m)^(?:dev|link) ([^ /]+)\S* l?(cq|qp|srq|mr)n (\d+) .* pid (\d+) `)
 
@@ -66,6 +69,10 @@ func traceClients(g *harness.Guest, variables, before string) (r *harness.Report
 	t.Helper()
 	var script []string
 	for _, client := range rxeClients {
+		awaitListener := awaitTCPListener
+		if client.name == "rping" {
+			awaitListener = awaitCMListener
+		}
 		script = append(script, cmp.Or(client.server, client.command)+" & server=$!", awaitListener,
 			before+client.command+" "+client.address+" & echo $! >>clients", "wait $!", "wait $server")
 	}
@@ -118,7 +125,7 @@ func TestListOfAWaitingServerAgreesWithRun(t *testing.T) {
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
 		const pingpong = "ibv_srq_pingpong -d rxe0 -g 1 -n 100"
 		server := g.StartTrace("", pingpong)
-		g.Run(awaitListener)
+		g.Run(awaitTCPListener)
 		want := listedObjects(t, g.Run("for type in cq qp srq mr; do rdma res show $type; done").Stdout)
 		listed, _ := g.List("")
 		listed.RequireComplete(t)

@@ -17,7 +17,7 @@ const forkSafe = "RDMAV_FORK_SAFE=1 "
 type wantedFinding struct {
 	rule, severity string
 	site           string // the function of its call site
-	ofBuffer       bool   // it names the buffer that the workload blames
+	ofBuffer       bool   // it names the buffer that the workload names
 	message        string // a pattern
 }
 
@@ -148,7 +148,7 @@ func pitfallResults(t *testing.T, output string, want int) (all []pitfallResult)
 		}
 	}
 	if len(all) != want {
-		t.Fatalf("want %d accounts, got:\n%s", want, output)
+		t.Fatalf("want %d results, got:\n%s", want, output)
 	}
 	return all
 }
@@ -169,10 +169,10 @@ func bufferName(r *harness.Report, pid int, address uint64) string {
 }
 
 // checkFindings checks that a workload got these findings and no other, and returns their fixes.
-func checkFindings(t *testing.T, r *harness.Report, a pitfallResult, verdicts []wantedFinding) (fixes string) {
+func checkFindings(t *testing.T, r *harness.Report, a pitfallResult, wanted []wantedFinding) (fixes string) {
 	t.Helper()
 	findings := findingsOf(r, a.pid)
-	for _, v := range verdicts {
+	for _, v := range wanted {
 		i := slices.IndexFunc(findings, func(f harness.Finding) bool { return f.Rule == v.rule })
 		if i < 0 {
 			t.Errorf("%s: no %s among %+v", a.name, v.rule, findingsOf(r, a.pid))
@@ -212,46 +212,56 @@ func TestPitfallsAndTheirFixes(t *testing.T) {
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("pitfalls")
 		g.Set(hugePagesFile, "2")
-		if g.Kernel.Series == guest.Linux61 { // the usual limit takes a minute to reach, and once is enough
-			g.Set("/proc/sys/vm/max_map_count", "5530")
-		}
-		var faulty []string
-		healthy := slices.Clone(nearMisses)
-		for _, p := range pitfalls {
-			faulty = append(faulty, p.command())
-			for _, r := range p.remedies {
-				healthy = append(healthy, r.command)
-			}
-		}
-
-		r, result := g.Trace("--fail-on error", harness.Sequence(faulty...))
-		if r.RequireComplete(t); result.Status != 3 {
-			t.Errorf("want status 3, got %s", result)
-		}
-		for i, a := range pitfallResults(t, result.Stdout, len(faulty)) {
-			p := pitfalls[i]
-			harness.Equal(t, "what happened to "+p.name, p.outcome, a.outcome)
-			fixes := checkFindings(t, r, a, p.findings)
-			checkCrashes(t, r, a)
-			for _, remedy := range p.remedies {
-				if !strings.Contains(fixes, remedy.words) {
-					t.Errorf("%s: no fix says %q:\n%s", p.name, remedy.words, fixes)
-				}
-			}
-		}
-		harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: true, Needed: "no"}, r.ForkProtection)
-
-		r, result = g.Trace("", harness.Sequence(healthy...))
-		r.RequireComplete(t)
-		for i, a := range pitfallResults(t, result.Stdout, len(healthy)) {
-			harness.Equal(t, "what happened to "+healthy[i], "fine", a.outcome)
-		}
-		harness.Equal(t, "findings on the healthy twins", nil, r.Findings)
-		harness.Equal(t, "crashes of the healthy twins", nil, r.Crashes)
+		g.Set(mapCountFile, "5530") // the usual limit takes a minute to reach
+		checkPitfalls(t, g)
 	})
 }
 
-// The calls that set each trap are past when qtrace comes.
+func TestWidePitfallsAtTheUsualLimitOfMappings(t *testing.T) {
+	g := harness.NewGuest(t, guest.Config{})
+	g.Workloads("pitfalls")
+	g.Set(hugePagesFile, "2")
+	g.Set(mapCountFile, "65530")
+	checkPitfalls(t, g)
+}
+
+func checkPitfalls(t *testing.T, g *harness.Guest) {
+	var faulty []string
+	healthy := slices.Clone(nearMisses)
+	for _, p := range pitfalls {
+		faulty = append(faulty, p.command())
+		for _, r := range p.remedies {
+			healthy = append(healthy, r.command)
+		}
+	}
+
+	r, result := g.Trace("--fail-on error", harness.Sequence(faulty...))
+	if r.RequireComplete(t); result.Status != 3 {
+		t.Errorf("want status 3, got %s", result)
+	}
+	for i, a := range pitfallResults(t, result.Stdout, len(faulty)) {
+		p := pitfalls[i]
+		harness.Equal(t, "what happened to "+p.name, p.outcome, a.outcome)
+		fixes := checkFindings(t, r, a, p.findings)
+		checkCrashes(t, r, a)
+		for _, remedy := range p.remedies {
+			if !strings.Contains(fixes, remedy.words) {
+				t.Errorf("%s: no fix says %q:\n%s", p.name, remedy.words, fixes)
+			}
+		}
+	}
+	harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: true, Needed: "no"}, r.ForkProtection)
+
+	r, result = g.Trace("", harness.Sequence(healthy...))
+	r.RequireComplete(t)
+	for i, a := range pitfallResults(t, result.Stdout, len(healthy)) {
+		harness.Equal(t, "what happened to "+healthy[i], "fine", a.outcome)
+	}
+	harness.Equal(t, "findings on the fixed programs", nil, r.Findings)
+	harness.Equal(t, "crashes of the fixed programs", nil, r.Crashes)
+}
+
+// The calls that cause each bug are past when qtrace comes.
 func TestPitfallsFoundLate(t *testing.T) {
 	const before = `\(registered before the trace\)`
 	late := []struct {
@@ -279,7 +289,7 @@ func TestPitfallsFoundLate(t *testing.T) {
 	}
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("pitfalls")
-		g.Set("/proc/sys/vm/max_map_count", "4000")
+		g.Set(mapCountFile, "4000")
 		g.Set(hugePagesFile, "2")
 		var jobs []harness.GuestJob
 		var pids []int

@@ -7,10 +7,13 @@ import (
 	"qtrace/test/harness"
 )
 
-func TestTenThousandQPs(t *testing.T) {
+func TestAThousandQPs(t *testing.T)       { traceQPs(t, 1000, 100) }
+func TestWideTenThousandQPs(t *testing.T) { traceQPs(t, 10_000, 1000) }
+
+// traceQPs posts once to QPs that stay, and to QPs that are destroyed at once.
+func traceQPs(t *testing.T, staying, passing int) {
 	g := harness.NewGuest(t, guest.Config{})
 	g.Workloads("multitude")
-	const staying, passing = 10_000, 1000
 	m := g.Machine()
 	w := m.StartTarget(harness.RunToReport + harness.LargeRing + "-- multitude hns_0")
 	faults := w.Do("qps %d", staying) + w.Do("churn %d", passing)
@@ -22,22 +25,25 @@ func TestTenThousandQPs(t *testing.T) {
 	}
 }
 
-// Most are there before the attach, since emulating the hooks takes long.
-func TestAHundredThousandRegistrations(t *testing.T) {
+func TestFiveThousandRegistrations(t *testing.T)         { traceRegistrations(t, 5000) }
+func TestWideAHundredThousandRegistrations(t *testing.T) { traceRegistrations(t, 100_000) }
+
+// traceRegistrations makes most of them before the attach, since emulating the hooks takes long.
+func traceRegistrations(t *testing.T, count int) {
 	g := harness.NewGuest(t, harness.AnyKernel)
 	g.Workloads("multitude")
 	m := g.Machine()
 	w := m.StartTarget("exec multitude rxe0")
-	w.Do("mrs 94999")
+	w.Do("mrs %d", count-count/20-1) // multitude has one of its own
 	tracer := m.Attach("", "--kind mr", w.ID)
-	w.Do("mrs 5000")
+	w.Do("mrs %d", count/20)
 	r := tracer.Stop(0)
 	r.RequireComplete(t)
 	addresses := map[string]bool{}
 	for _, b := range r.OfKind("mr") {
 		addresses[b.Address] = b.Live
 	}
-	if r.Count("mr") != 100_000 || len(addresses) != 100_000 {
+	if r.Count("mr") != count || len(addresses) != count {
 		t.Errorf("%d registrations at %d addresses", r.Count("mr"), len(addresses))
 	}
 }

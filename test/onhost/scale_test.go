@@ -15,9 +15,9 @@ func TestTwoThousandThreadsUnderALimitOfOpenFiles(t *testing.T) {
 	tracer := m.Attach("prlimit --nofile=1024:", "", w.ID)
 
 	// With a hard limit there is no way, and that must not pass for a trace.
-	starved := m.StartAttach("prlimit --nofile=1024:1024", "--duration 1ms --fail-on child-crash", w.ID).Wait()
-	if starved.Status == 0 || !strings.Contains(starved.Stderr, "open files") {
-		t.Errorf("under a hard limit: %s", starved)
+	limited := m.StartAttach("prlimit --nofile=1024:1024", "--duration 1ms --fail-on child-crash", w.ID).Wait()
+	if limited.Status == 0 || !strings.Contains(limited.Stderr, "open files") {
+		t.Errorf("under a hard limit: %s", limited)
 	}
 
 	before := w.KernelFaults()
@@ -39,18 +39,21 @@ func TestRunLeavesTheLimitOfOpenFilesToItsCommand(t *testing.T) {
 	m.Report("report.json").RequireExact(faults, "sq")
 }
 
-func TestTenMillionFaults(t *testing.T) {
+func TestAMillionFaults(t *testing.T)       { traceStorm(t, 1_000_000) }
+func TestWideTenMillionFaults(t *testing.T) { traceStorm(t, 10_000_000) }
+
+func traceStorm(t *testing.T, count int) {
 	m := harness.Host(t)
 	w := m.StartTarget("exec strain")
 	tracer := m.Attach("", "", w.ID)
 	before, faults := w.KernelFaults(), 0
 	for range 10 {
-		w.Do("storm 1000000")
+		w.Do("storm %d", count/10)
 		faults += w.Do("touch 1000")
 	}
 	all := w.KernelFaults() - before
 	r := tracer.Stop(0)
-	if r.RequireExact(faults, "sq"); r.Faults() != all || all < 10_000_000 {
+	if r.RequireExact(faults, "sq"); r.Faults() != all || all < count {
 		t.Errorf("%d faults in all, and the kernel counted %d", r.Faults(), all)
 	}
 	if !harness.Mentions(r.Warnings, "counted") {
