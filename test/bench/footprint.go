@@ -154,9 +154,9 @@ func (b *bench) memory() ([]row, error) {
 }
 
 func (b *bench) idle() ([]row, error) {
-	const settling, span = 2 * time.Second, 10 * time.Second
+	const warmUp, span = 2 * time.Second, 10 * time.Second
 	s, err := b.each(min(b.rounds, 3), "threads", 100, func(a *attachment) (float64, error) {
-		time.Sleep(settling)
+		time.Sleep(warmUp)
 		before := a.total("task/*/schedstat", runTime)
 		time.Sleep(span)
 		return 100 * (a.total("task/*/schedstat", runTime) - before) / float64(span), nil

@@ -22,6 +22,7 @@ func (m Machine) Attach(prefix, flags string, pid int) Attachment {
 	return w
 }
 
+// StartAttach is Attach without the wait.
 func (m Machine) StartAttach(prefix, flags string, pid int) Attachment {
 	m.T.Helper()
 	file, err := os.CreateTemp(m.Dir, "*.json")
@@ -39,6 +40,7 @@ func (w Attachment) Stop(status int) *Report {
 	return w.Ended(status)
 }
 
+// Ended waits for the tracer to end with the status, and returns its report.
 func (w Attachment) Ended(status int) *Report {
 	w.Machine.T.Helper()
 	if result := w.Wait(); result.Status != status {

@@ -9,6 +9,7 @@ import (
 // HNSRingBytes are the rings of `lap` that hns pins without write access.
 var HNSRingBytes = map[string]int{"sq": 512 << 10, "rq": 128 << 10, "srq": 128 << 10, "index": 32 << 10}
 
+// Comparison is the JSON of `qtrace diff`.
 type Comparison struct {
 	Warnings []string
 	Kinds    []struct {
@@ -21,6 +22,7 @@ type Comparison struct {
 	Remaining []Finding
 }
 
+// CompareReports runs `qtrace diff --fail-on regression`, which must exit with the status.
 func CompareReports(t *testing.T, status int, before, after string) (c Comparison) {
 	t.Helper()
 	out, _ := Run(t, status, Qtrace(t), "diff", "--format", "json", "--fail-on", "regression", before, after)

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Doctor runs doctor after a prefix, and returns a line for each check: its status, name, detail and remedy.
+// Doctor runs a command that ends in DoctorCommand, and returns a line for each check: its status, name, detail and remedy.
 func (m Machine) Doctor(status int, command string) string {
 	m.T.Helper()
 	result := m.Start(command).Wait()
@@ -28,4 +28,5 @@ func (m Machine) Doctor(status int, command string) string {
 	return lines.String()
 }
 
+// DoctorCommand is the command whose output Machine.Doctor reads.
 const DoctorCommand = "qtrace doctor --format json"

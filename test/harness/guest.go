@@ -15,9 +15,9 @@ import (
 // QPs, takes the emulator a minute alone and several beside the other guests.
 const commandTimeout = 12 * time.Minute
 
-// Guest is one test's hold on a guest. Guests are shared, so a test must undo
-// what it changes (see undo). Each guest takes its tests one at a time, in the
-// order of the source, once the tests of this machine have ended.
+// Guest is one test's turn in a guest. Guests are shared, so a test must undo
+// what it changes (see Undo). Each guest takes its tests one at a time, in the
+// order of the source.
 type Guest struct {
 	*sharedGuest
 	T   *testing.T

@@ -13,7 +13,7 @@ import (
 	"qtrace/test/guest"
 )
 
-// hostJob is a guestJob on this machine.
+// hostJob is a GuestJob on this machine.
 type hostJob struct {
 	t     testing.TB
 	cmd   *exec.Cmd
@@ -51,7 +51,7 @@ func startOnHost(t testing.TB, dir, script string) *hostJob {
 	Must(t, j.cmd.Start())
 	Must(t, theirs.Close())
 	go func() {
-		_ = j.cmd.Wait() // wait reads the status
+		_ = j.cmd.Wait() // Wait reads the status
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		j.ended = true

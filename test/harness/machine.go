@@ -29,23 +29,26 @@ type Job interface {
 	PID() int
 }
 
+// Machine lets a test use the guest as it would use the host.
 func (g *Guest) Machine() Machine {
 	g.T.Helper()
 	g.Workloads("strain")
 	return Machine{g.T, g.Dir, func(script string) Job { return g.Start(script) }}
 }
 
+// Host returns this machine, with a new folder for the test. It needs root.
 func Host(t testing.TB) Machine {
 	t.Helper()
 	need.Root(t)
 	Qtrace(t)
 	Workload(t, "strain")
-	dir, err := os.MkdirTemp(BinDir, "site-") //nolint:usetesting // other users must be able to enter it
+	dir, err := os.MkdirTemp(BinDir, "host-") //nolint:usetesting // other users must be able to enter it
 	Must(t, err)
 	Must(t, os.Chmod(dir, 0o755))
 	return Machine{t, dir, func(script string) Job { return startOnHost(t, dir, script) }}
 }
 
+// Run runs a bash script that must exit with 0, and returns its standard output.
 func (m Machine) Run(script string) string {
 	m.T.Helper()
 	job := m.Start(script)
@@ -57,6 +60,7 @@ func (m Machine) Run(script string) string {
 	return result.Stdout
 }
 
+// Report reads a JSON report from the folder.
 func (m Machine) Report(name string) *Report {
 	m.T.Helper()
 	data, err := os.ReadFile(filepath.Join(m.Dir, name))

@@ -32,9 +32,10 @@ type Program struct {
 
 	mu     sync.Mutex
 	Output []byte // standard output and error
-	read   int    // how much of it await has consumed
+	read   int    // how much of it Await has consumed
 }
 
+// Start starts a program in the background.
 func Start(t testing.TB, program string, args ...string) *Program {
 	t.Helper()
 	d := &Program{Cmd: exec.CommandContext(t.Context(), program, args...), T: t}
@@ -47,6 +48,7 @@ func Start(t testing.TB, program string, args ...string) *Program {
 	return d
 }
 
+// Write collects the program's output.
 func (d *Program) Write(data []byte) (int, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -73,4 +75,5 @@ func (d *Program) Await(pattern string) (group string) {
 	return group
 }
 
+// ID returns the process id as text.
 func (d *Program) ID() string { return strconv.Itoa(d.Process.Pid) }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"os/exec"
 	"regexp"
 	"testing"
 
@@ -12,6 +13,16 @@ func Replay(t testing.TB, args ...string) string {
 	t.Helper()
 	stdout, _ := Run(t, 0, Qtrace(t), append([]string{"report"}, args...)...)
 	return stdout
+}
+
+// AwaitRecorded waits until a running tracer has written an event that matches a pattern, in the jsonl
+// format. A tracer writes its recording between rounds, so it has acted on all earlier events by then.
+func AwaitRecorded(t testing.TB, recording, pattern string) {
+	t.Helper()
+	Eventually(t, func() error {
+		events, _ := exec.Command(Qtrace(t), "report", "--format", "jsonl", recording).Output() // it fails until there is a first block
+		return Match(string(events), pattern)
+	})
 }
 
 var scopeFlag = regexp.MustCompile(`--(kind|verb)[ =](\S+)`)

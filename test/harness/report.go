@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// Report is the JSON contract, spelt out apart from the product's own
+// Report is the JSON contract, written out apart from the product's own
 // types so that a change to it fails a test.
 type Report struct {
 	Schema        int            `json:"schema"`
@@ -37,6 +37,7 @@ type Report struct {
 	T   testing.TB `json:"-"`
 }
 
+// Process is an entry of "processes".
 type Process struct {
 	PID    int    `json:"pid"`
 	Comm   string `json:"comm"`
@@ -47,12 +48,14 @@ type Process struct {
 	Cgroup      string `json:"cgroup"`
 }
 
+// ForkProtection is "fork_protection".
 type ForkProtection struct {
 	InForce   bool   `json:"in_force"`
 	Requested bool   `json:"requested"`
 	Needed    string `json:"needed"`
 }
 
+// Crash is an entry of "crashes".
 type Crash struct {
 	Parent   int    `json:"parent"`
 	Signal   string `json:"signal"`
@@ -63,6 +66,7 @@ type Crash struct {
 	Range    string `json:"range"`
 }
 
+// Buffer is an entry of "buffers".
 type Buffer struct {
 	PID      int    `json:"pid"`
 	Kind     string `json:"kind"`
@@ -95,6 +99,7 @@ type Buffer struct {
 	Folded    int       `json:"folded"`
 }
 
+// Residency is a buffer's "residency".
 type Residency struct {
 	Resident int `json:"resident"`
 	Cold     int `json:"cold"`
@@ -102,6 +107,7 @@ type Residency struct {
 	Node     int `json:"node"`
 }
 
+// Finding is an entry of "findings".
 type Finding struct {
 	Rule     string `json:"rule"`
 	Severity string `json:"severity"`
@@ -197,6 +203,7 @@ func (b Buffer) Start() uint64 {
 	return address
 }
 
+// Sites returns the faults by call site.
 func (b Buffer) Sites() map[string]int {
 	sites := map[string]int{}
 	for _, s := range b.CallSites {

@@ -17,6 +17,7 @@ func WithoutBTF(command string) string {
 	return "unshare --mount sh -c 'mount -t tmpfs none /sys/kernel/btf && exec " + command + "'"
 }
 
+// RunToReport is the start of a command that leaves its report in ReportFile.
 const RunToReport = "exec qtrace run --format json -o report.json "
 
 func cutVariables(command string) (variables, rest string) {
@@ -35,5 +36,5 @@ func Sequence(commands ...string) string {
 	return "sh -ec " + guest.Quote(strings.Join(commands, "\n"))
 }
 
-// LargeRing holds all that these workloads send, however little the reader runs.
+// LargeRing holds all that the scale tests send, however little the reader runs.
 const LargeRing = "--ring-size 128M "

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Target is a workload that speaks as strain does.
+// Target is a workload that reads commands and answers as strain does.
 type Target struct {
 	Job
 	Machine Machine

@@ -32,7 +32,7 @@ func (g *Guest) Trace(flags, command string) (*Report, guest.Result) {
 	return tr.Finish()
 }
 
-// StartTrace is trace for a command that the test talks to.
+// StartTrace is Trace for a command that the test talks to.
 func (g *Guest) StartTrace(flags, command string) Tracer {
 	g.T.Helper()
 	variables, command := cutVariables(command)

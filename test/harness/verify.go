@@ -7,6 +7,7 @@ import (
 	"testing"
 )
 
+// VerifyScenarios are the scenarios of `qtrace verify`, in order.
 var VerifyScenarios = strings.Fields("lazy populate heap mmap fork spill wrid custom huge dca")
 
 // ParseVerify checks the JSON of verify, and returns the report of each scenario

@@ -9,17 +9,20 @@ import (
 	"testing"
 )
 
-// Witnessed, before a command, makes its workloads keep the account that
+// Witnessed, before a command, makes its workloads write the log that
 // workloads/witness.h describes.
 const Witnessed = "WITNESS=witness "
 
 // NoVerb stands for a fault in the application's own write to a ring.
 const NoVerb = "-"
 
+// Extent is a range of addresses.
 type Extent struct{ Address, Bytes uint64 }
 
+// Contains reports whether the address is in the range.
 func (e Extent) Contains(address uint64) bool { return address-e.Address < e.Bytes }
 
+// Extent returns the buffer's range.
 func (b Buffer) Extent() Extent { return Extent{b.Start(), b.Bytes} }
 
 // RDMAObject has the number 0 where a workload cannot know it.
@@ -29,6 +32,7 @@ type RDMAObject struct {
 	Number         int
 }
 
+// Owner returns the object that the buffer belongs to.
 func (b Buffer) Owner() RDMAObject { return RDMAObject{b.PID, b.Device, b.Object, b.Number} }
 
 func (o RDMAObject) matches(other RDMAObject) bool {
@@ -38,12 +42,14 @@ func (o RDMAObject) matches(other RDMAObject) bool {
 	return o == other
 }
 
+// Ring is what both a report and the stand-in driver say of a buffer.
 type Ring struct {
 	RDMAObject
 	Kind string
 	Extent
 }
 
+// Ring returns the buffer as the stand-in driver would list it.
 func (b Buffer) Ring() Ring { return Ring{b.Owner(), b.Kind, b.Extent()} }
 
 func (r Ring) String() string {
@@ -59,7 +65,7 @@ type Fault struct {
 	inFile  bool
 }
 
-// Witness is the account of all the workloads that ran in one folder.
+// Witness is what all the workloads in one folder logged of their own faults.
 type Witness struct {
 	Rings   []Ring
 	Maps    map[int][]Extent // of uverbs files, by process
@@ -67,13 +73,13 @@ type Witness struct {
 	PerVerb map[string]int // by getrusage
 }
 
-// ReadWitness reads the accounts and removes them.
+// ReadWitness reads the logs and removes them.
 func (g *Guest) ReadWitness() Witness {
 	g.T.Helper()
 	return g.readLogs(func(rounds []string) []string { return rounds })
 }
 
-// ReadLastRounds is the testimony of what exists now, without any fault.
+// ReadLastRounds is the Witness of what exists now, without any fault.
 func (g *Guest) ReadLastRounds() Witness {
 	g.T.Helper()
 	w := g.readLogs(func(rounds []string) []string { return rounds[len(rounds)-1:] })
@@ -85,7 +91,7 @@ func (g *Guest) readLogs(choose func(rounds []string) []string) Witness {
 	g.T.Helper()
 	paths, _ := filepath.Glob(filepath.Join(g.Dir, "witness.*"))
 	if len(paths) == 0 {
-		g.T.Fatal("no workload left an account")
+		g.T.Fatal("no workload left a log")
 	}
 	w := Witness{Maps: map[int][]Extent{}, PerVerb: map[string]int{}}
 	for _, path := range paths {

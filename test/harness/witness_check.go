@@ -10,6 +10,7 @@ import (
 // FaultTable counts data-path faults by the name of their place, then by verb.
 type FaultTable map[string]map[string]int
 
+// Add counts faults. With none, it still lists the place.
 func (table FaultTable) Add(place, verb string, faults int) {
 	if table[place] == nil {
 		table[place] = map[string]int{}
@@ -19,6 +20,7 @@ func (table FaultTable) Add(place, verb string, faults int) {
 	}
 }
 
+// AddBuffer counts a buffer's data-path faults.
 func (table FaultTable) AddBuffer(place string, b Buffer) {
 	direct := b.Faults.Datapath
 	for verb, faults := range b.Verbs {
@@ -29,7 +31,7 @@ func (table FaultTable) AddBuffer(place string, b Buffer) {
 }
 
 // Check checks that a report is complete, names exactly the rings that the
-// driver knows, and has each fault of the testimony in its verb and its buffer.
+// driver knows, and has each fault of the witness in its verb and its buffer.
 func (w Witness) Check(t testing.TB, r *Report) {
 	t.Helper()
 	if !r.Complete || r.CommandStatus > 0 {
@@ -60,6 +62,7 @@ func (w Witness) Check(t testing.TB, r *Report) {
 	w.checkArrays(t, r)
 }
 
+// CheckVerbs checks the faults of each verb against getrusage.
 func (w Witness) CheckVerbs(t testing.TB, r *Report) {
 	t.Helper()
 	verbs := maps.Clone(r.Verbs)
@@ -134,7 +137,7 @@ func (w Witness) CheckMapsAreNamed(t testing.TB, r *Report) {
 	}
 }
 
-// TraceWitnessed traces witnessed workloads that must succeed, and confirms the report.
+// TraceWitnessed traces witnessed workloads that must succeed, and checks the report.
 func (g *Guest) TraceWitnessed(flags, command string) (*Report, Witness) {
 	g.T.Helper()
 	r, result := g.Trace(flags, Witnessed+command)

@@ -1,7 +1,7 @@
 package inguest
 
 import (
-	"fmt"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -88,9 +88,10 @@ func TestLoadedAfterTheTraceBegan(t *testing.T) {
 		// The providers are loaded, and the devices opened, only after the line.
 		lap := g.Start(harness.Witnessed + "lap -W hns_0 mlx5_0")
 		lap.Await("started")
-		tr := g.Attach("", lap.PID())
+		shell := g.Start("read -r; exec /bin/true")
+		tr := g.Attach("", lap.PID(), shell.PID())
 		g.Run(loadRDMA)
-		awaitIdle(g, tr.PID())
+		awaitModules(g, shell)
 		lap.Input("\n")
 		r, _ := tr.Finish()
 		w := g.ReadWitness()
@@ -113,18 +114,19 @@ func TestModuleUnloadedDuringTheTrace(t *testing.T) {
 	g := harness.NewGuest(t, guest.Config{})
 	g.Workloads("lap")
 	g.Undo("test -d /sys/module/standin || insmod /run/standin.ko")
-	tr := g.StartTrace("", harness.Witnessed+harness.Sequence("lap hns_0", "rmmod standin", "echo unloaded", "read line", "lap mlx5_0"))
+	tr := g.StartTrace("", harness.Witnessed+harness.Sequence("lap hns_0", "rmmod standin", "echo unloaded", "read line", "/bin/true", "read line", "lap mlx5_0"))
 	tr.Await("unloaded")
 	g.Run("insmod /run/standin.ko")
-	awaitIdle(g, tr.PID())
+	awaitModules(g, tr)
 	tr.Input("\n")
 	r, _ := tr.Finish()
 	g.ReadWitness().Check(t, r)
 }
 
-// awaitIdle waits until a process has used next to no CPU time for two seconds.
-func awaitIdle(g *harness.Guest, pid int) {
+// awaitModules waits until a tracer has taken in the modules that are loaded by now. The traced shell
+// must run the program "true" on a line of input; the tracer acts on its events in order.
+func awaitModules(g *harness.Guest, shell harness.Job) {
 	g.T.Helper()
-	g.Run(fmt.Sprintf(`ticks() { read -ra stat </proc/%d/stat; echo $((stat[13] + stat[14])); }
-		until before=$(ticks); sleep 2; (($(ticks) - before < 20)); do :; done`, pid))
+	shell.Input("\n")
+	harness.AwaitRecorded(g.T, filepath.Join(g.Dir, harness.RecordingFile), `"type":"exec".*"name":"true"`)
 }

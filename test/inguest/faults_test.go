@@ -15,7 +15,7 @@ func TestSIGKILLLeavesTheKernelAsItWas(t *testing.T) {
 	const state = `bpftool prog; bpftool map | grep -v libbpf; bpftool link; ls /sys/fs/bpf
 		cat /sys/kernel/tracing/{kprobe_events,uprobe_events,enabled_functions} /sys/kernel/debug/kprobes/list
 		cat /sys/module/{ib_uverbs,standin}/refcnt`
-	settled := func(want string) {
+	awaitRestored := func(want string) {
 		harness.Eventually(t, func() error {
 			if got := g.Try(state).Stdout; !strings.HasPrefix(got, want) {
 				return fmt.Errorf("before:\n%s\nafter:\n%s", want, got)
@@ -28,7 +28,7 @@ func TestSIGKILLLeavesTheKernelAsItWas(t *testing.T) {
 	before := g.Try(state).Stdout
 	for _, hooks := range []string{"fentry", "kprobe"} {
 		harness.KillAtRandom(g.Machine(), 3, "--hooks "+hooks, func(harness.Job) {})
-		settled(before)
+		awaitRestored(before)
 	}
 }
 

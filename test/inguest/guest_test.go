@@ -3,8 +3,8 @@ package inguest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -13,7 +13,7 @@ import (
 	"qtrace/test/harness"
 )
 
-// TestGuest checks the lab itself, since every RDMA test trusts it.
+// TestGuest checks the guest itself, since every RDMA test trusts it.
 func TestGuest(t *testing.T) {
 	g := harness.NewBareGuest(t, guest.Config{})
 
@@ -28,7 +28,7 @@ func TestGuest(t *testing.T) {
 		t.Errorf("the guest has a network card:\n%s", links)
 	}
 
-	job := g.Start(`read -r word; echo "$word $$"; exec sleep 1000`)
+	job := g.Start(`read -r word; echo "$word $$"; exec sleep infinity`)
 	job.Input("pid\n")
 	job.Await("pid " + strconv.Itoa(job.PID()))
 	job.Signal(syscall.SIGTERM)
@@ -38,12 +38,10 @@ func TestGuest(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	if _, err := g.Guest.Run(ctx, "sleep 1000"); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := g.Guest.Run(ctx, "sleep infinity"); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a command that outlives its context gives %v", err)
 	}
 
-	g.Run("echo '<2>BUG: staged by TestGuest' >/dev/kmsg; sleep 0.2")
-	if err := g.Oops(); err == nil || !strings.Contains(err.Error(), "staged") {
-		t.Errorf("a BUG line in the kernel's log gives %v", err)
-	}
+	g.Run("echo '<2>BUG: staged by TestGuest' >/dev/kmsg")
+	harness.Eventually(t, func() error { return harness.Match(fmt.Sprint(g.Oops()), "staged") })
 }

@@ -9,10 +9,16 @@ import (
 )
 
 func TestHookMechanisms(t *testing.T) {
-	harness.OnKernels(t, func(_ *testing.T, g *harness.Guest) {
+	harness.OnEveryKernel(t, func(_ *testing.T, g *harness.Guest) {
 		g.Workloads("lap", "shapes", "swarm")
 		for _, hooks := range []string{"fentry", "kprobe", "tracepoint"} {
 			g.Sub(hooks, func(t *testing.T, g *harness.Guest) {
+				// Only the 64 threads of swarm's children can be more than ten in one call. Each has a stack
+				// mapped, maps its pages, makes its marked call, and discards its stack when it ends.
+				allowed := harness.MissedCalls{Marked: 64}
+				if hooks == "kprobe" {
+					allowed.Reasons, allowed.Most = []string{harness.KretprobeLimit}, 4*64
+				}
 				r, result := g.Trace("--hooks "+hooks+" --fail-on error", harness.Witnessed+harness.Sequence(
 					"swarm", "lap -d 2048 "+strings.Join(standinDevices, " "), harness.RDMACore(t, "64.0")+"lap",
 					"shapes resize-cq rxe0", "shapes resize-cq mthca0", "shapes reregister hns_0"))
@@ -20,7 +26,7 @@ func TestHookMechanisms(t *testing.T) {
 					t.Errorf("the report does not say that it used %s", hooks)
 				}
 				harness.CheckSwarm(t, r, result.Stdout)
-				overflowed := hooks == "kprobe" && r.Excuse(harness.KretprobeLimit)
+				overflowed := r.AllowMissedCalls(allowed)
 				w := g.ReadWitness()
 				w.Check(t, r)
 				w.CheckHeapIsNamed(t, r)
@@ -34,10 +40,7 @@ func TestHookMechanisms(t *testing.T) {
 				tr := g.Attach("--hooks "+hooks, swarm.PID())
 				swarm.Input("\n")
 				r, _ = tr.Finish()
-				if hooks == "kprobe" {
-					r.Excuse(harness.KretprobeLimit)
-				}
-				r.RequireComplete(t)
+				r.AllowMissedCalls(allowed)
 				harness.CheckSwarm(t, r, swarm.Wait().Stdout)
 			})
 		}

@@ -9,8 +9,18 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"golang.org/x/sys/unix"
+
 	"qtrace/test/harness"
 )
+
+// zombie returns the id of a process that has ended, and is not reaped until the test ends.
+func zombie(t *testing.T) int {
+	t.Helper()
+	pid := harness.Start(t, "true").Process.Pid
+	harness.Must(t, unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil))
+	return pid
+}
 
 func TestBadInput(t *testing.T) {
 	m := harness.Host(t)
@@ -28,7 +38,7 @@ func TestBadInput(t *testing.T) {
 		{"qtrace attach -p 2147483647", 1, "2147483647: no such process; check"},
 		{"qtrace ls -p 2147483647", 1, "2147483647: no such process; check"},
 		{"exec qtrace attach -p $$", 1, "cannot trace itself"},
-		{"sleep 0 & exec qtrace attach -p $!", 1, "ended.*; "},
+		{fmt.Sprint("qtrace attach -p ", zombie(t)), 1, "ended.*; "},
 		{"qtrace attach -p twelve", 2, `"twelve" is not a process id`},
 		{"qtrace attach", 2, "say what to trace"},
 		{"qtrace attach -p $$ --duration -1s", 2, "must be above 0"},
@@ -73,7 +83,7 @@ func TestADescendantThatOutlivesTheCommand(t *testing.T) {
 	m := harness.Host(t)
 	const gated = harness.RunToReport + "--fail-on datapath-fault -- "
 	m.Run("mkfifo stay")
-	m.Run(gated + "sh -c 'strain; sleep 0.05 &'")
+	m.Run(gated + "bash -c 'exec 3> >(cat); exec strain'") // cat ends just after the command
 	m.Report(harness.ReportFile).RequireComplete(t)
 
 	daemon := m.Start("(" + gated + "sh -c 'strain </dev/null; cat stay &'); echo status $?")
@@ -122,7 +132,7 @@ func TestAttachEndsOnTime(t *testing.T) {
 func TestAClosedPipeEndsQuietly(t *testing.T) {
 	m := harness.Host(t)
 	w := m.StartTarget("exec strain")
-	w.Do("start-toil")
+	w.Do("start-calls")
 	for _, command := range []string{"qtrace attach --events -p %d | head -n 1", "qtrace ls -p %d | true"} {
 		result := m.Start("set -o pipefail; " + fmt.Sprintf(command, w.ID)).Wait()
 		if _, rest, _ := strings.Cut(result.Stderr, "\n"); result.Status != 0 || rest != "" || strings.Contains(result.Stderr, "qtrace:") {

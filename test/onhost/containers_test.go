@@ -95,7 +95,7 @@ func TestTracerInAContainer(t *testing.T) {
 	}
 }
 
-func TestNonsenseInTheTargetsRegistry(t *testing.T) {
+func TestRandomBytesInTheTargetsRegistry(t *testing.T) {
 	scribbles := func(w *harness.Target) { w.Do("scribble 2000") }
 	underRunAndAttach(t, "strain", scribbles, func(w *harness.Target) int {
 		w.Machine.Run(fmt.Sprintf("qtrace ls -p %d >/dev/null", w.ID))

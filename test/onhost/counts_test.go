@@ -51,7 +51,7 @@ func TestCountsEqualPerfStatWithThreadsAndChildren(t *testing.T) {
 	need.Program(t, "perf")
 	harness.Workload(t, "swarm")
 	m := harness.Host(t)
-	r, stdout := recorded(m, perfStat+"-- sh -c 'sleep 0.3 | swarm; swarm'")
+	r, stdout := recorded(m, perfStat+"-- sh -c 'swarm 120; swarm'")
 	harness.CheckSwarm(t, r, stdout)
 
 	// perf counts neither itself nor its child before the exec.

@@ -3,10 +3,10 @@ package onhost
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"testing"
-	"time"
 
 	"qtrace/test/harness"
 )
@@ -57,6 +57,10 @@ func TestLostCallsAreCounted(t *testing.T) {
 }
 
 func TestAttachWhileThreadsStartWithoutPause(t *testing.T) {
+	harness.AttachToChains(harness.Host(t), 50)
+}
+
+func TestWideAttachWhileThreadsStartWithoutPause(t *testing.T) {
 	harness.AttachToChains(harness.Host(t), 200)
 }
 
@@ -105,9 +109,10 @@ func TestReusedPIDs(t *testing.T) {
 
 // underRunAndAttach runs a test under `qtrace run`, and again with an attach between its two steps.
 func underRunAndAttach(t *testing.T, program string, prepare func(*harness.Target), strain func(*harness.Target) int, check func(r *harness.Report, faults int)) {
+	const record = "--record " + harness.RecordingFile
 	t.Run("run", func(t *testing.T) {
 		m := harness.Host(t)
-		w := m.StartTarget(harness.RunToReport + "-- " + program)
+		w := m.StartTarget(harness.RunToReport + record + " -- " + program)
 		prepare(w)
 		faults := strain(w)
 		w.Finish(0)
@@ -117,7 +122,7 @@ func underRunAndAttach(t *testing.T, program string, prepare func(*harness.Targe
 		m := harness.Host(t)
 		w := m.StartTarget("exec " + program)
 		prepare(w)
-		tracer := m.Attach("", "", w.ID)
+		tracer := m.Attach("", record, w.ID)
 		faults := strain(w)
 		w.Finish(0)
 		check(tracer.Ended(0), faults)
@@ -177,7 +182,7 @@ func TestLibraryIsGoneFromTheDisk(t *testing.T) {
 			}, func(w *harness.Target) int {
 				faults := w.Do("touch-by-library 10")
 				// Once the process has gone, nothing is left of its library to read.
-				time.Sleep(500 * time.Millisecond)
+				harness.AwaitRecorded(w.Machine.T, filepath.Join(w.Machine.Dir, harness.RecordingFile), `"type":"fault".*"kind":"sq"`)
 				return faults
 			}, func(r *harness.Report, faults int) {
 				r.RequireExact(faults, "sq")

@@ -75,7 +75,7 @@ func TestSIGKILLLeavesNoMark(t *testing.T) {
 func TestSIGKILLOfRunLeavesTheCommandRunning(t *testing.T) {
 	m := harness.Host(t)
 	w := m.StartTarget(harness.RunToReport + "-- strain")
-	w.Do("start-toil")
+	w.Do("start-calls")
 	w.Signal(syscall.SIGKILL)
 	harness.Eventually(t, func() error {
 		if _, err := os.Stat(fmt.Sprintf("/proc/%d", w.PID())); err == nil {
@@ -83,6 +83,6 @@ func TestSIGKILLOfRunLeavesTheCommandRunning(t *testing.T) {
 		}
 		return nil
 	})
-	w.Do("await-toil 5")
+	w.Do("await-calls 5")
 	w.Finish(128 + int(syscall.SIGKILL))
 }

@@ -65,7 +65,7 @@ int main(void)
 	size_t bytes, rounds, page = sysconf(_SC_PAGESIZE);
 	char name[32];
 
-	/* From rdma-core 51 this does nothing on a kernel that copies pinned pages, which only flatters C. */
+	/* From rdma-core 51 this does nothing on a kernel that copies pinned pages, which favours C. */
 	if (ibv_fork_init())
 		errx(1, "ibv_fork_init failed");
 	while (scanf("%31s %zu %zu", name, &bytes, &rounds) == 3) {

@@ -1,8 +1,8 @@
 /*
  * Names rings of its own through include/qtrace.h. It is valid as C and as C++.
  *
- * It announces "warm", which it has cleared, "cold", which it has not, and a
- * crowd that outgrows the registry's first segment. It withdraws "gone". Then
+ * It announces "warm", which it has cleared, "cold", which it has not, and more
+ * buffers than fit in the registry's first segment. It withdraws "gone". Then
  * it prints "ready", waits for a line or the end of its input, and writes to
  * each page of the three.
  */

@@ -2,7 +2,7 @@
 /*
  * multitude DEVICE
  *
- * Makes RDMA objects in great numbers, and speaks as strain does. A line is "TAG COMMAND NUMBER":
+ * Makes RDMA objects in great numbers, as its input says. As in strain.c, a line is "TAG COMMAND NUMBER":
  *
  *	qps	makes QPs that stay, and posts one receive to each
  *	churn	the same, but destroys each at once

@@ -2,10 +2,10 @@
 /*
  * pitfalls PITFALL [fixed] [wait]
  *
- * Falls into one classic bug of RDMA memory, or with "fixed" does the same work in the way that
- * qtrace advises. With "wait" it prints "ready" and waits for a line once the trap is set.
+ * Has one common bug with RDMA memory, or with "fixed" does the same work in the way that
+ * qtrace advises. With "wait" it prints "ready" and waits for a line before the bug shows.
  *
- * The last line is its own account: "pitfall NAME PID ADDRESS OUTCOME". ADDRESS is that of the
+ * The last line is its result: "pitfall NAME PID ADDRESS OUTCOME". ADDRESS is that of the
  * buffer at fault, and OUTCOME is what the program itself saw happen.
  *
  * build: -lmlx5
@@ -41,7 +41,7 @@ INLINE struct ibv_mr *registered(void *memory, size_t bytes) { return made(try_r
 
 static char *own_pages(size_t bytes) { return memset(made(aligned_alloc(page, bytes)), 1, bytes); }
 
-static void trap_is_set(void)
+static void wait_for_tracer(void)
 {
 	if (waits)
 		pause_for_input("ready");
@@ -81,7 +81,7 @@ INLINE char *neighbour_of_registration(void)
 		registered(own_pages(page), page);
 	else
 		registered(message, 1000);
-	trap_is_set();
+	wait_for_tracer();
 	return neighbour;
 }
 
@@ -101,7 +101,7 @@ CALL_SITE static const char *spill_handled(void)
 	return in_child(signal(SIGSEGV, give_up); touch(neighbour));
 }
 
-/* The child mends the hole, and then dies of a bug of its own. */
+/* The child maps the hole, and then dies of a bug of its own. */
 CALL_SITE static const char *spill_remapped(void)
 {
 	char *neighbour = neighbour_of_registration();
@@ -112,11 +112,12 @@ CALL_SITE static const char *spill_remapped(void)
 }
 
 /* A QP that sends to itself. */
-static struct { struct ibv_cq *cq; struct ibv_qp *qp; } loop;
+static struct { struct ibv_comp_channel *channel; struct ibv_cq *cq; struct ibv_qp *qp; } loop;
 
 static void open_loop(void)
 {
-	loop.cq = made(ibv_create_cq(adapter.context, 16, NULL, NULL, 0));
+	loop.channel = made(ibv_create_comp_channel(adapter.context));
+	loop.cq = made(ibv_create_cq(adapter.context, 16, NULL, loop.channel, 0));
 	loop.qp = looped_qp(qp_attributes(adapter.pd, loop.cq, 4));
 }
 
@@ -145,7 +146,7 @@ INLINE const char *send_after(char *block, bool noticed, char *(*drop)(char *))
 	struct ibv_mr *mr = registered(memset(block, 'o', MIB), MIB);
 	struct ibv_wc completion;
 
-	trap_is_set();
+	wait_for_tracer();
 	if (fixed)
 		done(ibv_dereg_mr(mr));
 	if (drop(block) != block)
@@ -229,7 +230,7 @@ CALL_SITE static const char *many_registrations(void)
 	/* It stops short of the limit for a tracer that comes late. */
 	for (size_t i = 0; i < count; i++) {
 		if (i == count - count / 10)
-			trap_is_set();
+			wait_for_tracer();
 		if (!try_register(pool + 2 * i * page, page))
 			return at_fault = pool, "refused";
 	}
@@ -244,7 +245,7 @@ CALL_SITE static const char *part_of_huge_page(void)
 		err(1, "mmap of a huge page");
 	if (fixed)
 		registered(huge, 2 * MIB);
-	trap_is_set();
+	wait_for_tracer();
 	return fixed || try_register(huge, page) ? "fine" : "refused";
 }
 
@@ -260,7 +261,7 @@ INLINE const char *recycle(char *block)
 	do
 		next = memset(made(malloc(page)), 1, page);
 	while (inside - (uintptr_t)next >= 2 * page);
-	trap_is_set();
+	wait_for_tracer();
 	return in_child(touch(next));
 }
 
@@ -319,14 +320,19 @@ CALL_SITE static const char *child_rings_doorbell(void)
 CALL_SITE static const char *fork_with_pins(void)
 {
 	struct ibv_wc *completions = (struct ibv_wc *)own_pages(page);
+	struct ibv_cq *signalled;
 	const char *outcome;
+	void *unused;
 
 	open_loop();
 	registered(cold_memory(256 * MIB), 256 * MIB);
 	post_byte((char *)adapter.message.addr, adapter.message.lkey);
 	received_byte(completions);
+	/* The event says that the completion is there, so that the first poll after the fork gets it. */
+	done(ibv_req_notify_cq(loop.cq, 0));
 	post_byte((char *)adapter.message.addr, adapter.message.lkey);
-	usleep(100000);
+	done(ibv_get_cq_event(loop.channel, &signalled, &unused));
+	ibv_ack_cq_events(signalled, 1);
 	outcome = fixed ? spawn_true() : in_child();
 	open_window();
 	received_byte(completions);

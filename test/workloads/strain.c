@@ -78,7 +78,7 @@ __attribute__((noipa)) static void count_write(void (*write)(volatile char *), c
 
 static void touch_next(void) { count_write(write_entry, ring + next_page++ * page); }
 
-static void chill(void)
+static void discard_ring(void)
 {
 	madvise(ring, RING_PAGES * page, MADV_DONTNEED);
 	next_page = 0;
@@ -88,7 +88,7 @@ static void touch(long pages)
 {
 	while (pages-- > 0) {
 		if (next_page == RING_PAGES)
-			chill();
+			discard_ring();
 		touch_next();
 	}
 }
@@ -133,12 +133,15 @@ static void wake(long threads)
 
 /* Each link starts the next and ends. If a tracer misses one, it misses all that follow. */
 static atomic_bool due[CHAINS];
+static atomic_long links;
 
 static void *link_of(void *which)
 {
 	pthread_t next;
 
+	links++;
 	if (atomic_exchange(&due[(long)which], false)) {
+		madvise(ring, RING_PAGES * page, MADV_RANDOM);
 		touch_next();
 		sem_post(&finished);
 	}
@@ -153,7 +156,9 @@ static void start_chains(UNUSED long number)
 		link_of((void *)i);
 }
 
-/* Has every chain touch the ring, so many times. */
+static void count_links(UNUSED long number) { counted = links; }
+
+/* Has every chain touch the ring and make one MADV_RANDOM call, so many times. */
 static void pull_chains(long times)
 {
 	while (times-- > 0) {
@@ -200,7 +205,7 @@ static void hoard(long queues)
 	}
 }
 
-/* Announces so many slots of seeded nonsense, and claims more than the registry has. */
+/* Announces so many slots of seeded random bytes, and claims more than the registry has. */
 static void scribble(long slots)
 {
 	struct qtrace_header *registry = qtrace_state_.segment;
@@ -220,7 +225,7 @@ static void scribble(long slots)
 }
 
 /* Does all that a tracer hooks, without end, and dies of the first wrong byte. */
-static void *toil(void *unused)
+static void *mixed_calls(void *unused)
 {
 	enum { PAGES = 16 };
 
@@ -242,18 +247,18 @@ static void *toil(void *unused)
 		qtrace_withdraw(slot);
 		munmap(memory, PAGES * page);
 		rounds_done++;
-		usleep(2000);
+		usleep(2000);	/* limits the rate of forks */
 	}
 	return unused;
 }
 
-static void start_toil(UNUSED long number)
+static void start_calls(UNUSED long number)
 {
-	start(toil);
+	start(mixed_calls);
 }
 
-/* Waits until toil has made so many more rounds. */
-static void await_toil(long rounds)
+/* Waits until mixed_calls has made so many more rounds. */
+static void await_calls(long rounds)
 {
 	for (long goal = rounds_done + rounds; rounds_done < goal;)
 		usleep(1000);
@@ -311,34 +316,34 @@ static void touch_by_library(long pages)
 
 static void answer(long count) { dprintf(1, "%ld #%s\n", count, tag); }
 
-static void *obey(void *unused);
+static void *run_commands(void *unused);
 
 static pthread_t main_thread;
 
-static void *succeed(void *unused)
+static void *take_over(void *unused)
 {
 	pthread_join(main_thread, NULL);
 	answer(0);
-	return obey(unused);
+	return run_commands(unused);
 }
 
 static void end_main_thread(UNUSED long number)
 {
 	main_thread = pthread_self();
-	start(succeed);
+	start(take_over);
 	pthread_exit(NULL);
 }
 
 static const struct { const char *name; void (*run)(long); } commands[] = {
 	{ "touch", touch }, { "storm", storm }, { "park", park }, { "wake", wake },
-	{ "start-chains", start_chains }, { "pull-chains", pull_chains },
+	{ "start-chains", start_chains }, { "pull-chains", pull_chains }, { "count-links", count_links },
 	{ "sparse", sparse }, { "churn", churn }, { "hoard", hoard }, { "scribble", scribble },
-	{ "start-toil", start_toil }, { "await-toil", await_toil },
+	{ "start-calls", start_calls }, { "await-calls", await_calls },
 	{ "child", child }, { "exec", exec_from_thread }, { "end-main-thread", end_main_thread },
 	{ "load", load }, { "touch-by-library", touch_by_library }, { NULL, NULL },
 };
 
-static void *obey(void *unused)
+static void *run_commands(void *unused)
 {
 	char line[512], name[32];
 
@@ -351,7 +356,7 @@ static void *obey(void *unused)
 			i++;
 		if (!commands[i].name)
 			errx(2, "no command %s", name);
-		chill();
+		discard_ring();
 		counted = 0;
 		commands[i].run(number);
 		answer(counted);
@@ -373,5 +378,5 @@ int main(int argc, char **argv)
 	ring = reserve(RING_PAGES * page);
 	announce(ring, RING_PAGES * page, QTRACE_SQ, 1);
 	answer(getpid());
-	obey(NULL);
+	run_commands(NULL);
 }

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
- * Starts threads without pause, in lanes where each thread starts the next and ends, until a line
- * or the end of input arrives. The last thread of each lane then forks a child that faults on
- * many threads, and prints the child's faults as wait4 counts them.
+ * swarm [THREADS]
  *
- * A child inherits its perf events down the whole lane, so one gap anywhere spoils its count.
+ * Starts threads in lanes, where each thread starts the next and ends, until it has started at
+ * least THREADS and a line or the end of input has arrived. The last thread of each lane then
+ * forks a child that faults on many threads, and prints the child's faults as wait4 counts them.
+ * Each thread of a child makes one MADV_RANDOM call.
+ *
+ * A child inherits its perf events down the whole lane, so one gap anywhere makes its count wrong.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -20,6 +23,7 @@
 #define PAGES 50
 
 static atomic_bool go;
+static atomic_long threads_to_start;
 static sem_t finished;
 
 static pthread_t start(void *(*function)(void *))
@@ -36,6 +40,7 @@ static void *write_pages(void *unused)
 	size_t page = getpagesize();
 	volatile char *memory = cold_memory(PAGES * page);
 
+	madvise((void *)memory, PAGES * page, MADV_RANDOM);
 	for (size_t i = 0; i < PAGES; i++)
 		memory[i * page] = 1;
 	return unused;
@@ -58,8 +63,8 @@ static void *relay(void *unused)
 	int status;
 	pid_t child;
 
-	if (!go) {
-		usleep(10000);
+	if (threads_to_start-- > 0 || !go) {
+		usleep(10000);	/* limits the rate of new threads */
 		pthread_detach(start(relay));
 		return unused;
 	}
@@ -72,8 +77,9 @@ static void *relay(void *unused)
 	return unused;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	threads_to_start = argc > 1 ? atol(argv[1]) : 0;
 	sem_init(&finished, 0, 0);
 	for (int i = 0; i < LANES; i++)
 		pthread_detach(start(relay));

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR MIT */
 /*
- * A workload's own account of its faults and queues, which tests hold against qtrace's report.
+ * A workload's own log of its faults and queues, which tests compare with qtrace's report.
  *
  * With WITNESS set, the file $WITNESS.PID gets these lines:
  *
- *	window VERB DEVICE OBJECT NUMBER FAULTS ADDRESS...	a stretch of the data path
+ *	window VERB DEVICE OBJECT NUMBER FAULTS ADDRESS...	a part of the data path
  *	ring DEVICE OBJECT NUMBER KIND ADDRESS BYTES		from the stand-in driver's list
  *	map ADDRESS BYTES					a mapping of a uverbs file
  *	file ADDRESS BYTES					a mapping of any other file

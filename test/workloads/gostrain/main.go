@@ -1,4 +1,4 @@
-// Gostrain speaks as strain.c does, and knows only "TAG touch PAGES". It writes
+// Gostrain answers as strain.c does, and knows only "TAG touch PAGES". It writes
 // each page from a goroutine of its own, while the collector moves stacks.
 package main
 
