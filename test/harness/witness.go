@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// Witnessed, before a command, makes its workloads write the log that
+// Witnessed goes before a command, and makes its workloads write the log that
 // workloads/witness.h describes.
 const Witnessed = "WITNESS=witness "
 

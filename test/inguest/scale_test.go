@@ -7,11 +7,11 @@ import (
 	"qtrace/test/harness"
 )
 
-func TestAThousandQPs(t *testing.T)       { traceQPs(t, 1000, 100) }
-func TestWideTenThousandQPs(t *testing.T) { traceQPs(t, 10_000, 1000) }
+func TestAThousandQPs(t *testing.T)       { traceQueuePairs(t, 1000, 100) }
+func TestWideTenThousandQPs(t *testing.T) { traceQueuePairs(t, 10_000, 1000) }
 
-// traceQPs posts once to QPs that stay, and to QPs that are destroyed at once.
-func traceQPs(t *testing.T, staying, passing int) {
+// traceQueuePairs posts once to QPs that stay, and to QPs that are destroyed at once.
+func traceQueuePairs(t *testing.T, staying, passing int) {
 	g := harness.NewGuest(t, guest.Config{})
 	g.Workloads("multitude")
 	m := g.Machine()
