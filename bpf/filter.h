@@ -15,6 +15,7 @@
 #define SPAN 64
 #define SHIFT(level) (18 + 6 * (level))
 #define CODE_LEVEL LEVELS
+#define PIN_LEVEL (LEVELS + 1)
 
 /* No provider's code lies further than this from any other part of it. */
 #define PROVIDER_REACH (512 << 10)

@@ -51,9 +51,16 @@ struct dentry { struct dentry *d_parent; struct qstr d_name; };
 struct vfsmount { struct dentry *mnt_root; };
 struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
 struct super_block { unsigned long s_magic, s_blocksize; u32 s_dev; };
-struct inode { struct super_block *i_sb; unsigned long i_ino; u16 i_mode; u32 i_rdev; void *i_private; };
+struct inode { struct super_block *i_sb; unsigned long i_ino; s64 i_size; u16 i_mode; u32 i_rdev; void *i_private; };
 struct proc_inode { struct pid *pid; struct inode vfs_inode; };
-struct file { struct { struct vfsmount *mnt; struct dentry *dentry; } f_path; struct inode *f_inode; void *private_data; };
+struct xarray { void *xa_head; };
+struct address_space { struct xarray i_pages; };
+struct file {
+	struct { struct vfsmount *mnt; struct dentry *dentry; } f_path;
+	struct inode *f_inode;
+	struct address_space *f_mapping;
+	void *private_data;
+};
 struct fdtable { unsigned int max_fds; struct file **fd; };
 struct files_struct { struct fdtable *fdt; };
 
@@ -65,14 +72,13 @@ struct css_set { struct cgroup *dfl_cgrp; };
 struct io_kiocb { u8 opcode; };
 struct io_cmd_data { struct file *file; };
 
-struct xarray { void *xa_head; };
 struct xa_node { unsigned char shift; void *slots[64]; };
 
 struct vm_area_struct { unsigned long vm_start, vm_end, vm_flags; };
 struct mm_struct {
 	void *pgd;
 	int map_count;
-	unsigned long task_size, total_vm, start_code, start_brk, brk, start_stack;
+	unsigned long task_size, start_code, start_brk, brk, start_stack;
 	atomic64_t pinned_vm;
 	struct file *exe_file;
 };

@@ -1,25 +1,49 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The page table of the current process. */
+/* Page tables. No walk takes a lock. */
 #pragma once
 
 #include "state.h"
 
-/* The lowest entry that the current page table has for address. The walk takes no lock. */
-__noinline u64 page_entry(u64 address)
+/*
+ * The lowest entry that a page table has for address, or with want_slot the place of that entry if
+ * it is in a table of the last level, and otherwise 0. The entry of a huge page gets the frame of
+ * the small page at address.
+ */
+__noinline u64 walk_table(u64 table, u64 address, bool want_slot)
 {
 	struct paging *paging = &shared.paging;
-	u64 table = (u64)BPF_CORE_READ(current(), mm, pgd), entry = 0;
 	const u32 bits = page_shift - 3;
+	u64 entry = 0;
 
 	for (int level = 4; level >= 0; level--) {
+		const u32 shift = page_shift + level * bits;
+		u64 slot = table + 8 * ((address >> shift) & ((1 << bits) - 1));
+
 		if (level >= paging->levels)
 			continue;
-		entry = kernel_word(table + 8 * ((address >> (page_shift + level * bits)) & ((1 << bits) - 1)));
-		if ((entry & paging->table_mask) != paging->table_bits)
+		if (want_slot && !level)
+			return slot;
+		entry = kernel_word(slot);
+		if ((entry & paging->table_mask) != paging->table_bits) {
+			/* Bit 0 means present on both architectures. */
+			u64 within = entry & 1 ? ((1ULL << shift) - 1) & paging->frame_mask : 0;
+
+			entry = (entry & ~within) | (address & within);
 			break;
+		}
 		table = paging->direct_map + (entry & paging->frame_mask);
 	}
-	return entry;
+	return want_slot ? 0 : entry;
+}
+
+static __always_inline u64 current_table(void)
+{
+	return (u64)BPF_CORE_READ(current(), mm, pgd);
+}
+
+static __always_inline u64 page_entry(u64 address)
+{
+	return walk_table(current_table(), address, false);
 }
 
 /* Reading a device's registers can have an effect, even from here. */

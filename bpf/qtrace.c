@@ -12,19 +12,22 @@ enum record_type {
 	RECORD_FAULT = 8,
 	RECORD_FILE = 9,
 	RECORD_FORK = 10,
-	RECORD_MODULE = 11,
-	RECORD_PIN = 12,
-	RECORD_PROVIDER = 13,
-	RECORD_SIGNAL = 14,
-	RECORD_TALLY = 15,
-	RECORD_UNCOVERED = 16,
-	RECORD_UNPIN = 17,
-	RECORD_VECTOR = 18,
+	RECORD_FRAMES = 11,
+	RECORD_MODULE = 12,
+	RECORD_PIN = 13,
+	RECORD_PROVIDER = 14,
+	RECORD_SIGNAL = 15,
+	RECORD_TALLY = 16,
+	RECORD_UNCOVERED = 17,
+	RECORD_UNMAPPED = 18,
+	RECORD_UNPIN = 19,
+	RECORD_VECTOR = 20,
 };
 
 #include "hooks/calls.h"
 #include "hooks/commands.h"
 #include "hooks/faults.h"
+#include "hooks/frames.h"
 #include "hooks/modules.h"
 #include "hooks/processes.h"
 #include "hooks/rdma.h"
@@ -35,6 +38,10 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* bpf2go finds a type only if a global mentions it. */
 union {
+	struct unmapped_record unmapped_record;
+	enum moment moment;
+	struct frames_record frames_record;
+	struct frames_request frames_request;
 	struct module_record module_record;
 	struct signal_record signal_record;
 	enum head_flag head_flag;

@@ -62,6 +62,7 @@ enum call {
 	CALL_SHMDT,
 	CALL_MSYNC,
 	CALL_CLONE,
+	CALL_EXIT,
 };
 
 struct call_record {
@@ -69,7 +70,7 @@ struct call_record {
 	u64 args[6];
 	s64 result;
 	u64 duration, faults;
-	u64 before;	/* brk: the old break; shmat: the pages added; process_madvise: the target */
+	u64 before;	/* brk: the old break; shmat: the segment's bytes; process_madvise: the target */
 	enum call call;
 	u32 map_count;
 };
@@ -187,7 +188,7 @@ struct table {
 /* See driver.Core. */
 struct core {
 	struct path type, object, user_handle, file, device, driver;
-	struct path file_driver, attrs_file, attrs_request;
+	struct path file_driver, attrs_file, attrs_request, umem_address, umem_length;
 	u32 device_name, file_idr;
 };
 
@@ -237,6 +238,7 @@ struct pin_record {
 	s64 result;	/* the umem, or a negative errno */
 	u64 duration, faults;
 	u64 limit, pinned_pages;
+	bool frames_follow;
 };
 
 /* How to walk this machine's page tables. levels is 0 until user space has worked it out. */
@@ -271,6 +273,9 @@ enum command {
 	COMMAND_MARK_CODE,
 	COMMAND_NEXT_UVERBS,
 	COMMAND_DESCRIBE,
+	COMMAND_MARK_PINNED,
+	COMMAND_SEND_FRAMES,
+	COMMAND_FIRST_PAGE,
 };
 
 enum outcome { OUTCOME_DONE, OUTCOME_GONE, OUTCOME_NO, OUTCOME_AGAIN };

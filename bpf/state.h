@@ -14,6 +14,7 @@ const volatile u64 ring_bytes = 1 << 24;
 struct shared_memory shared SEC(".bss");
 
 #define RECENT_OBJECTS 4
+#define PINNED_REGIONS 16
 
 /* The last object that a thread created. Its provider may still be filling in its own struct. */
 struct recent {
@@ -29,6 +30,11 @@ struct process {
 	u8 levels[8];	/* which levels of the filter hold a buffer of its */
 	bool has_provider, is_32_bit;
 	struct recent recent[RECENT_OBJECTS];
+
+	/* See frames.h. */
+	u32 pinned_regions[PINNED_REGIONS];	/* the number of each, plus 1 */
+	u32 unpins;
+	bool ending;
 };
 
 /* How much of a fault is reported, if the ring has room. */

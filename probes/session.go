@@ -155,6 +155,7 @@ func (s *Session) targetEnded() bool {
 func (s *Session) tick() {
 	s.closeEndedFamilies()
 	s.selection.rescan()
+	s.decoder.SurveyDropped()
 	s.updateLosses()
 	if s.options.Tick != nil {
 		s.options.Tick()

@@ -23,6 +23,7 @@ const (
 	AdvicePopulateRead   Advice = 22
 	AdvicePopulateWrite  Advice = 23
 	AdviceDontNeedLocked Advice = 24
+	AdviceGuardInstall   Advice = 102
 )
 
 var adviceNames = map[Advice]string{

@@ -29,6 +29,8 @@ type Buffer struct {
 	Found    bool   // it was there before the trace
 	DontFork bool   // announced as DONTFORK
 	Stack    *Stack // of its creation
+	// Checked says that its pinned pages are known, so that a [PinCheck] tells of each that is replaced.
+	Checked bool
 }
 
 func (e *Buffer) describe(l *fields.List) string {
@@ -61,4 +63,5 @@ func (e *Buffer) code(c *codec) {
 	c.flags(&e.Found, &e.DontFork)
 	c.stack(&e.Stack)
 	c.endOfFormat1()
+	c.flags(&e.Checked)
 }

@@ -13,6 +13,7 @@ type Map struct {
 	DontFork bool   // already kept from children, by advice that came before the trace or by the driver
 	Found    bool   // it was there before the trace; neighbours may have merged into it
 	MapCount int    // of the process, afterwards
+	Extends  bool   // mremap added it to the mapping that ends at Start, whose advice it has
 }
 
 func (e *Map) describe(l *fields.List) string {
@@ -22,6 +23,7 @@ func (e *Map) describe(l *fields.List) string {
 	l.Flag("shared", e.Shared)
 	l.Flag("dontfork", e.DontFork)
 	l.Flag("found", e.Found)
+	l.Flag("extends", e.Extends)
 	return "map"
 }
 
@@ -32,4 +34,5 @@ func (e *Map) code(c *codec) {
 	integers(c, &e.MapCount)
 	c.flags(&e.Shared, &e.DontFork, &e.Found)
 	c.endOfFormat1()
+	c.flags(&e.Extends)
 }

@@ -32,6 +32,7 @@ var eventTypes = [...]func() storedEvent{
 	20: newEvent[Advise],
 	21: newEvent[Populate],
 	22: newEvent[Pin],
+	23: newEvent[PinCheck],
 }
 
 // A storedEvent is an event of this package. Each has a file of its own.

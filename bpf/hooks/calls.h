@@ -8,9 +8,12 @@
 #include "discovery.h"
 #include "files.h"
 #include "filter.h"
+#include "frames.h"
+#include "shm.h"
 
 #define ANNOUNCEMENT_MAGIC 0x7174726163653031ULL
 #define PROT_EXEC 0x4
+#define MAP_FIXED 0x10
 #define MAP_ANONYMOUS 0x20
 #define MREMAP_FIXED 2
 #define PIDFS_MAGIC 0x50494446
@@ -18,7 +21,16 @@
 #define IOVEC_BYTES 16
 #define MAX_IOVECS 1024
 
-enum { MADV_DONTNEED = 4, MADV_FREE = 8, MADV_REMOVE = 9, MADV_DONTFORK = 10, MADV_DONTNEED_LOCKED = 24 };
+enum {
+	MADV_DONTNEED = 4, MADV_FREE = 8, MADV_REMOVE = 9, MADV_DONTFORK = 10, MADV_PAGEOUT = 21,
+	MADV_DONTNEED_LOCKED = 24, MADV_GUARD_INSTALL = 102,
+};
+
+/* The result of the munmap call that the thread reported as it began. */
+struct unmapped_record {
+	struct head head;
+	s64 result;
+};
 
 static __always_inline enum call call_of(long number)
 {
@@ -34,6 +46,7 @@ static __always_inline enum call call_of(long number)
 	case NR_SHMAT: return CALL_SHMAT;
 	case NR_SHMDT: return CALL_SHMDT;
 	case NR_MSYNC: return CALL_MSYNC;
+	case NR_EXIT_GROUP: return CALL_EXIT;
 #ifdef __TARGET_ARCH_x86
 	case NR_FORK:
 #endif
@@ -44,7 +57,7 @@ static __always_inline enum call call_of(long number)
 
 static __always_inline bool is_reported_on_return(enum call call)
 {
-	return call != CALL_NONE && call != CALL_MUNMAP && call != CALL_MSYNC && call != CALL_CLONE;
+	return call != CALL_NONE && call != CALL_MSYNC && call != CALL_CLONE && call != CALL_EXIT;
 }
 
 static __always_inline void finish_call(struct call_record *record, struct thread *thread, enum call call, s64 result)
@@ -84,7 +97,8 @@ static __always_inline enum room drop_room(struct process *process, u64 address,
 
 static __always_inline bool drops_pages(u32 advice)
 {
-	return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE || advice == MADV_DONTNEED_LOCKED;
+	return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
+	       advice == MADV_DONTNEED_LOCKED || advice == MADV_GUARD_INSTALL;
 }
 
 /* The room for the stack of a call that has returned. */
@@ -108,7 +122,7 @@ __noinline enum room stack_room_of(struct process *process, struct entry *entry,
 		return drops_pages(args[3]) ? drop_room(process, 0, everything) : routine_room(process);
 	case CALL_MREMAP:
 		return args[3] & MREMAP_FIXED ? drop_room(process, 0, everything) : drop_room(process, args[0], args[1]);
-	case CALL_SHMDT:
+	case CALL_SHMAT: case CALL_SHMDT:
 		return drop_room(process, 0, everything);
 	case CALL_BRK:
 		/* A brk that fails returns the old break. */
@@ -143,6 +157,51 @@ static __always_inline void send_announcement(struct process *process, struct th
 	send(record);
 }
 
+/* Pages that the kernel put under a pin, with no fault, must be seen before a call takes them away. */
+__noinline int send_frames_before(struct process *process, struct entry *entry, enum call call)
+{
+	const u64 unknown_length = 1ULL << REGION_SHIFT;
+	u64 start, bytes = 0;
+
+	if (!process || !entry)
+		return 0;
+	start = entry->args[0];
+	switch (call) {
+	case CALL_MREMAP:
+		if (entry->args[3] & MREMAP_FIXED)
+			send_frames(process, entry->args[4], entry->args[2], MOMENT_CALL);
+		bytes = entry->args[1];
+		break;
+	case CALL_MUNMAP: bytes = entry->args[1]; break;
+	case CALL_MMAP: bytes = entry->args[3] & MAP_FIXED ? entry->args[1] : 0; break;
+	case CALL_MADVISE: bytes = drops_pages(entry->args[2]) || entry->args[2] == MADV_PAGEOUT ? entry->args[1] : 0; break;
+	case CALL_BRK: bytes = start && start < entry->before ? entry->before - start : 0; break;
+	case CALL_SHMAT: start = entry->args[1], bytes = start ? unknown_length : 0; break;
+	case CALL_SHMDT: bytes = unknown_length; break;
+	case CALL_EXIT: send_last_frames(process); break;
+	default: break;
+	}
+	return bytes ? send_frames(process, start, bytes, MOMENT_CALL) : 0;
+}
+
+/* The pages that a call has filled in, or moved in. */
+__noinline int send_frames_after(struct process *process, struct entry *entry, enum call call, s64 result)
+{
+	if (!process || !entry || !has_pins(process))
+		return 0;
+	if (call == CALL_MREMAP)
+		return result < 0 ? 0 : send_frames(process, result, entry->args[2], MOMENT_CALL);
+	if (fault_counter(current()) == entry->faults)
+		return 0;
+	switch (call) {
+	case CALL_MMAP: return result < 0 ? 0 : send_frames(process, result, entry->args[1], MOMENT_CALL);
+	case CALL_MADVISE: case CALL_MLOCK: return send_frames(process, entry->args[0], entry->args[1], MOMENT_CALL);
+	case CALL_BRK: return result <= entry->before ? 0 : send_frames(process, entry->before, result - entry->before, MOMENT_CALL);
+	case CALL_SHMAT: return result < 0 ? 0 : send_frames(process, result, entry->before, MOMENT_CALL);
+	default: return send_frames(process, 0, ~0ULL, MOMENT_CALL);
+	}
+}
+
 __noinline int enter_call(enum call call)
 {
 	struct pt_regs *regs = user_regs();
@@ -166,8 +225,10 @@ __noinline int enter_call(enum call call)
 	__builtin_memcpy(thread->syscall.args, args, sizeof(args));
 	thread->syscall.began = bpf_ktime_get_ns();
 	thread->syscall.faults = fault_counter(current());
-	thread->syscall.before = call == CALL_BRK ? BPF_CORE_READ(current(), mm, brk) : BPF_CORE_READ(current(), mm, total_vm);
+	thread->syscall.before = call == CALL_BRK ? BPF_CORE_READ(current(), mm, brk) : 0;
 
+	if (has_pins(process))
+		send_frames_before(process, &thread->syscall, call);
 	if (call == CALL_MSYNC)
 		send_announcement(process, thread, args[4], args[5]);
 	/* By the time that munmap returns, another thread may have mapped the range again. */
@@ -194,16 +255,23 @@ static __always_inline struct thread *returning_thread(enum call call)
 static __always_inline int leave_mmap(s64 result)
 {
 	struct thread *thread = returning_thread(CALL_MMAP);
+	struct process *process = thread ? this_process() : NULL;
+	enum room stack_room = NO_STACK;
 	u64 *args;
 
-	if (!thread)
+	if (!thread || !process)
 		return 0;
 	args = thread->syscall.args;
 	if (result >= 0 && !(args[3] & MAP_ANONYMOUS))
 		send_file(thread, (u64)open_file(current(), args[4]), args[2] & PROT_EXEC);
 	if (result == -ENOMEM)
-		return send_call(thread, CALL_MMAP, result, ROOM_RARE_STACKS);
-	return send_call(thread, CALL_MMAP, result, thread->mapped_uverbs ? ROOM_SETUP_STACKS : NO_STACK);
+		stack_room = ROOM_RARE_STACKS;
+	else if (thread->mapped_uverbs)
+		stack_room = ROOM_SETUP_STACKS;
+	else if (args[3] & MAP_FIXED && range_near_buffer(process, args[0], args[1]))
+		stack_room = ROOM_DROP_STACKS;
+	send_call(thread, CALL_MMAP, result, stack_room);
+	return send_frames_after(process, &thread->syscall, CALL_MMAP, result);
 }
 
 static __always_inline u32 pidfd_target(s32 fd)
@@ -236,6 +304,17 @@ static __always_inline void send_vector(struct thread *thread, u64 vector, u64 c
 	send(record);
 }
 
+static __always_inline int send_unmapped(struct thread *thread, s64 result)
+{
+	struct unmapped_record *record = open_record(RECORD_UNMAPPED, sizeof(*record), ROOM_CALLS, thread->pid, thread->tid);
+
+	if (record) {
+		record->result = result;
+		send(record);
+	}
+	return 0;
+}
+
 __noinline int leave_call(enum call call, s64 result)
 {
 	struct thread *thread = returning_thread(call);
@@ -244,6 +323,8 @@ __noinline int leave_call(enum call call, s64 result)
 
 	if (!thread || !process)
 		return 0;
+	if (call == CALL_MUNMAP)
+		return send_unmapped(thread, result);
 	entry = &thread->syscall;
 	if (call == CALL_PROCESS_MADVISE) {
 		entry->before = pidfd_target(entry->args[0]);
@@ -251,10 +332,14 @@ __noinline int leave_call(enum call call, s64 result)
 			send_vector(thread, entry->args[1], entry->args[2], 16);
 		else if (entry->args[2] <= MAX_IOVECS)
 			send_vector(thread, entry->args[1], entry->args[2], MAX_IOVECS);
-	} else if (call == CALL_SHMAT) {
-		entry->before = BPF_CORE_READ(current(), mm, total_vm) - entry->before;
+	} else if (call == CALL_SHMAT && result >= 0) {
+		u64 file = segment_file(entry->args[0]);
+
+		entry->before = BPF_CORE_READ((struct file *)file, f_inode, i_size);
+		send_file(thread, file, false);
 	}
-	return send_call(thread, call, result, stack_room_of(process, entry, call, result));
+	send_call(thread, call, result, stack_room_of(process, entry, call, result));
+	return send_frames_after(process, entry, call, result);
 }
 
 static __always_inline enum call this_call(void)

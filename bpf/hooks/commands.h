@@ -135,6 +135,9 @@ int run_command(u64 *context)
 		if (second > sizeof(shared.page) || bpf_probe_read_kernel(shared.page, second, (void *)first))
 			return OUTCOME_NO;
 		return OUTCOME_DONE;
+	case COMMAND_FIRST_PAGE:
+		shared.word = (u64)BPF_CORE_READ(open_file(current(), first), f_mapping, i_pages.xa_head);
+		return OUTCOME_DONE;
 	case COMMAND_SELF:
 		shared.pid_level = BPF_CORE_READ(current(), thread_pid, level);
 		shared.task.pgd = (u64)BPF_CORE_READ(current(), mm, pgd);
@@ -163,6 +166,11 @@ int run_command(u64 *context)
 		return process ? flush(process, (u64)task, second) : OUTCOME_GONE;
 	case COMMAND_MARK_DATA:
 		mark_data(process, second, third);
+		return OUTCOME_DONE;
+	case COMMAND_MARK_PINNED:
+		return mark_pinned(process, second, third) ? OUTCOME_DONE : OUTCOME_NO;
+	case COMMAND_SEND_FRAMES:
+		send_range(process, &(struct frames_request){ (u64)BPF_CORE_READ(task, mm, pgd), 0, MOMENT_SURVEY }, second, third);
 		return OUTCOME_DONE;
 	case COMMAND_MARK_CODE:
 		if (process)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "frames.h"
 #include "provider.h"
 
 /* The rate budget, for each CPU and second, of faults that are neither near a buffer nor in a provider. */
@@ -75,8 +76,8 @@ __noinline int report_fault(struct process *process, struct pending *fault, u32 
 	if (ended) {
 		record->flags |= FAULT_ENDED;
 		record->duration = ended - fault->began;
-		/* Only a page that was there can have been either reused or copied. */
-		record->after = fault->entry ? page_entry(fault->address) : 0;
+		/* A page that was there may have been reused or copied, and one under a pin may be another. */
+		record->after = fault->entry || near_pin(process, fault->address) ? page_entry(fault->address) : 0;
 	}
 	send(record);
 	return 0;

@@ -71,6 +71,8 @@ int on_exec(u64 *context)
 	process->has_provider = false;
 	process->is_32_bit = is_32_bit(current());
 	__builtin_memset(process->levels, 0, sizeof(process->levels));
+	__builtin_memset(process->pinned_regions, 0, sizeof(process->pinned_regions));
+	process->ending = false;
 	__builtin_memset(process->recent, 0, sizeof(process->recent));
 
 	/* Whichever thread called exec, it now has the process's id. */

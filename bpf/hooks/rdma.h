@@ -3,9 +3,11 @@
 #pragma once
 
 #include "discovery.h"
+#include "frames.h"
 #include "functions.h"
 #include "provider.h"
 #include "walker.h"
+#include "xarray.h"
 
 #define RDMA_REMOVE_DRIVER_REMOVE 2
 #define RLIMIT_MEMLOCK 8
@@ -94,20 +96,6 @@ ON_RETURN(destroyed, 3)
 	thread->destroying = 0;
 }
 
-/* As xa_load. An internal entry, such as a node, has 2 in its low bits. */
-static __always_inline u64 xarray_entry(struct xarray *array, u32 index)
-{
-	u64 entry = (u64)BPF_CORE_READ(array, xa_head);
-
-	for (u32 depth = 0; depth < 6 && (entry & 3) == 2; depth++) {
-		struct xa_node *node = (void *)(entry - 2);
-		u32 slot = (index >> BPF_CORE_READ(node, shift)) & 63;
-
-		entry = kernel_word((u64)node + bpf_core_field_offset(struct xa_node, slots) + 8 * slot);
-	}
-	return entry & 3 ? 0 : entry;
-}
-
 /* The commands that change an object in place name it only by a handle in their request. */
 static __always_inline void begin_change(u64 attrs, u32 handle_offset)
 {
@@ -168,10 +156,11 @@ static __always_inline u64 memlock_limit(struct task_struct *task)
 	return BPF_CORE_READ(task, signal, rlim[RLIMIT_MEMLOCK].rlim_cur);
 }
 
-static __always_inline void finish_pin(struct pin_record *record, struct thread *thread, s64 result)
+static __always_inline void finish_pin(struct pin_record *record, struct thread *thread, s64 result, bool frames_follow)
 {
 	if (!record)
 		return;
+	record->frames_follow = frames_follow;
 	record->address = thread->pin.address;
 	record->bytes = thread->pin.bytes;
 	record->access = (u32)thread->pin.access;
@@ -192,11 +181,15 @@ static __always_inline void end_pin(s64 result)
 		return;
 	if ((u64)result >= -MAX_ERRNO) {
 		finish_pin(open_with_stack(RECORD_PIN, size, DEEP, ROOM_RARE_STACKS, ROOM_CALLS, thread->pid, thread->tid),
-			   thread, result);
+			   thread, result, false);
 	} else {
+		struct process *process = this_process();
+		bool small = mark_pinned(process, thread->pin.address, thread->pin.bytes);
+
 		thread->has_pinned = true;
-		mark_data(this_process(), thread->pin.address, thread->pin.bytes);
-		finish_pin(open_record(RECORD_PIN, size, ROOM_CALLS, thread->pid, thread->tid), thread, result);
+		mark_data(process, thread->pin.address, thread->pin.bytes);
+		finish_pin(open_record(RECORD_PIN, size, ROOM_CALLS, thread->pid, thread->tid), thread, result, small);
+		send_frames(process, thread->pin.address, thread->pin.bytes, MOMENT_PIN);
 	}
 	thread->pin.began = 0;
 }
@@ -216,11 +209,16 @@ ON_RETURN(pinned_peer, 5)
 ON_ENTRY(unpin, 1)
 {
 	struct thread *thread = known_thread();
+	struct process *process = thread ? this_process() : NULL;
 	struct unpin_record *record;
 	u64 umem = scalar(first);
 
 	if (!thread || !umem)
 		return;
+	if (process) {
+		send_frames(process, follow(umem, &shared.core.umem_address, 0), follow(umem, &shared.core.umem_length, 0), MOMENT_CALL);
+		process->unpins++;
+	}
 	record = open_record(RECORD_UNPIN, sizeof(*record), ROOM_CALLS, thread->pid, thread->tid);
 	if (record) {
 		record->umem = umem;

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The signals that a crash raises. */
+/* The signals that a crash raises, and those that end a process. */
 #pragma once
 
 #include "faults.h"
 
 /* SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. */
 #define CRASH_SIGNALS (1U << 4 | 1U << 6 | 1U << 7 | 1U << 8 | 1U << 11 | 1U << 31)
+
+/* By default these stop a process or are ignored: SIGCHLD to SIGURG, and SIGWINCH. */
+#define HARMLESS_SIGNALS (0x7fU << 17 | 1U << 28)
 
 struct signal_record {
 	struct head head;
@@ -23,8 +26,14 @@ int on_signal(u64 *context)
 	struct process *process;
 	struct thread *thread;
 	u32 signal = context[0];
+	bool crash = signal < 32 && CRASH_SIGNALS >> signal & 1;
+	bool fatal = !kernel_word(context[2]) && !(signal < 32 && HARMLESS_SIGNALS >> signal & 1);
 
-	if (signal > 31 || !(CRASH_SIGNALS >> signal & 1) || !(process = this_process()))
+	if ((!crash && !fatal) || !(process = this_process()))
+		return 0;
+	if (fatal)
+		send_last_frames(process);
+	if (!crash)
 		return 0;
 	thread = known_thread();
 	if (thread)

@@ -214,3 +214,17 @@ func (p process) Objects(file kernel.UverbsFile) ([]kernel.Object, error) {
 func (p process) Object(uobject uint64, file kernel.UverbsFile) (kernel.Object, bool) {
 	return ask2(p.m, fmt.Sprint(p.name, "object ", uobject), func() (kernel.Object, bool) { return p.live.Object(uobject, file) })
 }
+
+func (p process) ComparePin(umem uint64) *kernel.PinComparison {
+	return ask(p.m, fmt.Sprint(p.name, "pin ", umem), func() *kernel.PinComparison { return p.live.ComparePin(umem) })
+}
+
+func (p process) MarkPinned(r trace.Range) bool {
+	return ask(p.m, fmt.Sprint(p.name, "mark pinned ", r), func() bool { return p.live.MarkPinned(r) })
+}
+
+func (p process) SendFrames(r trace.Range) {
+	if p.live != nil {
+		p.live.SendFrames(r)
+	}
+}

@@ -1,6 +1,8 @@
 package code
 
 import (
+	"iter"
+
 	"qtrace/internal/spans"
 	"qtrace/trace"
 )
@@ -8,13 +10,21 @@ import (
 // Mapping is what a range of addresses holds. It never changes, so spaces share it.
 type Mapping struct {
 	Name string // as in [trace.Fault.Mapping]
-	// File is set for a private mapping of a file, in which an address less Base is the offset.
-	File *File
-	Base uint64
+	// File is set for a private mapping of a file, and Memory for a shared
+	// mapping. In both, an address less Base is the offset.
+	File   *File
+	Memory Memory
+	Base   uint64
 	// Stored says that an absent page is read from somewhere, and is not just zeros.
 	Stored                       bool
 	Writable, Executable, Shared bool
 	HugePage                     uint64 // bytes, on hugetlbfs
+}
+
+// Memory tells apart what shared mappings map. Anonymous memory has device 0.
+type Memory struct {
+	Device uint32
+	Inode  uint64
 }
 
 // IsCode reports whether the mapping is a program's instructions or its constants.
@@ -67,6 +77,9 @@ func (s *Space) At(address uint64) Span {
 	}
 	return span
 }
+
+// Within yields, uncut, the spans that share an address with r.
+func (s *Space) Within(r trace.Range) iter.Seq[Span] { return s.mappings.Within(r) }
 
 // Map puts a mapping in place of whatever lay there.
 func (s *Space) Map(r trace.Range, mapping *Mapping) {

@@ -1,6 +1,9 @@
 package decode
 
-import "qtrace/trace"
+import (
+	"qtrace/probes/internal/kernel"
+	"qtrace/trace"
+)
 
 // buffer is a range that has had its [trace.Buffer].
 type buffer struct {
@@ -8,6 +11,7 @@ type buffer struct {
 	id      trace.BufferID
 	process *process // nil once it has ended
 	backing trace.Backing
+	umem    uint64 // that pins it, or 0
 	// mappingOnly says that no kernel object holds it, so that unmapping it ends it.
 	mappingOnly bool
 	extended    bool // it is a send queue with the ibv_wr_* functions
@@ -21,6 +25,7 @@ func (b *buffer) before(other *buffer) bool {
 func (d *Decoder) name(p *process, event trace.Buffer) *buffer {
 	d.lastBuffer++
 	event.ID = d.lastBuffer
+	event.Checked = event.Backing == trace.BackingPinned && p.pinned.frames.holds(event.Pages(kernel.PageSize))
 	b := &buffer{Range: event.Range, id: event.ID, process: p, backing: event.Backing}
 	p.buffers.ReplaceOrInsert(b)
 	d.unsurveyed = append(d.unsurveyed, b)

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"syscall"
 	"time"
@@ -66,6 +67,7 @@ var callDecoders = map[kernel.CallType]struct {
 func (d *Decoder) onCall(record kernel.Record) {
 	r := kernel.As[kernel.Call](record)
 	p, decoder := d.process(&r.Head), callDecoders[r.Call]
+	d.finishUnmap(p, int(r.Head.Tid)) // the record of its return was lost
 	decoder.decode(d, &memoryCall{
 		Call: r, call: p.finishCall(int(r.Head.Tid)), process: p, header: d.header(&r.Head),
 		name: decoder.name, errno: errnoOf(r.Result), stack: p.context(record).Stack,
@@ -81,9 +83,11 @@ func (d *Decoder) mapRange(p *process, event trace.Map, r trace.Range, m *code.M
 	if r.Empty() {
 		return
 	}
+	d.finishUnmaps(p, r)
 	p.space.Map(r, m)
 	event.Range, event.Name, event.Shared, event.PageSize = r, m.Name, m.Shared, m.HugePage
 	d.emit(&event)
+	d.checkMapping(p, event.Header, r, m)
 	if m.Executable && m.File != nil && m.File.IsVerbs() {
 		d.useLibrary(p, event.Header, m.File, false)
 		d.reportMissingRDMA(d.machine.Devices()...)
@@ -98,6 +102,7 @@ func (d *Decoder) unmap(c *memoryCall, r trace.Range) {
 		return
 	}
 	d.releaseWithin(c.process, r, c.header, c.stack)
+	c.process.noteUnmap(r)
 	c.process.space.Unmap(r)
 	d.emit(&trace.Unmap{Header: c.header, Range: r, Call: c.name, Stack: c.stack})
 }
@@ -142,23 +147,14 @@ func (d *Decoder) mmap(c *memoryCall) {
 		d.fileMapping(c.process, m, r, offset, c.file.Identity)
 		event.DontFork = c.file.dontCopy
 	}
+	// Each shared mapping of /dev/zero is new memory too.
+	if m.Shared && (c.file == nil || c.file.special != 0) {
+		m.Memory, m.Base = d.newMemory(), r.Start
+	}
 	d.mapRange(c.process, event, r, m)
 	d.populate(c, r)
 	if c.file != nil && c.file.special != 0 {
 		d.mapDevice(c, r, offset)
-	}
-}
-
-// munmap is reported as it begins, so it repeats the kernel's checks on the arguments.
-func (d *Decoder) munmap(c *memoryCall) {
-	r := pages(c.Args[0], c.Args[1])
-	canCutAt := func(address uint64) bool {
-		at := c.process.space.At(address)
-		return at.Value == nil || at.Value.HugePage == 0 || address%at.Value.HugePage == 0
-	}
-	const addressSpace = 1 << 56
-	if c.Args[0] == r.Start && r.End <= addressSpace && canCutAt(r.Start) && canCutAt(r.End) {
-		d.unmap(c, r)
 	}
 }
 
@@ -174,12 +170,15 @@ func (d *Decoder) mremap(c *memoryCall) {
 	if to.Start == from.Start {
 		added := trace.Range{Start: from.End, End: to.End}
 		d.unmap(c, trace.Range{Start: to.End, End: from.End})
-		d.mapRange(c.process, c.mapEvent(), added, old)
+		event := c.mapEvent()
+		event.Extends = true
+		d.mapRange(c.process, event, added, old)
 		d.populate(c, added.Intersect(to))
 		return
 	}
 	d.unmap(c, from)
-	if flags&unix.MREMAP_DONTUNMAP != 0 {
+	kept := flags&unix.MREMAP_DONTUNMAP != 0
+	if kept {
 		d.mapRange(c.process, c.mapEvent(), from, old)
 	}
 	if flags&unix.MREMAP_FIXED != 0 {
@@ -188,7 +187,7 @@ func (d *Decoder) mremap(c *memoryCall) {
 	moved := *old
 	moved.Base += to.Start - from.Start
 	d.mapRange(c.process, c.mapEvent(), to, &moved)
-	d.emit(&trace.Move{Header: c.header, From: from, To: to})
+	d.emit(&trace.Move{Header: c.header, From: from, To: to, Kept: kept})
 	d.populate(c, span(to.Start+from.Bytes(), to.Bytes()).Intersect(to))
 }
 
@@ -210,15 +209,22 @@ func (d *Decoder) brk(c *memoryCall) {
 }
 
 func (d *Decoder) shmat(c *memoryCall) {
+	const remap, readOnly = 0o40000, 0o10000 // SHM_REMAP and SHM_RDONLY
 	if c.errno != 0 {
 		return
 	}
-	// The length is how much the address space grew, which other threads' calls may have undone.
-	if added := int64(c.Before); added > 0 {
-		r := pages(uint64(c.Result), uint64(added)*kernel.PageSize)
-		d.mapRange(c.process, c.mapEvent(), r, &code.Mapping{Name: "/SYSV", Shared: true, Writable: true})
-		d.populate(c, r)
+	if c.file == nil {
+		d.Incomplete(fmt.Sprintf("process %d attached a System V segment whose size could not be read", c.process.pid))
+		return
 	}
+	r := span(uint64(c.Result), c.Before).Pages(max(c.file.hugePage, kernel.PageSize))
+	if c.Args[2]&remap != 0 {
+		d.unmap(c, r)
+	}
+	d.mapRange(c.process, c.mapEvent(), r, &code.Mapping{
+		Name: "/SYSV", Shared: true, Writable: c.Args[2]&readOnly == 0, HugePage: c.file.hugePage, Memory: memoryOf(c.file.Identity), Base: r.Start,
+	})
+	d.populate(c, r)
 }
 
 func (d *Decoder) shmdt(c *memoryCall) {
@@ -231,6 +237,9 @@ func (d *Decoder) shmdt(c *memoryCall) {
 func (d *Decoder) advise(c *memoryCall, r trace.Range, advice trace.Advice, target int, duration uint64) {
 	if !r.Empty() {
 		r.End = pages(r.Start, r.Bytes()).End
+	}
+	if target == c.process.pid && dropsPages(advice) {
+		c.process.notePagesDropped(r)
 	}
 	d.emit(&trace.Advise{
 		Header: c.header, Range: r, Advice: advice, Call: c.name, Target: target, Errno: c.errno,

@@ -33,13 +33,16 @@ type Decoder struct {
 	// Of the faults, those that went past the rate budget.
 	stackless, tallied uint64
 
-	lastBuffer trace.BufferID
-	objects    map[uint64]*object // by the address of the uobject
-	umems      map[uint64]*buffer // those that are known only by their pin
-	devices    map[uint32]string  // by the number of the uverbs node
-	described  map[string]bool    // the devices that have had their event
-	unsurveyed []*buffer
-	notices    map[string]bool
+	lastBuffer  trace.BufferID
+	objects     map[uint64]*object // by the address of the uobject
+	umems       map[uint64]*buffer // those that are known only by their pin
+	devices     map[uint32]string  // by the number of the uverbs node
+	described   map[string]bool    // the devices that have had their event
+	unsurveyed  []*buffer
+	uncompared  []*heldPin // whose scatter lists are to be read
+	frameBlocks int        // of all processes
+	lastMemory  uint64
+	notices     map[string]bool
 }
 
 // New returns a Decoder whose events count their time from now.

@@ -46,10 +46,12 @@ var memoryOnly = []string{"/memfd:", "/dev/zero", "/dev/shm/", "/SYSV", "/anon_h
 func (d *Decoder) fileMapping(p *process, m *code.Mapping, r trace.Range, offset uint64, file code.Identity) {
 	m.Name = file.Path
 	m.Stored = m.HugePage == 0 && !slices.ContainsFunc(memoryOnly, func(start string) bool { return strings.HasPrefix(file.Path, start) })
+	m.Base = r.Start - offset
 	if m.Shared {
+		m.Memory = memoryOf(file)
 		return
 	}
-	m.File, m.Base = d.files.Get(file), r.Start-offset
+	m.File = d.files.Get(file)
 	if m.Executable {
 		d.readImage(p, m.File, ImageFile{Mapping: r})
 	}

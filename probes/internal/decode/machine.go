@@ -83,6 +83,10 @@ type Process interface {
 	Read(address uint64, buffer []byte) []byte
 	// Residency returns an event, without header and id, for each range of whole pages. It returns none if the process exits or execs meanwhile.
 	Residency(ranges []trace.Range) []*trace.Residency
+	// ComparePin holds a umem's scatter list against the page table. It returns nil if either cannot be read, or the umem is released meanwhile.
+	ComparePin(umem uint64) *kernel.PinComparison
+	// SendFrames asks for records of the page-table entries in a range, as far as it is near a pin.
+	SendFrames(r trace.Range)
 
 	// UverbsFiles lists its open devices, each once.
 	UverbsFiles() []UverbsFile
@@ -95,6 +99,8 @@ type Process interface {
 	MarkBuffer(address, bytes uint64)
 	// MarkProvider does the same for the faults of the code around an address.
 	MarkProvider(address uint64)
+	// MarkPinned has the frames of a range reported as those of a new pin are. It refuses a range that is too large.
+	MarkPinned(r trace.Range) bool
 }
 
 // UverbsFile is an open device and its driver.

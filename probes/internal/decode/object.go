@@ -175,6 +175,11 @@ func (d *Decoder) nameRing(r *ring, holder *buffer, header trace.Header) {
 		event.Replaces = holder.id
 	}
 	r.buffer = d.name(o.process, event)
+	if holder != nil {
+		d.servedBy(r.buffer, holder.umem, o.found)
+	} else {
+		d.servedBy(r.buffer, r.Umem, o.found)
+	}
 }
 
 // holderOf returns the registration that the provider made for a ring, or nil.

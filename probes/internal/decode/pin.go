@@ -35,11 +35,15 @@ func (d *Decoder) onPin(record kernel.Record) {
 		c.pins = append(c.pins, pin{event.Range, uint64(r.Result)})
 	}
 	d.emit(event)
+	if event.Errno == 0 {
+		d.addPin(p, uint64(r.Result), event.Range, event.Time, r.FramesFollow)
+	}
 }
 
 func (d *Decoder) onUnpin(record kernel.Record) {
 	r := kernel.As[kernel.Unpin](record)
 	if p := d.known(int(r.Head.Pid)); p != nil {
+		d.removePin(p, r.Umem)
 		if c := p.inProgress[int(r.Head.Tid)]; c != nil {
 			c.pins = slices.DeleteFunc(c.pins, func(pin pin) bool { return pin.umem == r.Umem })
 		}
@@ -60,6 +64,7 @@ func (d *Decoder) claimPins(o *object, header trace.Header, pins []pin) {
 		if !pin.Empty() && !slices.ContainsFunc(o.rings, isNamed) {
 			d.release(d.umems[pin.umem], header, nil)
 			d.umems[pin.umem] = d.name(o.process, o.event(header, kind, pin.Range, trace.BackingPinned))
+			d.servedBy(d.umems[pin.umem], pin.umem, false)
 		}
 	}
 }

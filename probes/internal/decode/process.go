@@ -41,6 +41,9 @@ type program struct {
 	// inProgress is what earlier records notices of the call that a thread is in.
 	inProgress map[int]*call
 
+	unmapping []*memoryCall // munmap calls that have not returned
+	pinned    pinnedMemory
+
 	recentMRs        []*object
 	unmappedRings    map[mappingKey]*ring // rings that the provider has yet to map
 	lastWithoutTable *object              // the latest object of a driver with no table
@@ -172,6 +175,8 @@ func (d *Decoder) end(p *process, event *trace.Exit) {
 
 // endProgram forgets the objects and buffers that an exec or an exit ends without an event.
 func (d *Decoder) endProgram(p *process) {
+	d.finishUnmaps(p, everything)
+	d.forgetPins(p)
 	for uobject := range p.objects {
 		delete(d.objects, uobject)
 	}

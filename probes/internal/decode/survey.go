@@ -14,12 +14,13 @@ type reading struct {
 }
 
 // NeedsSurvey reports whether a buffer has been named whose residency has not been read.
-func (d *Decoder) NeedsSurvey() bool { return len(d.unsurveyed) > 0 }
+func (d *Decoder) NeedsSurvey() bool { return len(d.unsurveyed)+len(d.uncompared) > 0 }
 
 // Survey emits the residency of some new buffers: few enough that the ring does not fill
 // meanwhile. It calls drain to learn which of them had ended by the time that they were read.
 func (d *Decoder) Survey(drain func()) {
 	const maxAtOnce = 256
+	d.comparePins(maxAtOnce, drain)
 	d.unsurveyed = d.unsurveyed[d.leadingEnded():]
 	batch := d.unsurveyed[:min(len(d.unsurveyed), maxAtOnce)]
 	var readings []reading
@@ -51,6 +52,7 @@ func (d *Decoder) leadingEnded() int {
 
 // SurveyAll is [Decoder.Survey] for every live buffer, with each process's usage, at the end of a trace.
 func (d *Decoder) SurveyAll(drain func()) {
+	d.surveyAllPins(drain)
 	d.unsurveyed = nil
 	var readings []reading
 	for _, pid := range d.Processes() {

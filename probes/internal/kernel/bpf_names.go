@@ -16,12 +16,14 @@ type (
 	Fault        = bpfFaultRecord
 	File         = bpfFileRecord
 	Fork         = bpfForkRecord
+	Frames       = bpfFramesRecord
 	Module       = bpfModuleRecord
 	Pin          = bpfPinRecord
 	Provider     = bpfProviderRecord
 	Signal       = bpfSignalRecord
 	Tally        = bpfTallyRecord
 	Uncovered    = bpfUncoveredRecord
+	Unmapped     = bpfUnmappedRecord
 	Unpin        = bpfUnpinRecord
 	Vector       = bpfVectorRecord
 )
@@ -41,6 +43,7 @@ const (
 	CallShmdt                  = bpfCallCALL_SHMDT
 	CallMsync                  = bpfCallCALL_MSYNC
 	CallClone                  = bpfCallCALL_CLONE
+	CallExit                   = bpfCallCALL_EXIT
 	CommandPeek                = bpfCommandCOMMAND_PEEK
 	CommandSelf                = bpfCommandCOMMAND_SELF
 	CommandSpawn               = bpfCommandCOMMAND_SPAWN
@@ -52,6 +55,9 @@ const (
 	CommandMarkCode            = bpfCommandCOMMAND_MARK_CODE
 	CommandNextUverbs          = bpfCommandCOMMAND_NEXT_UVERBS
 	CommandDescribe            = bpfCommandCOMMAND_DESCRIBE
+	CommandMarkPinned          = bpfCommandCOMMAND_MARK_PINNED
+	CommandSendFrames          = bpfCommandCOMMAND_SEND_FRAMES
+	CommandFirstPage           = bpfCommandCOMMAND_FIRST_PAGE
 	EventBegin                 = bpfFaultEventEVENT_BEGIN
 	EventMinor                 = bpfFaultEventEVENT_MINOR
 	EventMajor                 = bpfFaultEventEVENT_MAJOR
@@ -62,6 +68,9 @@ const (
 	FaultFailed                = bpfFaultFlagFAULT_FAILED
 	HeadHasStack               = bpfHeadFlagHEAD_HAS_STACK
 	HeadStackShed              = bpfHeadFlagHEAD_STACK_SHED
+	MomentCall                 = bpfMomentMOMENT_CALL
+	MomentPin                  = bpfMomentMOMENT_PIN
+	MomentSurvey               = bpfMomentMOMENT_SURVEY
 	OutcomeDone                = bpfOutcomeOUTCOME_DONE
 	OutcomeGone                = bpfOutcomeOUTCOME_GONE
 	OutcomeNo                  = bpfOutcomeOUTCOME_NO
@@ -76,12 +85,14 @@ const (
 	RecordFault                = bpfRecordTypeRECORD_FAULT
 	RecordFile                 = bpfRecordTypeRECORD_FILE
 	RecordFork                 = bpfRecordTypeRECORD_FORK
+	RecordFrames               = bpfRecordTypeRECORD_FRAMES
 	RecordModule               = bpfRecordTypeRECORD_MODULE
 	RecordPin                  = bpfRecordTypeRECORD_PIN
 	RecordProvider             = bpfRecordTypeRECORD_PROVIDER
 	RecordSignal               = bpfRecordTypeRECORD_SIGNAL
 	RecordTally                = bpfRecordTypeRECORD_TALLY
 	RecordUncovered            = bpfRecordTypeRECORD_UNCOVERED
+	RecordUnmapped             = bpfRecordTypeRECORD_UNMAPPED
 	RecordUnpin                = bpfRecordTypeRECORD_UNPIN
 	RecordVector               = bpfRecordTypeRECORD_VECTOR
 	TriggerExec                = bpfTriggerTRIGGER_EXEC
@@ -101,12 +112,14 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordFault:        reflect.TypeFor[Fault](),
 	RecordFile:         reflect.TypeFor[File](),
 	RecordFork:         reflect.TypeFor[Fork](),
+	RecordFrames:       reflect.TypeFor[Frames](),
 	RecordModule:       reflect.TypeFor[Module](),
 	RecordPin:          reflect.TypeFor[Pin](),
 	RecordProvider:     reflect.TypeFor[Provider](),
 	RecordSignal:       reflect.TypeFor[Signal](),
 	RecordTally:        reflect.TypeFor[Tally](),
 	RecordUncovered:    reflect.TypeFor[Uncovered](),
+	RecordUnmapped:     reflect.TypeFor[Unmapped](),
 	RecordUnpin:        reflect.TypeFor[Unpin](),
 	RecordVector:       reflect.TypeFor[Vector](),
 }

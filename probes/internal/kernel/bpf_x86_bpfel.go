@@ -37,6 +37,7 @@ const (
 	bpfCallCALL_SHMDT           bpfCall = 10
 	bpfCallCALL_MSYNC           bpfCall = 11
 	bpfCallCALL_CLONE           bpfCall = 12
+	bpfCallCALL_EXIT            bpfCall = 13
 )
 
 type bpfCallRecord struct {
@@ -76,6 +77,9 @@ const (
 	bpfCommandCOMMAND_MARK_CODE             bpfCommand = 8
 	bpfCommandCOMMAND_NEXT_UVERBS           bpfCommand = 9
 	bpfCommandCOMMAND_DESCRIBE              bpfCommand = 10
+	bpfCommandCOMMAND_MARK_PINNED           bpfCommand = 11
+	bpfCommandCOMMAND_SEND_FRAMES           bpfCommand = 12
+	bpfCommandCOMMAND_FIRST_PAGE            bpfCommand = 13
 )
 
 type bpfCommitRecord struct {
@@ -95,6 +99,8 @@ type bpfCore struct {
 	FileDriver   bpfPath
 	AttrsFile    bpfPath
 	AttrsRequest bpfPath
+	UmemAddress  bpfPath
+	UmemLength   bpfPath
 	DeviceName   uint32
 	FileIdr      uint32
 }
@@ -191,6 +197,22 @@ type bpfForkRecord struct {
 	_            [2]byte
 }
 
+type bpfFramesRecord struct {
+	_       structs.HostLayout
+	Head    bpfHead
+	Address uint64
+	Huge    uint64
+	Pages   uint32
+	Moment  bpfMoment
+}
+
+type bpfFramesRequest struct {
+	_      structs.HostLayout
+	Table  uint64
+	Tid    uint32
+	Moment bpfMoment
+}
+
 type bpfHead struct {
 	_     structs.HostLayout
 	Type  bpfRecordType
@@ -218,6 +240,14 @@ type bpfModuleRecord struct {
 	_    structs.HostLayout
 	Head bpfHead
 }
+
+type bpfMoment uint32
+
+const (
+	bpfMomentMOMENT_CALL   bpfMoment = 0
+	bpfMomentMOMENT_PIN    bpfMoment = 1
+	bpfMomentMOMENT_SURVEY bpfMoment = 2
+)
 
 type bpfNames struct {
 	_    structs.HostLayout
@@ -270,16 +300,18 @@ type bpfPath struct {
 }
 
 type bpfPinRecord struct {
-	_           structs.HostLayout
-	Head        bpfHead
-	Address     uint64
-	Bytes       uint64
-	Access      uint64
-	Result      int64
-	Duration    uint64
-	Faults      uint64
-	Limit       uint64
-	PinnedPages uint64
+	_            structs.HostLayout
+	Head         bpfHead
+	Address      uint64
+	Bytes        uint64
+	Access       uint64
+	Result       int64
+	Duration     uint64
+	Faults       uint64
+	Limit        uint64
+	PinnedPages  uint64
+	FramesFollow bool
+	_            [7]byte
 }
 
 type bpfProviderRecord struct {
@@ -310,14 +342,16 @@ const (
 	bpfRecordTypeRECORD_FAULT        bpfRecordType = 8
 	bpfRecordTypeRECORD_FILE         bpfRecordType = 9
 	bpfRecordTypeRECORD_FORK         bpfRecordType = 10
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 11
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 12
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 13
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 14
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 15
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 16
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 17
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 18
+	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 11
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 12
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 13
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 14
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 15
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 16
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 17
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 18
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 19
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 20
 )
 
 type bpfSharedMemory struct {
@@ -421,6 +455,12 @@ type bpfUncoveredRecord struct {
 	Faults    uint64
 	AfterExec bool
 	_         [7]byte
+}
+
+type bpfUnmappedRecord struct {
+	_      structs.HostLayout
+	Head   bpfHead
+	Result int64
 }
 
 type bpfUnpinRecord struct {

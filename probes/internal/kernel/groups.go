@@ -58,7 +58,7 @@ var groups = []*Group{
 		Name: GroupCalls, Sees: "mappings, madvise calls, populates, announcements, verbs and call sites",
 		functions: []functionHook{
 			syscall("mmap", "mmap"),
-			syscall("munmap", ""),
+			syscall("munmap", "call"),
 			syscall("mremap", "call"),
 			syscall("brk", "call"),
 			syscall("madvise", "call"),
@@ -69,6 +69,7 @@ var groups = []*Group{
 			syscall("shmat", "call"),
 			syscall("shmdt", "call"),
 			syscall("msync", ""),
+			syscall("exit_group", ""),
 			function("call", "", "kernel_clone"),
 		},
 		tracepoints: []tracepointHook{{"sys_exit"}, {"sys_enter"}},

@@ -37,7 +37,8 @@ type Config struct {
 // Kernel is a set of BPF maps and the programs on them. It is for one goroutine
 // at a time, but for [Ring.Wake].
 type Kernel struct {
-	Ring *Ring
+	pageArray *pageArray // once it has been looked for
+	Ring      *Ring
 	// Types caches the BTF of the kernel and its modules.
 	Types *btf.Cache
 

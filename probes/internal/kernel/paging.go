@@ -76,6 +76,15 @@ func (e Entry) State() PageState {
 	return PageReadOnly
 }
 
+// Page returns the physical address of the page that the entry maps, or 0 if it
+// maps none at present. x86 inverts the frame of a page that is made to fault.
+func (e Entry) Page() uint64 {
+	if !format.present.matches(e) {
+		return 0
+	}
+	return e.Frame()
+}
+
 // Frame returns the physical address in the entry.
 func (e Entry) Frame() uint64 { return uint64(e) & format.frame }
 
@@ -161,7 +170,8 @@ type tablePiece struct {
 func (k *Kernel) PageTable(pgd uint64) *PageTable { return &PageTable{kernel: k, root: pgd} }
 
 // Walk calls visit for each entry over a range of whole pages, with the part of
-// the range that it covers. It takes time only for the tables that exist.
+// the range that it covers. The entry of a huge page gets the frame at the start
+// of that part. It takes time only for the tables that exist.
 func (t *PageTable) Walk(pages trace.Range, visit func(part trace.Range, entry Entry, huge bool)) {
 	if levels := t.kernel.shared.Paging.Levels; levels != 0 {
 		t.walk(t.root, levels, pages.Intersect(trace.Range{End: 1 << min(levelShift(levels)+indexBits, 57)}), visit)
@@ -175,6 +185,9 @@ func (t *PageTable) walk(table uint64, level uint32, rest trace.Range, visit fun
 		if level > 1 && format.table.matches(entry) {
 			t.walk(t.kernel.shared.Paging.DirectMap+entry.Frame(), level-1, part, visit)
 		} else {
+			if within := Entry((1<<shift - 1) & format.frame); entry.Page() != 0 {
+				entry = entry&^within | Entry(part.Start)&within
+			}
 			visit(part, entry, level > 1)
 		}
 		rest.Start = part.End

@@ -24,6 +24,9 @@ func (p process) Read(address uint64, buffer []byte) []byte { return p.folder.Re
 func (p process) MarkBuffer(address, bytes uint64)          { p.kernel.MarkBuffer(p.task(), address, bytes) }
 func (p process) MarkProvider(address uint64)               { p.kernel.MarkProvider(p.task(), address) }
 
+func (p process) MarkPinned(r trace.Range) bool { return p.kernel.MarkPinned(p.task(), r) }
+func (p process) SendFrames(r trace.Range)      { p.kernel.SendFrames(p.task(), r) }
+
 func (p process) Names() (comm, cgroup string) {
 	main, err := proc.Open(p.pid)
 	if err != nil {
@@ -75,6 +78,18 @@ func (p process) Residency(ranges []trace.Range) []*trace.Residency {
 		return nil
 	}
 	return events
+}
+
+func (p process) ComparePin(umem uint64) *kernel.PinComparison {
+	before, err := p.Inspect()
+	if err != nil {
+		return nil
+	}
+	comparison := p.kernel.ComparePin(umem, before.Pgd)
+	if after, err := p.Inspect(); err != nil || after.Pgd != before.Pgd {
+		return nil
+	}
+	return comparison
 }
 
 func residency(folder proc.Folder, table *kernel.PageTable, r trace.Range) *trace.Residency {
