@@ -40,7 +40,7 @@ func (b *Buffer) countAdvice(call report.Madvise, pages trace.Range) {
 }
 
 func discards(advice trace.Advice) bool {
-	return advice == trace.AdviceDontNeed || advice == trace.AdviceDontNeedLocked || advice == trace.AdviceRemove
+	return advice == trace.AdviceDontNeed || advice == trace.AdviceDontNeedLocked || advice == trace.AdviceRemove || advice == trace.AdviceGuardInstall
 }
 
 func oneIf(condition bool) uint64 {

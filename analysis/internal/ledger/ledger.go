@@ -109,6 +109,8 @@ func (l *Ledger) apply(event trace.Event) (*Buffer, report.Phase) {
 		return l.release(e), report.PhaseNone
 	case *trace.Residency:
 		return l.addResidency(e), report.PhaseNone
+	case *trace.PinCheck:
+		return l.byID[e.ID], report.PhaseNone
 	case *trace.Advise:
 		return l.advise(l.processOf(e.PID), e), report.PhaseNone
 	case *trace.Populate:

@@ -1,207 +1,478 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
-	"iter"
+	"maps"
+	"path"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"qtrace/analysis/internal/findings"
 	"qtrace/analysis/internal/ledger"
+	"qtrace/internal/layout"
 	"qtrace/internal/limits"
 	"qtrace/internal/spans"
 	"qtrace/report"
 	"qtrace/trace"
 )
 
-const (
-	fixStale      = "deregister before the memory is freed or dropped; a registration cache must be told of munmap, brk, mremap and madvise"
-	fixStaleQueue = "destroy the queue before its memory is freed or dropped"
-	fixStaleNote  = "nothing, if the old registration is never used again; deregister it to free the pages that it holds"
-
-	// reuseGrace is how long OnFinding waits to see whether a reused address is registered anew.
-	reuseGrace = time.Second
-	// maxDropped bounds the separate dropped ranges of one pinned buffer.
-	maxDropped = 1 << 12
+var (
+	fixStale      = findings.NewRemedy("deregister-first", "deregister before the memory is freed or dropped; a registration cache must be told of munmap, brk, mremap and madvise")
+	fixStaleFile  = findings.NewRemedy("deregister-before-cutting-file", "deregister before any process truncates the file, punches a hole in it or gives it MADV_REMOVE; no registration cache hears of those")
+	fixStaleQueue = findings.NewRemedy("destroy-queue-first", "destroy the queue before its memory is freed or dropped")
+	fixStaleNote  = findings.NewRemedy("release-old-registration", "nothing, if the old registration is never used again; deregister it to free the pages that it holds")
 )
 
-var droppedWarning = limits.Warning("stale-pin watches only the first %s dropped ranges of a buffer", maxDropped)
+const (
+	// renewalGrace is how long OnFinding waits to see whether stale pages are registered anew.
+	renewalGrace = time.Second
+	// maxDropped bounds the separate lost ranges of one pinned buffer.
+	maxDropped = 1 << 12
+	// maxDeregistered is how many stale buffers of an address space may still be renewed after their end.
+	maxDeregistered = 1 << 10
+)
+
+var (
+	droppedWarning = limits.Warning("stale-pin watches only the first %s dropped ranges of a buffer", maxDropped)
+
+	// The libraries, and in a static program the functions, that put a hook on munmap and its kin: UCX, libfabric and Open MPI.
+	cacheHook = regexp.MustCompile(`^(lib(ucm|fabric|open-pal)\.so|mca_memory_patcher|ucm_|ofi_intercept_|_?intercept_(munmap|mremap|madvise|brk|shm))`)
+	// The registration caches that those hooks tell.
+	cache = regexp.MustCompile(`^(lib(ucs|fabric|open-pal)\.so|mca_rcache_|ucs_rcache_|ofi_mr_cache_)`)
+)
 
 type stalePin struct {
 	ledger *ledger.Ledger
 	out    findings.Sink
-	// unreported has the reuses that OnFinding has not been given yet.
-	unreported []*reuse
+	open   map[*damagedPin]bool // those whose verdict may still change
+	// unreported has the stale buffers that OnFinding has not been given yet.
+	unreported []*damagedPin
 }
 
-// staleSpace is in the state of an address space that has lost pinned pages.
+// staleSpace is in the state of an address space.
 type staleSpace struct {
-	dropped ledger.Index // pinned pages that the process has lost, and not used again
-	drops   map[*ledger.Piece]*ledger.Drop
-	pieces  map[*ledger.Buffer][]*ledger.Piece
-	reused  spans.Map[*reuse]
+	damaged      ledger.Index // has the whole of each damagedPin, mapped or not
+	deregistered []*damagedPin
+	hasCacheHook bool
 }
 
-// stale is in the state of a buffer for which the rule has fired.
-type stale struct{}
+// checkedPin is in the state of a buffer that gets a [trace.PinCheck] for each page that is replaced.
+type checkedPin struct{}
 
-// A reuse is a stale pin that a new registration may still turn into a note.
-type reuse struct {
-	process *ledger.Process
-	time    time.Duration
+// damagedPin is in the state of a pinned buffer that has lost pages.
+type damagedPin struct {
 	buffer  *ledger.Buffer
-	drop    *ledger.Drop
-	finding *findings.Entry
-	excused bool
+	piece   *ledger.Piece // nil once its verdict is final
+	losses  spans.Map[loss]
+	renewal *ledger.Buffer // the first registration to take some of its stale pages
+	// unlisted is a stale page that there was no room for, and that so cannot be renewed.
+	unlisted loss
+	staleAt  time.Duration
+	reported report.Severity // the last that OnFinding was given
+}
+
+// loss is what became of some pinned pages.
+type loss struct {
+	state pageState
+	drop  *ledger.Drop // nil if no call on these addresses dropped them
+	use   *pageUse
+}
+
+type pageState uint8
+
+// In order of how much they say against the buffer.
+const (
+	pageDropped    pageState = iota
+	pageMappedOver           // a file or shared memory is there, and has not been touched
+	pageRenewed              // another page is there, and a later registration has it
+	pageStale
+)
+
+// pageUse is the event that showed another page or mapping at the address.
+type pageUse struct {
+	trace.Header
+	stack   *trace.Stack
+	touched bool
 }
 
 func init() { register(report.RuleStalePin, newStalePin) }
 
 func newStalePin(l *ledger.Ledger, out findings.Sink) hooks {
-	s := &stalePin{ledger: l, out: out}
-	return hooks{on: ledger.Hooks{
-		Dropped: s.watch,
-		Touched: func(p *ledger.Process, r trace.Range, head trace.Header, stack *trace.Stack) {
-			if space := ledger.Find[staleSpace](&p.State); space != nil && len(space.drops) > 0 {
-				s.checkReuse(p, space, r, head, stack)
+	s := &stalePin{ledger: l, out: out, open: map[*damagedPin]bool{}}
+	return hooks{
+		on: ledger.Hooks{
+			Dropped: s.dropped, Touched: s.touched, Event: s.event, Deregistered: s.deregistered, Woken: s.reportDue,
+			SpaceEnding: func(p *ledger.Process, _ time.Duration) {
+				for _, pin := range s.damagedIn(p, trace.Range{End: ^uint64(0)}) {
+					s.finish(pin)
+				}
+			},
+		},
+		judge: func(draft findings.Sink) {
+			for _, pin := range slices.SortedFunc(maps.Keys(s.open), byAge) {
+				if f, ok := s.verdict(pin); ok {
+					draft.Record(f)
+				}
 			}
 		},
-		Event: func(event trace.Event, b *ledger.Buffer) {
-			if e, ok := event.(*trace.Buffer); ok && b != nil && e.Backing == trace.BackingPinned {
-				s.checkRegisteredAgain(b, e.Header)
-			}
-		},
-		Deregistered: func(b *ledger.Buffer) {
-			if space := ledger.Find[staleSpace](&b.Process.State); space != nil {
-				space.forget(b)
-			}
-		},
-		SpaceEnding: func(p *ledger.Process, _ time.Duration) { s.notify(func(r *reuse) bool { return r.process == p }) },
-		Woken:       func() { s.notify(func(r *reuse) bool { return l.Now-r.time >= reuseGrace }) },
-	}}
+	}
 }
 
-// watch notes the pinned pages in a range that the process has lost.
-func (s *stalePin) watch(p *ledger.Process, pages trace.Range, d *ledger.Drop) {
-	for n := range p.Buffers.Within(pages) {
-		b := n.Buffer
-		if !b.PinnedNow() || ledger.Find[stale](&b.State) != nil {
+func byAge(a, b *damagedPin) int { return cmp.Compare(a.buffer.Serial, b.buffer.Serial) }
+
+func (s *stalePin) event(event trace.Event, b *ledger.Buffer) {
+	switch e := event.(type) {
+	case *trace.Buffer:
+		if b != nil && e.Backing == trace.BackingPinned {
+			if e.Checked {
+				ledger.Ensure[checkedPin](&b.State)
+			}
+			s.registered(b, e.Header)
+		}
+	case *trace.Map:
+		p, isFile := s.ledger.Process(e.PID), strings.HasPrefix(e.Name, "/")
+		if isFile && strings.Contains(e.Name, ".so") && cacheHook.MatchString(path.Base(e.Name)) {
+			ledger.Ensure[staleSpace](&p.State).hasCacheHook = true
+		}
+		// Fresh private memory holds nothing to send until it is touched.
+		if isFile || e.Shared {
+			s.mappedOver(p, e.Range, e.Header)
+		}
+	case *trace.Move:
+		s.mappedOver(s.ledger.Process(e.PID), e.To, e.Header)
+	case *trace.PinCheck:
+		if p := s.ledger.Process(e.PID); p != nil && (e.ID == 0 || b != nil) {
+			s.checked(p, e, b)
+		}
+	}
+}
+
+// damagedIn returns the buffers in r whose verdict is open, oldest first.
+func (s *stalePin) damagedIn(p *ledger.Process, r trace.Range) (pins []*damagedPin) {
+	if space := ledger.Find[staleSpace](&p.State); space != nil {
+		for n := range space.damaged.Within(r) {
+			pins = append(pins, ledger.Find[damagedPin](&n.Buffer.State))
+		}
+	}
+	slices.SortFunc(pins, byAge)
+	return pins
+}
+
+// pinnedIn returns the same for every buffer that is pinned in r, and opens a verdict on those that have had none.
+func (s *stalePin) pinnedIn(p *ledger.Process, r trace.Range) []*damagedPin {
+	for n := range p.Buffers.Within(r) {
+		s.watch(n.Buffer)
+	}
+	return slices.DeleteFunc(s.damagedIn(p, r), func(pin *damagedPin) bool { return !pin.buffer.PinnedNow() })
+}
+
+func (s *stalePin) watch(b *ledger.Buffer) {
+	if b.PinnedNow() && ledger.Find[damagedPin](&b.State) == nil {
+		pin := ledger.Ensure[damagedPin](&b.State)
+		pin.buffer, pin.piece = b, ledger.Ensure[staleSpace](&b.Process.State).damaged.Insert(b, s.ledger.Pages(b.Range))
+		s.open[pin] = true
+	}
+}
+
+// change applies a function to each part of r, also where the buffer has lost nothing.
+func (s *stalePin) change(pin *damagedPin, r trace.Range, apply func(old loss, lost bool) (loss, bool)) {
+	r = r.Intersect(pin.piece.Range)
+	set := func(part trace.Range, old loss, lost bool) {
+		now, keep := apply(old, lost)
+		switch before, _ := pin.losses.At(part.Start - 1); {
+		case part.Empty() || now == old && keep == lost:
+		case !keep:
+			pin.losses.Delete(part)
+		case !before.Empty() && before.Value.state == now.state && before.Value.drop == now.drop: // as after each fault of a memset
+			pin.losses.Set(trace.Range{Start: before.Start, End: part.End}, before.Value)
+		case pin.losses.Len() < maxDropped:
+			pin.losses.Set(part, now)
+		case now.state == pageStale:
+			pin.unlisted = now
+		default:
+			s.ledger.Warn(droppedWarning)
+		}
+	}
+	for _, span := range slices.Collect(pin.losses.Within(r)) {
+		set(trace.Range{Start: r.Start, End: span.Start}, loss{}, false)
+		set(span.Intersect(r), span.Value, true)
+		r.Start = span.End
+	}
+	set(r, loss{}, false)
+}
+
+func (s *stalePin) dropped(p *ledger.Process, pages trace.Range, d *ledger.Drop) {
+	for _, pin := range s.pinnedIn(p, pages) {
+		// A cache gives up the whole registration, and deregisters it when it sees fit.
+		if b := pin.buffer; !b.ID.Kind.IsQueue() && passesThrough(d.Stack, cacheHook) && (b.Stack == nil || passesThrough(b.Stack, cache)) {
+			s.finish(pin)
 			continue
 		}
-		space, lost := ledger.Ensure[staleSpace](&p.State), s.ledger.Pages(n.Range).Intersect(pages)
-		switch {
-		case slices.ContainsFunc(space.pieces[b], func(old *ledger.Piece) bool { return ledger.Covers(old.Range, lost) }):
-		case len(space.pieces[b]) >= maxDropped:
-			s.ledger.Warn(droppedWarning)
-		default:
-			space.add(b, lost, d)
-		}
-	}
-}
-
-func (s *staleSpace) add(b *ledger.Buffer, lost trace.Range, d *ledger.Drop) {
-	if s.drops == nil {
-		s.drops, s.pieces = map[*ledger.Piece]*ledger.Drop{}, map[*ledger.Buffer][]*ledger.Piece{}
-	}
-	n := s.dropped.Insert(b, lost)
-	s.drops[n], s.pieces[b] = d, append(s.pieces[b], n)
-}
-
-func (s *staleSpace) forget(b *ledger.Buffer) {
-	for _, n := range s.pieces[b] {
-		s.dropped.Remove(n)
-		delete(s.drops, n)
-	}
-	delete(s.pieces, b)
-}
-
-// takeStale yields the dropped pieces in r, one for each buffer, and stops watching those buffers.
-func (s *staleSpace) takeStale(r trace.Range) iter.Seq2[*ledger.Piece, *ledger.Drop] {
-	return func(yield func(*ledger.Piece, *ledger.Drop) bool) {
-		for n := s.dropped.First(r); n != nil; n = s.dropped.First(r) {
-			d := s.drops[n]
-			ledger.Ensure[stale](&n.Buffer.State)
-			s.forget(n.Buffer)
-			if !yield(n, d) {
-				return
+		s.change(pin, pages, func(old loss, lost bool) (loss, bool) {
+			if lost {
+				return old, true
 			}
-		}
+			return loss{state: pageDropped, drop: d}, true
+		})
 	}
 }
 
-// checkReuse takes a touch of r, by the CPU or by a populate.
-func (s *stalePin) checkReuse(p *ledger.Process, space *staleSpace, r trace.Range, head trace.Header, stack *trace.Stack) {
-	for n, d := range space.takeStale(r) {
-		place := within(stack)
-		if head.TID != d.TID {
-			place = where(p, stack, head.TID)
-		}
-		f := staleFiring(n.Buffer, d, head, "was used again"+place+"; the device still has the old pages")
-		if n.Buffer.ID.Kind.IsQueue() {
-			s.out.Fire(f)
-		} else if found := s.out.Record(f); found != nil {
-			used := &reuse{process: p, time: head.Time, buffer: n.Buffer, drop: d, finding: found}
-			space.reused.Set(n.Range, used)
-			if s.out.Notifies() {
-				s.unreported = append(s.unreported, used)
-				s.ledger.WakeAt(used.time + reuseGrace)
+func passesThrough(stack *trace.Stack, code *regexp.Regexp) bool {
+	return stack != nil && slices.ContainsFunc(stack.Frames, func(f trace.Frame) bool {
+		return code.MatchString(path.Base(f.File)) || code.MatchString(f.Function)
+	})
+}
+
+func (s *stalePin) mappedOver(p *ledger.Process, r trace.Range, head trace.Header) {
+	for _, pin := range s.damagedIn(p, r) {
+		s.change(pin, r, func(old loss, lost bool) (loss, bool) {
+			if lost && old.state == pageDropped && pin.buffer.PinnedNow() {
+				return loss{pageMappedOver, old.drop, &pageUse{Header: head}}, true
 			}
-		}
+			return old, lost
+		})
 	}
 }
 
-// checkRegisteredAgain takes a new pinned buffer, which is what a registration
-// cache makes once it has noticed that the old pages are gone.
-func (s *stalePin) checkRegisteredAgain(b *ledger.Buffer, head trace.Header) {
-	space := ledger.Find[staleSpace](&b.Process.State)
-	if space == nil {
+// touched is for the buffers whose frames are not known. A touch of a dropped page is taken to bring a new one.
+func (s *stalePin) touched(p *ledger.Process, r trace.Range, head trace.Header, stack *trace.Stack) {
+	if len(s.open) == 0 {
 		return
 	}
-	excuse := func(old *ledger.Buffer, d *ledger.Drop) {
-		f := staleFiring(old, d, head, "was registered anew as "+introduce(b))
-		if !old.ID.Kind.IsQueue() {
-			f.Severity, f.Fix = report.SeverityNote, fixStaleNote
+	for _, pin := range s.damagedIn(p, r) {
+		if pin.buffer.PinnedNow() && ledger.Find[checkedPin](&pin.buffer.State) == nil {
+			s.replace(pin, s.ledger.Pages(r), &pageUse{head, stack, true}, false)
 		}
-		s.out.Fire(f)
 	}
+}
+
+// checked takes a check of b or, if that is nil, of every buffer in its range.
+func (s *stalePin) checked(p *ledger.Process, e *trace.PinCheck, b *ledger.Buffer) {
+	pages, use := s.ledger.Pages(e.Range), &pageUse{e.Header, e.Stack, e.Stack != nil}
+	switch {
+	case !e.Replaced:
+		for _, pin := range s.damagedIn(p, pages) {
+			s.change(pin, pages, func(old loss, lost bool) (loss, bool) { return old, lost && old.state >= pageRenewed })
+		}
+	case b == nil:
+		for _, pin := range s.pinnedIn(p, pages) {
+			s.replace(pin, pages, use, true)
+		}
+	default:
+		s.watch(b)
+		if pin := ledger.Find[damagedPin](&b.State); pin != nil && pin.piece != nil && b.PinnedNow() {
+			s.replace(pin, pages, use, true)
+			s.findRenewals(pin, pages, e.Header)
+		}
+	}
+}
+
+// replace notes that other pages are in r: in all of it if that is proven, and otherwise in the parts that were dropped.
+func (s *stalePin) replace(pin *damagedPin, r trace.Range, use *pageUse, proven bool) {
+	found := false
+	s.change(pin, r, func(old loss, lost bool) (loss, bool) {
+		if lost && old.state >= pageRenewed || !lost && !proven {
+			return old, lost
+		}
+		return loss{pageStale, old.drop, use}, true
+	})
+	for span := range pin.losses.Within(r) {
+		found = found || span.Value.state == pageStale
+	}
+	switch {
+	case !found && pin.unlisted.use == nil:
+	case pin.buffer.ID.Kind.IsQueue():
+		s.finish(pin)
+	case pin.staleAt == 0:
+		pin.buffer.InFinding, pin.staleAt = true, max(use.Time, 1)
+		if s.out.Notifies() {
+			s.unreported = append(s.unreported, pin)
+			s.ledger.WakeAt(pin.staleAt + renewalGrace)
+		}
+	}
+}
+
+// findRenewals looks for later registrations that have the pages which replaced the buffer's own.
+func (s *stalePin) findRenewals(pin *damagedPin, pages trace.Range, head trace.Header) {
+	for _, n := range slices.Collect(pin.buffer.Process.Buffers.Within(pages)) {
+		other := ledger.Find[damagedPin](&n.Buffer.State)
+		part := s.ledger.Pages(n.Range).Intersect(pages)
+		if pin.piece != nil && n.Buffer.PinnedNow() && n.Buffer.Serial > pin.buffer.Serial && (other == nil || !other.losses.Overlaps(part)) {
+			s.renew(pin, part, n.Buffer, head)
+		}
+	}
+}
+
+// registered takes a new pinned buffer, which is what a cache makes once it has
+// noticed that the old pages are gone. It speaks only for its own pages.
+func (s *stalePin) registered(b *ledger.Buffer, head trace.Header) {
 	pages := s.ledger.Pages(b.Range)
-	for span := range space.reused.Within(pages) {
-		if used := span.Value; !used.excused {
-			used.excused = true
-			used.finding.Count--
-			excuse(used.buffer, used.drop)
+	for _, pin := range s.damagedIn(b.Process, pages) {
+		if pin.buffer != b {
+			s.renew(pin, pages, b, head)
 		}
 	}
-	space.reused.Delete(pages)
-	for n, d := range space.takeStale(pages) {
-		excuse(n.Buffer, d)
+}
+
+func (s *stalePin) renew(pin *damagedPin, pages trace.Range, by *ledger.Buffer, head trace.Header) {
+	if !pin.losses.Overlaps(pages) {
+		return
+	}
+	s.change(pin, pages, func(old loss, lost bool) (loss, bool) {
+		if lost && old.state != pageRenewed {
+			return loss{pageRenewed, old.drop, &pageUse{Header: head}}, true
+		}
+		return old, lost
+	})
+	pin.renewal, pin.buffer.InFinding = cmp.Or(pin.renewal, by), true
+	switch worst, _ := pin.worst(); {
+	case pin.buffer.ID.Kind.IsQueue() || worst.state == pageRenewed && !pin.buffer.PinnedNow():
+		s.finish(pin)
+	case worst.state == pageRenewed:
+		s.report(pin)
 	}
 }
 
-func staleFiring(b *ledger.Buffer, d *ledger.Drop, head trace.Header, outcome string) findings.Firing {
-	f := findings.Firing{
-		Process: b.Process, Head: trace.Header{Time: head.Time, TID: d.TID}, Buffer: b, Stack: d.Stack, Fix: fixStale,
-		Message: func() string {
-			return fmt.Sprintf("%s lost pinned pages to %s%s, and the address %s", introduce(b), d.How, where(b.Process, d.Stack, d.TID), outcome)
-		},
+func (s *stalePin) deregistered(b *ledger.Buffer) {
+	pin := ledger.Find[damagedPin](&b.State)
+	if pin == nil || pin.piece == nil {
+		return
 	}
-	if b.ID.Kind.IsQueue() {
-		f.Severity, f.Fix = report.SeverityError, fixStaleQueue
+	if worst, _ := pin.worst(); worst.state != pageStale {
+		s.finish(pin)
+		return
 	}
-	return f
+	// Only the stale pages can still be renewed.
+	s.change(pin, pin.piece.Range, func(old loss, lost bool) (loss, bool) { return old, lost && old.state >= pageRenewed })
+	space := ledger.Find[staleSpace](&b.Process.State)
+	if space.deregistered = append(space.deregistered, pin); len(space.deregistered) > maxDeregistered {
+		s.finish(space.deregistered[0])
+		space.deregistered = slices.Delete(space.deregistered, 0, 1)
+	}
 }
 
-// notify gives OnFinding the reuses that are due and were not excused.
-func (s *stalePin) notify(due func(*reuse) bool) {
-	s.unreported = slices.DeleteFunc(s.unreported, func(r *reuse) bool {
-		switch {
-		case r.excused:
-		case due(r):
-			s.out.Notify(report.SeverityWarning)
-		default:
-			s.ledger.WakeAt(r.time + reuseGrace)
+// finish makes a buffer's verdict final.
+func (s *stalePin) finish(pin *damagedPin) {
+	if pin.piece == nil {
+		return
+	}
+	if f, ok := s.verdict(pin); ok {
+		s.out.Record(f)
+		s.report(pin)
+	}
+	ledger.Find[staleSpace](&pin.buffer.Process.State).damaged.Remove(pin.piece)
+	pin.piece, pin.losses, pin.unlisted, pin.renewal = nil, spans.Map[loss]{}, loss{}, nil
+	delete(s.open, pin)
+}
+
+// report gives OnFinding the buffer's verdict, if it is news.
+func (s *stalePin) report(pin *damagedPin) {
+	f, ok := s.verdict(pin)
+	if ok && f.Severity != pin.reported && s.ledger.Counts(f.Process, f.Head.Time) && s.ledger.Scope.HasKind(f.Buffer.Kind()) {
+		pin.reported = f.Severity
+		s.out.Notify(f.Severity)
+	}
+}
+
+func (s *stalePin) reportDue() {
+	s.unreported = slices.DeleteFunc(s.unreported, func(pin *damagedPin) bool {
+		if s.ledger.Now < pin.staleAt+renewalGrace {
+			s.ledger.WakeAt(pin.staleAt + renewalGrace)
 			return false
 		}
+		s.report(pin)
+		pin.staleAt = 0
 		return true
 	})
+}
+
+// worst returns the loss that says most against the buffer, and the bytes that were renewed.
+func (pin *damagedPin) worst() (worst loss, renewed uint64) {
+	worst = pin.unlisted
+	for span := range pin.losses.All() {
+		if l := span.Value; l.state > worst.state || l.state == worst.state && l.use != nil && l.use.Time < worst.use.Time {
+			worst = l
+		}
+		if span.Value.state == pageRenewed {
+			renewed += span.Bytes()
+		}
+	}
+	return worst, renewed
+}
+
+func (s *stalePin) verdict(pin *damagedPin) (findings.Firing, bool) {
+	b := pin.buffer
+	worst, renewed := pin.worst()
+	if worst.state == pageDropped {
+		return findings.Firing{}, false
+	}
+	f := findings.Firing{
+		Severity: report.SeverityWarning, Process: b.Process, Head: worst.use.Header, Buffer: b, Stack: worst.use.stack, Remedy: fixStaleFile,
+		Message: func() string {
+			return fmt.Sprintf("%s lost pinned pages %s, and the address %s", introduce(b), pin.cause(worst), pin.outcome(worst, renewed))
+		},
+	}
+	if worst.drop != nil {
+		f.Head.TID, f.Stack = worst.drop.TID, worst.drop.Stack
+	}
+	if worst.drop != nil || b.Found && !worst.use.touched {
+		f.Remedy = fixStale
+	}
+	switch {
+	case b.ID.Kind.IsQueue():
+		f.Severity, f.Remedy = report.SeverityError, fixStaleQueue
+	case worst.state != pageStale || pin.cacheMayKnow(worst):
+		f.Severity, f.Remedy = report.SeverityNote, fixStaleNote
+	}
+	return f, true
+}
+
+// cacheMayKnow reports whether a registration cache may have heard of a drop whose stack is not known.
+func (pin *damagedPin) cacheMayKnow(l loss) bool {
+	b := pin.buffer
+	if !ledger.Find[staleSpace](&b.Process.State).hasCacheHook {
+		return false
+	}
+	if l.drop == nil {
+		return b.Found
+	}
+	return l.drop.Stack == nil && (b.Stack == nil || passesThrough(b.Stack, cache))
+}
+
+func (pin *damagedPin) cause(l loss) string {
+	switch {
+	case l.drop != nil:
+		return "to " + l.drop.How + where(pin.buffer.Process, l.drop.Stack, l.drop.TID)
+	case pin.buffer.Found:
+		return "before the trace, or by a change to their file"
+	}
+	return "with no call on their address, as to a hole punch, a truncation or MADV_REMOVE elsewhere"
+}
+
+func (pin *damagedPin) outcome(l loss, renewed uint64) string {
+	switch l.state {
+	case pageMappedOver:
+		return "now maps other memory; nothing shows whether the old key is still used"
+	case pageRenewed:
+		return "was registered anew as " + introduce(pin.renewal)
+	default:
+	}
+	text := "has other pages now; the device still has the old ones"
+	if l.use.touched {
+		place := within(l.use.stack)
+		if l.drop == nil || l.use.TID != l.drop.TID {
+			place = where(pin.buffer.Process, l.use.stack, l.use.TID)
+		}
+		text = "was used again" + place + "; the device still has the old pages"
+	}
+	if renewed > 0 {
+		text += ", and only " + layout.Bytes(renewed) + " was registered anew"
+	}
+	if !pin.buffer.ID.Kind.IsQueue() && pin.cacheMayKnow(l) {
+		text += ", but the process's registration cache may know"
+	}
+	return text
 }
