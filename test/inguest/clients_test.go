@@ -161,10 +161,6 @@ var knownWarnings = []knownWarning{
 		"ibv_srq_pingpon", "datapath-fault", `\[stack\] .* first-touch faults? in poll_cq`, false,
 		"its array of completions is on the stack, and has a slot for each of 500 receives, which only polling writes",
 	},
-	{
-		"ucx_perftest", "stale-pin", "to munmap in ucm_", false,
-		"UCX's cache only queues a registration for release when its memory is unmapped, and another thread may get the address first",
-	},
 	{"ibv_ud_pingpong", "dontfork-spill", "other data", true, "it registers a block from memalign whose size is no multiple of the page"},
 	{"rping", "dontfork-spill", "other data", true, "it registers members of a struct, and blocks from malloc"},
 	{"fi_pingpong", "dontfork-spill", "other data", true, "it registers a block that is smaller than a page"},
