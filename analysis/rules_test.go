@@ -420,7 +420,7 @@ var madviseCases = []ruleCase{
 	{"part of a huge page", func(s *stream) {
 		s.mmap(at(ring, 4*mib)).PageSize = 2 * mib
 		s.madvise(at(ring, page), trace.AdviceDontFork).Errno = syscall.EINVAL
-	}, found("warning: MADV_DONTFORK on 4 KiB at 0x7f0000000000 in advise on thread app 100 failed with EINVAL", "2 MiB huge page", "RDMAV_HUGEPAGES_SAFE")},
+	}, found("warning: MADV_DONTFORK on 4 KiB at 0x7f0000000000 in advise on thread app 100 failed with EINVAL", "2 MiB huge page", "whole huge pages")},
 	{"the map count", func(s *stream) {
 		call := s.madvise(at(heap+page, page), trace.AdviceDontFork)
 		call.Errno, call.MapCount = syscall.EAGAIN, 1000

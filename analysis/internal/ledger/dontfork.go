@@ -74,22 +74,24 @@ type Orphan struct {
 	Pages  trace.Range
 	Buffer *Buffer // nil after a failed pin
 	Stack  *trace.Stack
+	Mark   *Mark // the last of those that lay on it
 }
 
 func (l *Ledger) orphanReleased(b *Buffer, e *trace.Release) {
 	// A provider keeps an emptied doorbell page for the next record.
 	if kind := b.ID.Kind; b.WasDontFork && b.IsOwnMemory() && kind != trace.KindDoorbell && kind != trace.KindWRID {
-		b.Process.addOrphan(&Orphan{e.Header, l.Pages(b.Range), b, e.Stack})
+		b.Process.addOrphan(&Orphan{Header: e.Header, Pages: l.Pages(b.Range), Buffer: b, Stack: e.Stack})
 	}
 }
 
 func (l *Ledger) orphanFailedPin(p *Process, e *trace.Pin) {
-	p.addOrphan(&Orphan{e.Header, l.Pages(e.Range), nil, e.Stack})
+	p.addOrphan(&Orphan{Header: e.Header, Pages: l.Pages(e.Range), Stack: e.Stack})
 }
 
 func (s *Space) addOrphan(o *Orphan) {
 	for span := range s.DontFork.Within(o.Pages) {
 		if span.Value.Origin != MarkDriver {
+			o.Mark = span.Value
 			s.Orphans.Set(span.Intersect(o.Pages), o)
 		}
 	}

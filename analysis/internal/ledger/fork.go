@@ -80,6 +80,9 @@ type inheritance struct {
 func (l *Ledger) inherit(child, parent *Process) {
 	child.Mappings, child.MapCount, child.ForkSafe = parent.Mappings.Clone(), parent.MapCount, parent.ForkSafe
 	child.Forked = true
+	if software := parent.Software(); software != (Software{}) {
+		*Ensure[Software](&child.State) = software
+	}
 	for i := range parent.inherited {
 		older := &parent.inherited[i]
 		child.inherited = append(child.inherited, inheritance{older.kept.Clone(), older.parent, older.serial})

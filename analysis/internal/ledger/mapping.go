@@ -32,6 +32,7 @@ func (l *Ledger) addMap(p *Process, e *trace.Map) {
 		m.HugePage = e.PageSize
 	}
 	p.Mappings.Set(pages, m)
+	p.noteSoftware(e.Name)
 	for i := range p.inherited {
 		p.inherited[i].kept.Delete(pages)
 	}

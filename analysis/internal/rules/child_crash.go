@@ -8,8 +8,8 @@ import (
 	"qtrace/report"
 )
 
-const fixChildTouch = "keep the child away from its parent's RDMA memory: exec at once (posix_spawn), " +
-	"copy what it needs before the fork, or let it open the device and create its own objects"
+var fixChildTouch = findings.NewRemedy("keep-child-away", "keep the child away from its parent's RDMA memory: exec at once (posix_spawn), "+
+	"copy what it needs before the fork, or let it open the device and create its own objects")
 
 func init() { register(report.RuleChildCrash, newChildCrash) }
 
@@ -21,8 +21,11 @@ func newChildCrash(_ *ledger.Ledger, out findings.Sink) hooks {
 		p, e := c.Process, c.Signal
 		what, fix := explainWithheld(c.Withheld, e.Address)
 		c.Memory = what
+		if p.Software().Python {
+			fix = fixPythonSpawn
+		}
 		out.Fire(findings.Firing{
-			Process: p, Head: e.Header, Buffer: c.Withheld.Buffer, Stack: e.Stack, Fix: fix,
+			Process: p, Head: e.Header, Buffer: c.Withheld.Buffer, Stack: e.Stack, Remedy: fix,
 			Message: func() string {
 				fate := "died of"
 				if e.Handled {
@@ -36,14 +39,14 @@ func newChildCrash(_ *ledger.Ledger, out findings.Sink) hooks {
 }
 
 // explainWithheld says what lay at address, and how to keep the child alive.
-func explainWithheld(w *ledger.Withheld, address uint64) (what, fix string) {
+func explainWithheld(w *ledger.Withheld, address uint64) (what string, fix findings.Remedy) {
 	switch b, m := w.Buffer, w.Mark; {
 	case b == nil && m.Origin == ledger.MarkDriver:
 		return "in a mapping that the driver keeps from children", fixChildTouch
 	case b == nil:
-		return "in " + extent(m.Call) + ", which holds no buffer and was made DONTFORK" + within(m.Stack), fixLeak
+		return "in " + extent(m.Call) + ", which holds no buffer and was made DONTFORK" + within(m.Stack), fixForLeak(m)
 	case w.Released:
-		return "in memory that stayed DONTFORK after " + introduce(b) + " was released", fixLeak
+		return "in memory that stayed DONTFORK after " + introduce(b) + " was released", fixForLeak(m)
 	case m.Origin == ledger.MarkDriver:
 		return "in " + introduce(b) + ", which the driver keeps from children", fixChildTouch
 	case b.Contains(address):

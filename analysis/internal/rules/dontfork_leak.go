@@ -12,12 +12,8 @@ import (
 	"qtrace/trace"
 )
 
-const (
-	fixLeak = "undo the advice with MADV_DOFORK (or ibv_dofork_range) on every path that gives the memory up, error paths too, or unmap it"
-
-	// leakGrace is how long a live process may take from a release to its DOFORK.
-	leakGrace = 100 * time.Millisecond
-)
+// leakGrace is how long a live process may take from a release to its DOFORK.
+const leakGrace = 100 * time.Millisecond
 
 func init() { register(report.RuleDontForkLeak, newDontForkLeak) }
 
@@ -51,7 +47,7 @@ func checkLeaks(l *ledger.Ledger, out findings.Sink, p *ledger.Process, t time.D
 		}
 		out.Fire(findings.Firing{
 			Process: p, Head: trace.Header{Time: t, TID: o.TID}, Buffer: o.Buffer, Stack: stack,
-			Fix: fixLeak, Weight: leaked[o],
+			Remedy: fixForLeak(o.Mark), Weight: leaked[o],
 			Message: func() string {
 				what := "a registration failed"
 				if o.Buffer != nil {
@@ -97,7 +93,7 @@ func checkFoundLeaks(l *ledger.Ledger, out findings.Sink, p *ledger.Process, t t
 		}
 		if m, _ := p.Mappings.At(span.Start); m.Value.Name == ledger.HeapName {
 			out.Fire(findings.Firing{
-				Process: p, Head: trace.Header{Time: t}, Fix: fixLeak, Weight: span.Bytes(),
+				Process: p, Head: trace.Header{Time: t}, Remedy: fixLeak, Weight: span.Bytes(),
 				Message: func() string {
 					return fmt.Sprintf("%s in the heap of %s %d has been DONTFORK since before the trace and holds no buffer; "+
 						"a child that touches it dies", extent(span.Range), p.Comm, p.PID)

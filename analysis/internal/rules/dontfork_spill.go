@@ -11,9 +11,9 @@ import (
 	"qtrace/trace"
 )
 
-const (
-	fixSpill = "give the buffer its pages to itself: align it to the page and round its size up (posix_memalign or mmap)"
+var fixSpill = findings.NewRemedy("own-pages", "give the buffer its pages to itself: align it to the page and round its size up (posix_memalign or mmap)")
 
+const (
 	// mallocHeader is the most that an allocator puts before a block that has a mapping of its own.
 	mallocHeader = 64
 	// mmapThreshold is the size from which glibc gives a block a mapping, with up to two pages to spare.
@@ -75,7 +75,7 @@ func checkSpill(l *ledger.Ledger, out findings.Sink, b *ledger.Buffer, head trac
 		return false
 	}
 	out.Fire(findings.Firing{
-		Process: b.Process, Head: head, Buffer: b, Stack: b.Stack, Fix: fixSpill,
+		Process: b.Process, Head: head, Buffer: b, Stack: b.Stack, Remedy: fixSpill,
 		Message: func() string {
 			return fmt.Sprintf("DONTFORK on %s%s also takes in %s of other data in its pages; a child that touches them dies",
 				introduce(b), where(b.Process, nil, head.TID), layout.Plural(before+after, "byte"))

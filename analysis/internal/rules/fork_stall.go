@@ -10,11 +10,7 @@ import (
 	"qtrace/trace"
 )
 
-const (
-	fixForkStall = "start children with posix_spawn or vfork, or keep the pinned memory out of the fork with MADV_DONTFORK or MAP_SHARED"
-
-	forkStallBytes = 16 << 20
-)
+const forkStallBytes = 16 << 20
 
 func init() { register(report.RuleForkStall, newForkStall) }
 
@@ -25,7 +21,7 @@ func newForkStall(l *ledger.Ledger, out findings.Sink) hooks {
 		}
 		p, e := f.Parent, f.Event
 		out.Fire(findings.Firing{
-			Process: p, Head: e.Header, Buffer: f.Largest, Stack: e.Stack, Fix: fixForkStall, Weight: f.Bytes,
+			Process: p, Head: e.Header, Buffer: f.Largest, Stack: e.Stack, Remedy: fixForFork(l, f), Weight: f.Bytes,
 			Message: func() string {
 				text := fmt.Sprintf("a fork%s copied %s of pinned pages, most in %s", where(p, e.Stack, e.TID), layout.Bytes(f.Bytes), introduce(f.Largest))
 				if e.Duration > 0 {

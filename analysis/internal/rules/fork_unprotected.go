@@ -10,8 +10,6 @@ import (
 	"qtrace/trace"
 )
 
-const fixUnprotected = "set RDMAV_FORK_SAFE=1 or call ibv_fork_init before any other verb, start children with posix_spawn, or move to Linux 5.12 or later"
-
 func init() { register(report.RuleForkUnprotected, newForkUnprotected) }
 
 func newForkUnprotected(l *ledger.Ledger, out findings.Sink) hooks {
@@ -21,7 +19,7 @@ func newForkUnprotected(l *ledger.Ledger, out findings.Sink) hooks {
 		}
 		p, e := f.Parent, f.Event
 		out.Fire(findings.Firing{
-			Process: p, Head: e.Header, Buffer: f.Largest, Stack: e.Stack, Fix: fixUnprotected, Weight: f.Bytes,
+			Process: p, Head: e.Header, Buffer: f.Largest, Stack: e.Stack, Remedy: fixForFork(l, f), Weight: f.Bytes,
 			Message: func() string {
 				return fmt.Sprintf("a fork%s shares %s of pinned pages with child %d, most in %s; "+
 					"the parent's next write moves it to a copy that the device does not see",

@@ -10,6 +10,18 @@ import (
 	"qtrace/trace"
 )
 
+var (
+	fixAlignAdvice    = findings.NewRemedy("align-advice", "round the address down to the page")
+	fixWholeHugePages = findings.NewRemedy("advise-huge-pages", "advise whole huge pages: round the start down and the end up to their size")
+	fixHugePagesSafe  = findings.NewRemedy("set-hugepages-safe", "register whole huge pages, or set RDMAV_HUGEPAGES_SAFE=1 so that libibverbs rounds to them")
+	fixSkipDevice     = findings.NewRemedy("skip-device-mapping", "leave device mappings out of the range")
+	fixPopulateAccess = findings.NewRemedy("populate-allowed", "populate only what is mapped with that access; on an old kernel write to each page")
+	fixAdviseMapped   = findings.NewRemedy("advise-mapped", "advise or register only what is mapped: check the length, and that the memory has not been freed")
+	fixMoreMemory     = findings.NewRemedy("raise-memory-limit", "raise the memory limit of the cgroup, or use smaller buffers")
+	fixBackPages      = findings.NewRemedy("back-pages", "size the file before mapping it, or raise vm.nr_hugepages")
+	fixCheckAdvice    = findings.NewRemedy("check-advice", "check the call's result, and see madvise(2) for this error")
+)
+
 func init() { register(report.RuleMadviseFailed, newMadviseFailed) }
 
 func newMadviseFailed(l *ledger.Ledger, out findings.Sink) hooks {
@@ -33,7 +45,7 @@ func checkAdviceFailure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, 
 	}
 	why, fix := whyAdviceFailed(l, p, e, populates)
 	out.Fire(findings.Firing{
-		Process: p, Head: e.Header, Buffer: b, Stack: e.Stack, Fix: fix,
+		Process: p, Head: e.Header, Buffer: b, Stack: e.Stack, Remedy: fix,
 		Message: func() string {
 			what := extent(e.Range)
 			if b != nil {
@@ -44,7 +56,7 @@ func checkAdviceFailure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, 
 	})
 }
 
-func whyAdviceFailed(l *ledger.Ledger, p *ledger.Process, e *trace.Advise, populates bool) (why, fix string) {
+func whyAdviceFailed(l *ledger.Ledger, p *ledger.Process, e *trace.Advise, populates bool) (why string, fix findings.Remedy) {
 	pages := l.Pages(e.Range)
 	var cutHugePage uint64
 	var device bool
@@ -57,26 +69,31 @@ func whyAdviceFailed(l *ledger.Ledger, p *ledger.Process, e *trace.Advise, popul
 	limit := l.Session.Start.Host.MaxMapCount
 	switch invalid := e.Errno == ledger.ErrInvalid; {
 	case invalid && e.Start%l.PageSize != 0:
-		return "the address does not start a page", "round the address down to the page"
+		return "the address does not start a page", fixAlignAdvice
 	case invalid && cutHugePage != 0 && !populates:
-		return "the range cuts a " + layout.Bytes(cutHugePage) + " huge page",
-			"advise or register whole huge pages, or set RDMAV_HUGEPAGES_SAFE=1 so that libibverbs rounds to them"
+		return "the range cuts a " + layout.Bytes(cutHugePage) + " huge page", fixForHugePage(e)
 	case invalid && device:
-		return "the range is mapped from a device", "leave device mappings out of the range"
+		return "the range is mapped from a device", fixSkipDevice
 	case invalid && populates:
-		return "the mapping does not allow that access, or the kernel is older than 5.14",
-			"populate only what is mapped with that access; on an old kernel write to each page"
+		return "the mapping does not allow that access, or the kernel is older than 5.14", fixPopulateAccess
 	case e.Errno == ledger.ErrAgain && !populates:
 		// madvise turns the ENOMEM of a refused split into EAGAIN.
 		return fmt.Sprintf("the mapping could not be split, with %s mappings and a vm.max_map_count of %s",
-			layout.Count(p.MapCount), layout.Count(limit)), fixPressure
+			layout.Count(p.MapCount), layout.Count(limit)), fixForPressure(l, p, e.Stack)
 	case e.Errno == ledger.ErrNoMemory && (!populates || !p.IsMapped(pages)):
-		return "part of the range is not mapped", "advise or register only what is mapped: check the length, and that the memory has not been freed"
+		return "part of the range is not mapped", fixAdviseMapped
 	case e.Errno == ledger.ErrNoMemory:
-		return "there is not enough memory", "raise the memory limit of the cgroup, or use smaller buffers"
+		return "there is not enough memory", fixMoreMemory
 	case e.Errno == ledger.ErrFault:
-		return "a page could not be had: it lies past the end of its file, or the huge pages have run out",
-			"size the file before mapping it, or raise vm.nr_hugepages"
+		return "a page could not be had: it lies past the end of its file, or the huge pages have run out", fixBackPages
 	}
-	return "the kernel refused the range", "check the call's result, and see madvise(2) for this error"
+	return "the kernel refused the range", fixCheckAdvice
+}
+
+// fixForHugePage leaves RDMAV_HUGEPAGES_SAFE out if the call is known not to come from libibverbs, which alone reads it.
+func fixForHugePage(e *trace.Advise) findings.Remedy {
+	if e.Stack == nil || ledger.CalledByVerbs(e.Stack) {
+		return fixHugePagesSafe
+	}
+	return fixWholeHugePages
 }

@@ -10,8 +10,27 @@ import (
 	"qtrace/trace"
 )
 
-const fixPressure = "register a few large pools in place of many small buffers, unset RDMAV_FORK_SAFE where the kernel " +
-	"does not need it, or raise vm.max_map_count"
+const poolsOrLimit = "register a few large pools in place of many small buffers, or raise vm.max_map_count"
+
+var (
+	fixPools         = findings.NewRemedy("register-pools", poolsOrLimit)
+	fixUnsetForkSafe = findings.NewRemedy("unset-fork-safe", "unset RDMAV_FORK_SAFE and IBV_FORK_SAFE, which this kernel does not need; or "+poolsOrLimit)
+	fixNewerVerbs    = findings.NewRemedy("upgrade-rdma-core", "move to rdma-core 51 or later, whose ibv_fork_init does nothing on this kernel; or "+poolsOrLimit)
+	fixNewerForNCCL  = fixNewerVerbs.Worded("NCCL calls ibv_fork_init whatever RDMAV_FORK_SAFE says: " + fixNewerVerbs.Text())
+)
+
+// fixForPressure says how p can do with fewer DONTFORK ranges, of which one was made with this stack.
+func fixForPressure(l *ledger.Ledger, p *ledger.Process, stack *trace.Stack) findings.Remedy {
+	switch ownAdvice := stack != nil && !ledger.CalledByVerbs(stack); {
+	case l.Session.Start.Host.CopyOnFork != trace.Yes || !canProtect(l, p) || ownAdvice:
+		return fixPools
+	case p.Software().NCCL:
+		return fixNewerForNCCL
+	case p.ForkSafe:
+		return fixUnsetForkSafe
+	}
+	return fixNewerVerbs
+}
 
 // pressure is in the state of an address space for which the rule has fired.
 type pressure struct {
@@ -57,7 +76,12 @@ func checkPressure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, head 
 	}
 	if ledger.Find[pressure](&p.State) == nil {
 		var b *ledger.Buffer
+		var advised *trace.Stack
 		for span := range p.DontFork.All() {
+			if span.Value.Origin == ledger.MarkDriver {
+				continue
+			}
+			advised = span.Value.Stack
 			if b = span.Value.Owner; b != nil {
 				break
 			}
@@ -73,7 +97,7 @@ func checkPressure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, head 
 			state.example += " for buffers such as " + b.Name()
 		}
 		state.finding = out.Fire(findings.Firing{
-			Process: p, Head: head, Buffer: b, Stack: stack, Fix: fixPressure, Message: func() string { return "" },
+			Process: p, Head: head, Buffer: b, Stack: stack, Remedy: fixForPressure(l, p, advised), Message: func() string { return "" },
 		})
 		if state.finding == nil {
 			return
