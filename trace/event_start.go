@@ -6,7 +6,7 @@ import (
 	"qtrace/internal/fields"
 )
 
-// Start opens a stream.
+// Start opens a stream. Its time, 0, is when the probes had become live.
 type Start struct {
 	Header
 	Wall    time.Time
@@ -16,6 +16,10 @@ type Start struct {
 	Latency bool
 	Hooks   Mechanism // what watches the memory calls
 	Host    Host
+	// PageTables says whether they could be read, for causes and residency. Format 1 does not say.
+	PageTables Answer
+	// StuckFaults says that the trace watches for faults that never end.
+	StuckFaults bool
 }
 
 // Host describes the traced machine.
@@ -41,6 +45,10 @@ func (e *Start) describe(l *fields.List) string {
 	l.Text("hooks", e.Hooks.String())
 	l.Flag("latency", e.Latency)
 	l.Text("version", e.Version)
+	if e.PageTables != Unknown {
+		l.Text("page_tables", e.PageTables.String())
+		l.Flag("stuck_faults", e.StuckFaults)
+	}
 	return "start"
 }
 
@@ -54,4 +62,6 @@ func (e *Start) code(c *codec) {
 	label(c, &e.Host.CopyOnFork)
 	c.flags(&e.Latency)
 	c.endOfFormat1()
+	label(c, &e.PageTables)
+	c.flags(&e.StuckFaults)
 }

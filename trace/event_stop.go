@@ -2,7 +2,7 @@ package trace
 
 import "qtrace/internal/fields"
 
-// Stop closes a stream.
+// Stop closes a stream. Its time is when the probes stopped seeing faults.
 type Stop struct {
 	Header
 	// Status is the command's exit status, or 128 plus the signal that killed
