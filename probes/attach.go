@@ -36,6 +36,7 @@ func Attach(options Options, target Target) (*Session, error) {
 		s.Close()
 		return nil, err
 	}
+	s.beginSpan()
 	return s, nil
 }
 

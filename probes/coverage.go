@@ -196,13 +196,14 @@ func (s *Session) cover(pids map[int]bool) (lacked bool, cloningSince uint64, er
 	return lacked, cloningSince, nil
 }
 
-// stopFaults turns the fault events off, and has everything sent that they saw.
-func (s *Session) stopFaults() {
+// stopFaults turns the fault events off, calls onStopped, and has everything sent that they saw.
+func (s *Session) stopFaults(onStopped func()) {
 	const lastFaults = 5 * time.Millisecond
 	s.stopping = true
 	for f := range s.families {
 		f.events.DisableBegins()
 	}
+	onStopped()
 	s.drain()
 	if len(s.members) > 0 {
 		time.Sleep(lastFaults) // one that takes longer is reported without its duration

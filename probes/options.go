@@ -39,6 +39,7 @@ const DefaultRingBytes = 16 << 20
 // Command is a program for [Run] to start.
 type Command struct {
 	// Args holds the program, which is looked up in PATH, and its arguments.
+	// A script without #! is run by /bin/sh.
 	Args []string
 	// Env is the environment; nil means the caller's.
 	Env []string

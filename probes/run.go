@@ -1,7 +1,6 @@
 package probes
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"qtrace/probes/internal/inherit"
 	"qtrace/trace"
 )
 
@@ -48,12 +48,17 @@ func (c *command) hasEnded(live int) bool {
 // Run starts a command and traces it from its first instruction, with its
 // threads and children, until it exits. A descendant that outlives it by more
 // than a second is left running, and makes the trace incomplete.
+//
+// The command inherits what it would from env: the signals that were ignored or
+// blocked when the caller started, its limits, and its descriptors without O_CLOEXEC.
+// The Go runtime forgets most of those signals unless the caller is linked with
+// -ldflags=-E=qtrace/probes/internal/entry.start.
 func Run(options Options, c Command) (*Session, error) {
 	if len(c.Args) == 0 {
 		return nil, fmt.Errorf("%w: none was given", ErrNotFound)
 	}
-	path, err := exec.LookPath(c.Args[0])
-	if err != nil && !errors.Is(err, exec.ErrDot) {
+	path, err := inherit.LookPath(c.Args[0])
+	if err != nil {
 		return nil, startError(c.Args[0], err)
 	}
 	s, err := newSession(options, trace.ModeRun)
@@ -85,20 +90,16 @@ func startError(name string, err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
-	return fmt.Errorf("%w %s: %w; it must be an executable file, and a script needs a #! line", ErrCannotRun, name, err)
+	return fmt.Errorf("%w %s: %w; it must be an executable file", ErrCannotRun, name, err)
 }
 
 // spawn forks from a thread of its own, whose fault events the child inherits.
 // That thread does nothing else and ends with the session: not before, since a
 // command may ask for a signal on its parent's death.
 func (s *Session) spawn(path string, c Command) error {
-	attr := &syscall.ProcAttr{
-		Env:   c.Env,
-		Files: []uintptr{cmp.Or(c.Stdin, os.Stdin).Fd(), cmp.Or(c.Stdout, os.Stdout).Fd(), cmp.Or(c.Stderr, os.Stderr).Fd()},
-		Sys:   &syscall.SysProcAttr{Credential: c.Credential},
-	}
-	if attr.Env == nil {
-		attr.Env = os.Environ()
+	program := inherit.Command{
+		Path: path, Args: c.Args, Env: c.Env, Standard: [3]*os.File{c.Stdin, c.Stdout, c.Stderr},
+		Credential: c.Credential, OpenedHere: s.kernel.OpenedHere,
 	}
 	var pid int
 	forked := make(chan error)
@@ -108,7 +109,8 @@ func (s *Session) spawn(path string, c Command) error {
 		err := explain(s.nextFamily.events.OpenForChildren())
 		if err == nil {
 			s.kernel.TraceChild(func() {
-				if pid, err = syscall.ForkExec(path, c.Args, attr); err != nil {
+				s.beginSpan()
+				if pid, err = program.Start(); err != nil {
 					err = startError(c.Args[0], err)
 				}
 			})
@@ -117,7 +119,6 @@ func (s *Session) spawn(path string, c Command) error {
 		<-s.command.releaseParent
 	}()
 	err := <-forked
-	runtime.KeepAlive(c)
 	if err == nil {
 		s.command.process, err = os.FindProcess(pid)
 	}

@@ -63,6 +63,10 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 func (s *Session) start(mode trace.Mode) error {
 	start := &trace.Start{Version: s.options.Version, Mode: mode, Rank: Rank(), Latency: s.options.Latency, Host: proc.Host()}
 	start.Host.CopyOnFork = s.kernel.CopiesPinnedPages()
+	start.StuckFaults, start.PageTables = mode != trace.ModeList && s.options.Latency, trace.No
+	if s.kernel.CanWalkPages() {
+		start.PageTables = trace.Yes
+	}
 	if err := s.rdma.loadTables(s.kernel, s.options.BTF); err != nil {
 		return err
 	}
@@ -85,6 +89,28 @@ func (s *Session) start(mode trace.Mode) error {
 		s.decoder.Warn("this machine's page tables cannot be read, so faults have no cause and buffers no residency")
 	}
 	return nil
+}
+
+// beginSpan makes this moment, at which the probes are live, the start of the
+// trace. What was found or seen while they were being attached gets time 0.
+func (s *Session) beginSpan() {
+	elapsed := s.decoder.ResetClock()
+	for _, event := range s.backlog {
+		event.Head().Time = max(event.Head().Time-elapsed, 0)
+		if start, ok := event.(*trace.Start); ok {
+			start.Wall = start.Wall.Add(elapsed)
+		}
+	}
+}
+
+// endSpan makes this moment the end of the trace, and the time of all that is found while it is wound up.
+func (s *Session) endSpan() time.Duration {
+	end, emit := s.decoder.Now(0).Time, s.emit
+	s.emit = func(event trace.Event) {
+		event.Head().Time = min(event.Head().Time, end)
+		emit(event)
+	}
+	return end
 }
 
 func (s *Session) hold(event trace.Event) {
@@ -111,7 +137,8 @@ func (s *Session) Processes() []int { return s.decoder.Processes() }
 
 // Stream calls emit for each event, from the [trace.Start] to the [trace.Stop],
 // on the calling goroutine. It ends with the command or the target, or with
-// ctx, which is no error, and it closes the session.
+// ctx, which is no error, and it closes the session. A trace that ends before
+// its command does is incomplete.
 //
 // The processes never wait for emit. If it is too slow, events are lost, and a
 // [trace.Loss] counts them.
@@ -168,23 +195,30 @@ func (s *Session) finish() {
 		stop.Status = s.command.status()
 	}
 	s.selection.scanAtEnd()
-	s.stopFaults()
+	s.drain()
+	survivors := s.Processes()
+	s.stopFaults(func() { stop.Time = s.endSpan() })
 	if pids, missed := s.selection.takeCandidates(); missed || slices.ContainsFunc(pids, func(pid int) bool { return !s.decoder.Traces(pid) }) {
 		s.decoder.Incomplete("a process began or ended before it could be traced; qtrace run misses nothing")
 	}
 	s.decoder.SurveyAll(s.drain)
 	s.reportFinalLosses()
-	s.reportSurvivors(stop.Status >= 0)
+	if s.reported.Records > 0 {
+		survivors = s.Processes() // the others had ended, and the record of that was lost
+	}
+	s.reportSurvivors(survivors, stop.Status >= 0)
 	s.decoder.WarnAboutBudget()
 	s.selection.warnIfNoMatch(s.decoder)
-	stop.Header = s.decoder.Now(0)
 	s.deliver(stop)
 }
 
-// reportSurvivors names the processes that the end of their ancestor cut off. An
+// reportSurvivors names the processes that the end of the trace cut off. An
 // attach covers a span of time, and a run the whole of a command's work.
-func (s *Session) reportSurvivors(commandEnded bool) {
-	live := s.Processes()
+func (s *Session) reportSurvivors(live []int, commandEnded bool) {
+	if s.command != nil && !commandEnded {
+		s.decoder.Incomplete(fmt.Sprintf("the trace was stopped before its command ended, and process %d went on untraced", s.command.process.Pid))
+		return
+	}
 	if len(live) == 0 {
 		return
 	}
