@@ -38,8 +38,8 @@ func TestCompare(t *testing.T) {
 	equal(t, "verbs", c.Verbs, []VerbChange{{Verb: trace.VerbPostSend, Change: Change{Before: 17, After: 1}}})
 	equal(t, "the SQ", c.Kinds[0], KindChange{
 		Kind:   trace.KindSQ,
-		Before: Totals{Buffers: 1, Bytes: 32 * page, Faults: PhaseCounts{Datapath: 16}, Stall: 16 * time.Microsecond, ResidentBytes: 16 * page},
-		After:  Totals{Buffers: 1, Bytes: 32 * page, Faults: PhaseCounts{Populate: 32}, SetupTime: time.Millisecond, ResidentBytes: 32 * page},
+		Before: Totals{Buffers: 1, Bytes: 32 * page, PeakBytes: 32 * page, Faults: PhaseCounts{Datapath: 16}, Stall: 16 * time.Microsecond, ResidentBytes: 16 * page},
+		After:  Totals{Buffers: 1, Bytes: 32 * page, PeakBytes: 32 * page, Faults: PhaseCounts{Populate: 32}, SetupTime: time.Millisecond, ResidentBytes: 32 * page},
 		Moved:  16,
 	})
 	equal(t, "moved, warnings, regressions", []int{int(c.Total.Moved), len(c.Warnings), len(c.Regressions)}, []int{16, 0, 0})

@@ -74,7 +74,7 @@ var datapathCases = []ruleCase{
 	{"a wrid array", func(s *stream) {
 		s.name(trace.KindWRID, at(heap, page)).Backing = trace.BackingPlain
 		s.post(heap)
-	}, found("wrid", "malloc plus memset back into calloc", "MALLOC_PERTURB_")},
+	}, found("wrid", "leaves fresh pages untouched", "MALLOC_PERTURB_")},
 	{"other memory in a verb", func(s *stream) { s.post(heap) }, found("[heap] memory at 0x550000000000: 1 first-touch fault in post_send", "write to every page")},
 	{"memory that a fork protected", func(s *stream) {
 		s.fork(child)

@@ -14,8 +14,9 @@ import (
 type Buffer struct {
 	Identity
 	Live     bool                   `json:"live"`
-	Pinned   bool                   `json:"pinned"`   // at some time in its life
-	DontFork bool                   `json:"dontfork"` // at some time in its life
+	Pinned   bool                   `json:"pinned"`             // at some time in its life
+	Unpinned bool                   `json:"unpinned,omitempty"` // it lives on as announced, and the device has let go of it
+	DontFork bool                   `json:"dontfork"`           // at some time in its life
 	Faults   PhaseCounts            `json:"faults"`
 	Verbs    map[trace.Verb]uint64  `json:"verbs"`  // of its data-path faults
 	Causes   map[trace.Cause]uint64 `json:"causes"` // of its setup and data-path faults
@@ -41,15 +42,28 @@ type Buffer struct {
 	// entry sums up, once there are too many to list. It then has no number or
 	// address, and Bytes is their sum. It is 0 for a single buffer.
 	Folded uint64 `json:"folded,omitempty"`
+	// PeakBytes is the most that the buffers of a folded entry came to at once.
+	PeakBytes uint64 `json:"peak_bytes,omitempty"`
+
+	// Began and Ended are the numbers of the events that named it and ended it, or 0.
+	// They order the buffers of one Trace, which counts those of a merged report from 0.
+	Began uint64 `json:"began,omitempty"`
+	Ended uint64 `json:"ended,omitempty"`
+	Trace int    `json:"trace,omitempty"`
 }
 
 // PinnedBytes returns how much of b a device held when the report was made.
 // Every count of pinned buffers goes by it.
 func (b *Buffer) PinnedBytes() uint64 {
-	if b.Live && b.Pinned {
+	if b.Live && b.Pinned && !b.Unpinned {
 		return b.Bytes
 	}
 	return 0
+}
+
+// isOwnMemory is false where the pages come from the kernel or the device.
+func (b *Buffer) isOwnMemory() bool {
+	return b.Backing != trace.BackingMapped && b.Backing != trace.BackingDevice
 }
 
 // PhaseCounts counts faults by phase.
@@ -125,6 +139,10 @@ func Fold(sums []Buffer, b *Buffer) []Buffer {
 		})
 	}
 	sum := &sums[at]
+	foldSize(sum, b)
+	if b.Backing == trace.BackingOnDemand {
+		sum.Backing = b.Backing // a gate must still see it
+	}
 	sum.Folded += max(1, b.Folded)
 	sum.Bytes += b.Bytes
 	sum.Pinned, sum.DontFork = sum.Pinned || b.Pinned, sum.DontFork || b.DontFork
@@ -147,20 +165,30 @@ func Fold(sums []Buffer, b *Buffer) []Buffer {
 func mergeBuffers(warnings *sharedRemarks) sectionMerger {
 	var listed, folded []Buffer
 	var otherFaults uint64
+	var traces int
 	verbs := map[trace.Verb]uint64{}
 	return sectionMerger{
 		add: func(r *Report) {
 			otherFaults += r.OtherFaults
 			addCounts(verbs, r.Verbs)
-			for _, b := range r.Buffers {
+			var rest []Buffer
+			var unlisted []*Buffer
+			for i, b := range r.Buffers {
+				b.Trace += traces
 				if len(listed) < limits.Merged || b.Faults.Datapath > 0 && len(listed) < 2*limits.Merged {
 					listed = append(listed, b)
 					continue
 				}
 				b.PID, b.Host, b.Rank = 0, "", -1
-				folded = Fold(folded, &b)
+				rest, unlisted = Fold(rest, &b), append(unlisted, &r.Buffers[i])
 				warnings.add("", limits.MergedWarning)
 			}
+			for _, sum := range rest {
+				sum.PeakBytes = PeakBytes(slices.DeleteFunc(slices.Clone(unlisted), func(b *Buffer) bool { return b.Kind != sum.Kind || b.Device != sum.Device }))
+				sum.Began, sum.Ended = 0, 0 // they mean nothing in another trace
+				folded = Fold(folded, &sum)
+			}
+			traces += max(1, len(r.Ranks))
 		},
 		fill: func(merged *Report) {
 			var copies []Buffer

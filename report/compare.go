@@ -20,16 +20,17 @@ func Compare(before, after *Report) *Comparison {
 	c := &Comparison{
 		Schema: Schema, Complete: before.Complete && after.Complete, Before: before, After: after,
 		Kinds: []KindChange{}, Verbs: []VerbChange{}, Regressions: []string{}, Remaining: listOf(after.Findings),
+		Failure: failureOfEither(before, after), PeakMemory: Change{peakMemory(before), peakMemory(after)},
 	}
 	was, is := totalsByKind(before), totalsByKind(after)
+	c.Total.Before, c.Total.After = totalsOf(before, buffersOf(before)), totalsOf(after, buffersOf(after))
 	c.Datapath = Change{datapathOf(before, was), datapathOf(after, is)}
 	for _, kind := range keysOfBoth(was, is) {
 		change := KindChange{Kind: kind, Before: was[kind], After: is[kind]}
 		x, y := change.Before.Faults, change.After.Faults
 		change.Moved = min(excess(x.Datapath, y.Datapath), excess(y.Populate, x.Populate))
 		c.Kinds = append(c.Kinds, change)
-		c.Total.Before.add(change.Before)
-		c.Total.After.add(change.After)
+		c.BuffersDiffer = c.BuffersDiffer || change.Before.Buffers != change.After.Buffers && change.Before.PeakBytes != change.After.PeakBytes
 		c.Total.Moved += change.Moved
 		c.checkRegression("on "+kind.String(), Change{x.Datapath, y.Datapath})
 	}
@@ -58,27 +59,62 @@ func (c *Comparison) checkRegression(where string, change Change) {
 	}
 }
 
-func totalsByKind(r *Report) map[trace.Kind]Totals {
-	byKind := map[trace.Kind]Totals{}
+func failureOfEither(before, after *Report) string {
+	if why := after.WhyFailed(); why != "" {
+		return prefixed("AFTER", why)
+	}
+	return when(before.WhyFailed() != "", prefixed("BEFORE", before.WhyFailed()))
+}
+
+// peakMemory leaves out the launchers and scripts around the program.
+func peakMemory(r *Report) (peak uint64) {
+	owners := map[processID]bool{}
 	for i := range r.Buffers {
 		b := &r.Buffers[i]
-		totals := byKind[b.Kind]
-		totals.add(Totals{
-			Buffers: max(1, b.Folded), Bytes: b.Bytes, Faults: b.Faults, Stall: b.Stall,
-			SetupTime: b.SetupTime + b.PopulateTime + b.PinTime, ResidentBytes: residentBytes(b, cmp.Or(r.Host.PageSize, assumedPageSize)),
-		})
-		byKind[b.Kind] = totals
+		owners[processID{traceID{b.Host, b.Rank}, b.PID}] = true
+	}
+	for _, p := range r.Processes {
+		if owners[processID{traceID{p.Host, p.Rank}, p.PID}] {
+			peak = max(peak, p.PeakBytes)
+		}
+	}
+	return peak
+}
+
+func buffersOf(r *Report) []*Buffer {
+	buffers := make([]*Buffer, len(r.Buffers))
+	for i := range buffers {
+		buffers[i] = &r.Buffers[i]
+	}
+	return buffers
+}
+
+func totalsByKind(r *Report) map[trace.Kind]Totals {
+	buffers := map[trace.Kind][]*Buffer{}
+	for _, b := range buffersOf(r) {
+		buffers[b.Kind] = append(buffers[b.Kind], b)
+	}
+	byKind := map[trace.Kind]Totals{}
+	for kind, ofKind := range buffers {
+		byKind[kind] = totalsOf(r, ofKind)
 	}
 	return byKind
 }
 
-func (t *Totals) add(other Totals) {
-	t.Buffers += other.Buffers
-	t.Bytes += other.Bytes
-	t.Faults.Add(other.Faults)
-	t.Stall += other.Stall
-	t.SetupTime += other.SetupTime
-	t.ResidentBytes += other.ResidentBytes
+func totalsOf(r *Report, buffers []*Buffer) Totals {
+	pageSize := cmp.Or(r.Host.PageSize, assumedPageSize)
+	t := Totals{
+		PeakBytes:     PeakBytes(buffers),
+		ResidentBytes: peakOf(buffers, func(b *Buffer) uint64 { return min(b.size(), residentBytes(b, pageSize)) }),
+	}
+	for _, b := range buffers {
+		t.Buffers += max(1, b.Folded)
+		t.Bytes += b.Bytes
+		t.Faults.Add(b.Faults)
+		t.Stall += b.Stall
+		t.SetupTime += b.SetupTime + b.PopulateTime + b.PinTime
+	}
+	return t
 }
 
 func residentBytes(b *Buffer, pageSize uint64) uint64 {
@@ -114,6 +150,8 @@ func weaknesses(name string, r *Report) []string {
 	}
 	if r.Mode == trace.ModeList {
 		texts = append(texts, name+" comes from qtrace ls, which counts no faults")
+	} else if text := r.BlindSpot(); text != "" {
+		texts = append(texts, name+" "+text)
 	}
 	return texts
 }
@@ -132,6 +170,8 @@ func (c *Comparison) otherDifferences() []string {
 		"both runs used the same provider build (%s); sudo drops LD_LIBRARY_PATH, so set it after sudo", builds)
 	queues := c.differentQueues()
 	warn(queues != "", "the runs had different queues: %s", queues)
+	gone := c.droppedOut()
+	warn(gone != "" && sameScope(before.Scope, after.Scope), "AFTER names fewer buffers (%s): their memory may still be in use, so go by peak memory and not by the resident column", gone)
 	warn(c.Datapath.Before == 0, "BEFORE had no data-path faults to remove")
 	warn(!sameScope(before.Scope, after.Scope), "the two reports were narrowed in different ways")
 	warn((before.Mode == trace.ModeAttach) != (after.Mode == trace.ModeAttach), "only one of the runs was traced from its start")
@@ -172,10 +212,21 @@ func (c *Comparison) differentQueues() string {
 	var differences []string
 	for _, change := range c.Kinds {
 		kind, x, y := change.Kind, change.Before, change.After
-		if kind.IsQueue() && kind != trace.KindWRID && kind != trace.KindDoorbell && (x.Buffers != y.Buffers || x.Bytes != y.Bytes) {
+		if kind.IsQueue() && kind != trace.KindWRID && kind != trace.KindDoorbell && (x.Buffers != y.Buffers || x.PeakBytes != y.PeakBytes) {
 			differences = append(differences, fmt.Sprintf("%s × %v of %s, then %s of %s",
-				layout.Count(x.Buffers), kind, layout.Bytes(x.Bytes), layout.Count(y.Buffers), layout.Bytes(y.Bytes)))
+				layout.Count(x.Buffers), kind, layout.Bytes(x.PeakBytes), layout.Count(y.Buffers), layout.Bytes(y.PeakBytes)))
 		}
 	}
 	return strings.Join(differences, "; ")
+}
+
+// droppedOut lists the kinds of which AFTER has fewer buffers.
+func (c *Comparison) droppedOut() string {
+	var kinds []string
+	for _, change := range c.Kinds {
+		if x, y := change.Before, change.After; y.Buffers < x.Buffers && y.PeakBytes < x.PeakBytes {
+			kinds = append(kinds, fmt.Sprintf("%s × %v, then %s", layout.Count(x.Buffers), change.Kind, layout.Count(y.Buffers)))
+		}
+	}
+	return strings.Join(kinds, "; ")
 }

@@ -10,6 +10,7 @@ import (
 type Comparison struct {
 	Schema      int          `json:"schema"`
 	Complete    bool         `json:"complete"` // both reports are
+	Failure     string       `json:"failure"`  // how either program failed to do its work, or ""
 	Warnings    []string     `json:"warnings"` // reasons to distrust the comparison
 	Datapath    Change       `json:"datapath"` // of [Report.DatapathFaults]
 	Total       KindChange   `json:"total"`    // over all buffers; its Kind is KindNone
@@ -17,6 +18,11 @@ type Comparison struct {
 	Verbs       []VerbChange `json:"verbs"`       // on any memory
 	Regressions []string     `json:"regressions"` // each kind and verb with more data-path faults
 	Remaining   []Finding    `json:"remaining"`   // the findings of After
+	// PeakMemory is the highest [Process.PeakBytes] among the processes with buffers; 0 if it is not known.
+	PeakMemory Change `json:"peak_memory"`
+	// BuffersDiffer says that the runs name different numbers of buffers, so
+	// that a change in their resident bytes is no saving and no cost.
+	BuffersDiffer bool `json:"buffers_differ"`
 
 	Before *Report `json:"-"`
 	After  *Report `json:"-"`
@@ -46,10 +52,11 @@ type KindChange struct {
 // Totals sums up some buffers.
 type Totals struct {
 	Buffers   uint64        `json:"buffers"`
-	Bytes     uint64        `json:"bytes"`
+	Bytes     uint64        `json:"bytes"`      // of all that ever existed
+	PeakBytes uint64        `json:"peak_bytes"` // see [PeakBytes]
 	Faults    PhaseCounts   `json:"faults"`
 	Stall     time.Duration `json:"stall_ns"` // in data-path faults
 	SetupTime time.Duration `json:"setup_ns"` // in populate, pin and setup faults
-	// ResidentBytes is as last read, or else what the faults and pins imply.
+	// ResidentBytes is the most at once. Each buffer counts as last read, or else as its faults and pins imply.
 	ResidentBytes uint64 `json:"resident_bytes"`
 }

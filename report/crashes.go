@@ -22,15 +22,20 @@ type Crash struct {
 	Range    string    `json:"range"` // what lay there, or "not an RDMA range"
 }
 
+// CrashTotal returns the number of crashes, of which Crashes may list only the first.
+func (r *Report) CrashTotal() uint64 { return max(r.CrashCount, uint64(len(r.Crashes))) }
+
 func mergeCrashes(warnings *sharedRemarks) sectionMerger {
 	var crashes []Crash
+	var total uint64
 	return sectionMerger{
 		add: func(r *Report) {
+			total += r.CrashTotal()
 			if crashes = append(crashes, r.Crashes...); len(crashes) > limits.Crashes {
 				crashes = crashes[:limits.Crashes]
 				warnings.add("", limits.CrashesWarning)
 			}
 		},
-		fill: func(merged *Report) { merged.Crashes = listOf(crashes) },
+		fill: func(merged *Report) { merged.Crashes, merged.CrashCount = listOf(crashes), total },
 	}
 }

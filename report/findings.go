@@ -103,7 +103,7 @@ func (m findingsMerger) fill(r *Report) {
 	slices.SortFunc(described, func(x, y Finding) int {
 		return cmp.Or(x.Compare(y), cmp.Compare(x.Message, y.Message), cmp.Compare(x.Fix, y.Fix))
 	})
-	r.Findings = described
+	r.Findings, r.FindingCount = described, uint64(len(described))
 }
 
 // narrowFindings keeps those on no buffer, except for faults on unnamed memory.
@@ -111,4 +111,5 @@ func narrowFindings(narrowed, whole *Report, kinds []trace.Kind) {
 	narrowed.Findings = slices.DeleteFunc(listOf(whole.Findings), func(f Finding) bool {
 		return !slices.Contains(kinds, f.Kind) && (f.Kind != trace.KindNone || f.Rule == RuleDatapathFault)
 	})
+	narrowed.FindingCount = uint64(len(narrowed.Findings))
 }

@@ -1,10 +1,13 @@
 package report
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"qtrace/trace"
 )
 
 const gateRegression = "regression"
@@ -63,8 +66,9 @@ func parseGate(spec string, comparing bool) (Gate, error) {
 func (g Gate) empty() bool { return len(g.rules) == 0 && g.severity == 0 && !g.regression }
 
 // Check fails a report that has one of the gate's findings. Without one it is
-// inconclusive if the trace is incomplete or saw no buffer in its scope, or if the
-// answer depends on a mode or a severity that only a newer qtrace knows.
+// inconclusive if the program failed, if the trace is incomplete, saw no buffer in
+// its scope or lacks what a rule [Rule.Needs], or if the answer depends on a mode or
+// a severity that only a newer qtrace knows.
 func (g Gate) Check(report *Report) Outcome {
 	if g.empty() {
 		return Outcome{}
@@ -85,7 +89,10 @@ func (g Gate) Check(report *Report) Outcome {
 	if len(fired) > 0 {
 		return Outcome{Failed, "found " + strings.Join(fired, ", ")}
 	}
-	if why := whyInconclusive(report); why != "" {
+	if why := report.WhyFailed(); why != "" {
+		return Outcome{Inconclusive, why}
+	}
+	if why := cmp.Or(whyInconclusive(report), g.whyBlind(report)); why != "" {
 		return Outcome{Inconclusive, "the trace " + why}
 	}
 	if unranked != nil {
@@ -94,15 +101,55 @@ func (g Gate) Check(report *Report) Outcome {
 	return Outcome{}
 }
 
+// whyBlind says which of the gate's rules the trace could not have shown, or returns "".
+//
+// A severity stands for all of its rules, less those that the user's flags rule
+// out or that have nothing to judge. Otherwise no finished run could pass "note".
+func (g Gate) whyBlind(report *Report) string {
+	named := g.rules
+	if g.regression {
+		named = append(slices.Clone(named), RuleDatapathFault)
+	}
+	for _, rule := range named {
+		if why := report.firstLack(rule, false); why != "" {
+			return why + ", so it cannot rule out " + rule
+		}
+	}
+	for _, rule := range Rules() {
+		if g.severity == 0 || slices.Max(rule.Severities) < g.severity {
+			continue
+		}
+		if why := report.firstLack(rule.Name, true); why != "" {
+			return why + ", so it cannot rule out " + rule.Name + when(report.Mode == trace.ModeList, "; name rules that it can, such as "+RuleColdBuffer)
+		}
+	}
+	return ""
+}
+
 // CheckComparison fails on a regression, if the gate names that, and applies
-// the rest of the gate to the later report.
+// the rest of the gate to the later report. It passes only if both programs
+// lived to do their work.
 func (g Gate) CheckComparison(comparison *Comparison) Outcome {
-	if g.regression && len(comparison.Regressions) > 0 {
+	before, after := comparison.Before, comparison.After
+	// A run that died early, or was not watched, has few faults for that reason alone.
+	isBaseline := before.WhyFailed() == "" && before.lacks(EvidenceEvents) == ""
+	if g.regression && len(comparison.Regressions) > 0 && isBaseline {
 		return Outcome{Failed, "regression: " + strings.Join(comparison.Regressions, "; ")}
 	}
-	outcome := g.Check(comparison.After)
-	if why := whyInconclusive(comparison.Before); g.regression && outcome.Verdict == Passed && why != "" {
+	outcome := g.Check(after)
+	switch failure := failureOfEither(before, after); {
+	case g.empty() || outcome.Verdict == Failed:
+		return outcome
+	case failure != "":
+		return Outcome{Inconclusive, failure}
+	case outcome.Verdict != Passed || !g.regression:
+		return outcome
+	}
+	if why := cmp.Or(whyInconclusive(before), Gate{regression: true}.whyBlind(before)); why != "" {
 		return Outcome{Inconclusive, "the earlier trace " + why}
+	}
+	if !covers(after.Scope, before.Scope) {
+		return Outcome{Inconclusive, "the later report is narrowed to less than the earlier one"}
 	}
 	return outcome
 }
@@ -114,12 +161,12 @@ func whyInconclusive(report *Report) string {
 		return "is incomplete: " + strings.Join(report.Incomplete, "; ")
 	case !isKnownMode(report.Mode):
 		return fmt.Sprintf("has the mode %q, which this qtrace does not know", report.Mode)
+	case report.Scope.From > 0 && report.Duration <= 0:
+		return "ended before the time that --from gives"
 	case len(report.Buffers) > 0:
 		return ""
-	case len(report.Scope.Kinds) > 0:
-		return "saw no buffer of kind " + joinNames(report.Scope.Kinds, " or ")
 	}
-	return "saw no buffer"
+	return "saw no buffer" + report.ofKinds()
 }
 
 func joinNames[T fmt.Stringer](values []T, separator string) string {

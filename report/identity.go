@@ -19,7 +19,21 @@ type Identity struct {
 	Address Address      `json:"address"`
 	Bytes   uint64       `json:"bytes"`
 	Source  trace.Source `json:"source"`
+	Role    Role         `json:"role,omitempty"`
 }
+
+// Role tells the wrid arrays of one QP apart. Other buffers have none.
+type Role string
+
+// The roles.
+const (
+	RoleSend          Role = "send"
+	RoleReceive       Role = "recv"
+	RoleSendHeads     Role = "send-head"       // mlx5's wqe_head
+	RoleSendData      Role = "send-data"       // mlx5's wr_data
+	RoleInlineEntries Role = "recv-inline"     // hns's entry for each inline receive
+	RoleInlineLists   Role = "recv-inline-sge" // and their scatter lists
+)
 
 // String gives the name that reports use, such as `hns_0 qp 17 sq`,
 // `rxe0 mr 4660` or `cq "events"`.
@@ -31,6 +45,9 @@ func (id Identity) String() string {
 	numbered := id.Object != trace.ObjectNone && id.Object != trace.ObjectContext && (id.Number != 0 || id.Device != "")
 	if numbered {
 		words = append(words, id.Object.String(), strconv.FormatUint(uint64(id.Number), 10))
+	}
+	if id.Role != "" {
+		words = append(words, string(id.Role))
 	}
 	if !numbered || id.Object.String() != id.Kind.String() {
 		words = append(words, id.Kind.String())

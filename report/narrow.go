@@ -23,3 +23,8 @@ type traceID struct {
 	host string
 	rank int
 }
+
+type processID struct {
+	traceID
+	pid int
+}

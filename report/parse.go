@@ -2,6 +2,7 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,11 +13,14 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"qtrace/trace"
 )
 
 // Parse reads the JSON form of a report, as qtrace wrote it or as an
 // editor or a script saved it again: in UTF-8 or UTF-16, with or without a
 // byte-order mark, laid out and ordered in any way. Unknown fields are ignored.
+// A report that has lost a field which gates rely on is read as incomplete.
 // A verb, kind, rule or other name that only a newer qtrace knows is kept.
 func Parse(data []byte) (*Report, error) {
 	data, err := toUTF8(data)
@@ -34,6 +38,15 @@ func Parse(data []byte) (*Report, error) {
 		return nil, fmt.Errorf("the report is malformed: %s cannot be the JSON %s", mismatch.Field, mismatch.Value)
 	} else if err != nil {
 		return nil, fmt.Errorf("the report is malformed: %w", err)
+	}
+	var fields outline
+	if err := json.Unmarshal(data, &fields); err != nil {
+		return nil, fmt.Errorf("the report is malformed: %w", err)
+	}
+	if why := fields.whyHollow(r); why != "" {
+		r.Incomplete = append(r.Incomplete, why)
+	} else if fields.isFirstRelease() {
+		r.fillInFirstRelease()
 	}
 	r.fillIn()
 	return r, nil
@@ -56,20 +69,12 @@ func toUTF8(data []byte) ([]byte, error) {
 	return bytes.Trim(text, "\ufeff\ufffd"), err
 }
 
-// present notes that a field is there, without the cost of decoding it.
-type present bool
-
-func (p *present) UnmarshalJSON([]byte) error {
-	*p = true
-	return nil
-}
-
 func checkIsReport(data []byte) error {
-	var outline struct {
+	var top struct {
 		Schema                                               json.RawMessage
-		Complete, Processes, Buffers, Regressions, Scenarios present
+		Complete, Processes, Buffers, Regressions, Scenarios presence
 	}
-	err := json.Unmarshal(data, &outline)
+	err := json.Unmarshal(data, &top)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		if int(syntax.Offset) >= len(data) && strings.Contains(err.Error(), "unexpected end") {
 			return errors.New("the JSON is cut short")
@@ -78,17 +83,17 @@ func checkIsReport(data []byte) error {
 		return fmt.Errorf("not valid JSON at line %d: %w", line, err)
 	}
 	const advice = "; make one with --format json -o FILE"
-	schema, schemaErr := strconv.ParseFloat(string(outline.Schema), 64)
+	schema, schemaErr := strconv.ParseFloat(string(top.Schema), 64)
 	switch {
-	case bool(outline.Regressions):
+	case top.Regressions != absent:
 		return errors.New("this is the output of qtrace diff, not a report" + advice)
-	case bool(outline.Scenarios):
+	case top.Scenarios != absent:
 		return errors.New("this is the output of qtrace verify; take the report of one scenario, as with jq '.scenarios[0].report'")
 	case err != nil || schemaErr != nil:
 		return errors.New(`not a qtrace report: it has no "schema" number` + advice)
 	case schema > Schema:
 		return fmt.Errorf("the report has schema %v and this qtrace reads %d; use a newer qtrace", schema, Schema)
-	case schema != Schema || !bool(outline.Complete && outline.Processes && outline.Buffers):
+	case schema != Schema || top.Complete == absent || top.Processes == absent || top.Buffers == absent:
 		return errors.New(`not a qtrace report: it needs schema 1, "complete", "processes" and "buffers"` + advice)
 	}
 	return nil
@@ -121,12 +126,22 @@ func withWholeNumbers(data []byte) []byte {
 	return rewritten
 }
 
+// fillInFirstRelease gives a report that the first release saved the fields that were added since.
+func (r *Report) fillInFirstRelease() {
+	r.Failure = r.WhyFailed()
+	if r.Mode == trace.ModeRun && r.CommandStatus < 0 && r.Complete {
+		r.Failure = cmp.Or(r.Failure, "the trace stopped before the command had ended")
+	}
+	r.Lacks = []Lack{{EvidenceDurations, "was taken by a qtrace that did not watch for faults that never end"}}
+}
+
 // fillIn keeps the promises of a [Report] where the JSON left something out.
 func (r *Report) fillIn() {
 	r.Complete = r.Complete && len(r.Incomplete) == 0 && r.Lost == 0
 	if !r.Complete && len(r.Incomplete) == 0 {
 		r.Incomplete = []string{"the report gives no reason"}
 	}
+	r.CrashCount, r.FindingCount = r.CrashTotal(), uint64(len(r.Findings))
 	replaceNils(reflect.ValueOf(r))
 }
 

@@ -10,12 +10,14 @@ import (
 
 // newer has a name that this qtrace does not know in every place that takes one, but for the mode.
 const newer = `{"schema": 1, "complete": true, "mode": "run", "hooks": "new-hooks", "processes": [{"pid": 1, "faults": 6}],
+	"incomplete": [], "lost": 0, "latency": true, "command_status": 0, "crashes": [], "scope": {"kinds": [], "verbs": [], "from_ns": 0, "to_ns": 0},
 	"verbs": {"new_verb": 1, "newer_verb": 2, "post_send": 3},
 	"madvise": [{"advice": "NEW_ADVICE", "calls": 1}, {"advice": "NEWER_ADVICE", "calls": 2}],
 	"fork_protection": {"needed": "new-answer"},
-	"buffers": [{"pid": 1, "kind": "new-kind", "object": "new-object", "source": "new-source", "backing": "new-backing",
+	"buffers": [{"pid": 1, "kind": "new-kind", "object": "new-object", "source": "new-source", "backing": "new-backing", "live": false,
 		"faults": {"datapath": 6}, "verbs": {"new_verb": 1, "newer_verb": 2, "post_send": 3}, "causes": {"new-cause": 4, "newer-cause": 2}}],
-	"findings": [{"rule": "new-rule", "severity": "warning", "count": 1, "kind": "new-kind", "verb": "new_verb"}]}`
+	"findings": [{"rule": "new-rule", "severity": "warning", "count": 1, "kind": "new-kind", "verb": "new_verb"},
+		{"rule": "datapath-fault", "severity": "note", "count": 6, "kind": "new-kind"}]}`
 
 // parseNewer parses that report with some of its text replaced.
 func parseNewer(t *testing.T, oldNew ...string) *Report {
@@ -60,7 +62,7 @@ func TestGatesOnUnknownNames(t *testing.T) {
 		"a new rule at the severity":    {"warning", known, Failed},
 		"a new rule below the severity": {"error", known, Passed},
 		"a new severity":                {"error", severity, Inconclusive},
-		"no severity":                   {"note", parseNewer(t, `"warning"`, `""`), Inconclusive},
+		"no severity":                   {"error", parseNewer(t, `"warning"`, `""`), Inconclusive},
 		"a new severity, by rule":       {"stale-pin", parseNewer(t, `"warning"`, `"new-severity"`, "new-rule", "stale-pin"), Failed},
 		"a new severity, another rule":  {"stale-pin", severity, Passed},
 		"a new mode":                    {"error", mode, Inconclusive},

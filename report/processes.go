@@ -29,6 +29,7 @@ type Process struct {
 	PinnedBytes   uint64 `json:"pinned_bytes"`
 	MemlockLimit  int64  `json:"memlock_limit"` // bytes; -1 if there is none
 	DontForkBytes uint64 `json:"dontfork_bytes"`
+	PeakBytes     uint64 `json:"peak_bytes"` // the most that its last program had resident
 
 	// Folded is the number of ended processes that this entry sums up, with
 	// PID 0, once there are too many to list. It is 0 for a single process.
@@ -66,10 +67,6 @@ func mergeProcesses(warnings *sharedRemarks) sectionMerger {
 
 // narrowProcesses gives each process the kernel's faults on its buffers that are left out.
 func narrowProcesses(narrowed, whole *Report, kinds []trace.Kind) {
-	type processID struct {
-		traceID
-		pid int
-	}
 	narrowed.Processes = listOf(whole.Processes)
 	processes := map[processID]*Process{}
 	for i, p := range narrowed.Processes {

@@ -22,6 +22,10 @@ type Report struct {
 	Warnings   []string `json:"warnings"`
 	// CommandStatus is -1 where there was no command, or it had not ended.
 	CommandStatus int `json:"command_status"`
+	// Failure says how the program failed to do its work, or is "". See [Report.WhyFailed].
+	Failure string `json:"failure"`
+	// Lacks is the evidence that the trace lacks, where no other field shows that.
+	Lacks []Lack `json:"lacks"`
 
 	Version   string          `json:"version"` // of the qtrace that traced
 	Mode      trace.Mode      `json:"mode"`
@@ -50,7 +54,9 @@ type Report struct {
 	Madvise        []Madvise      `json:"madvise"` // by advice
 	ForkProtection ForkProtection `json:"fork_protection"`
 	Crashes        []Crash        `json:"crashes"`
-	Findings       []Finding      `json:"findings"` // gravest first
+	CrashCount     uint64         `json:"crash_count"`   // with those that are not listed; see [Report.CrashTotal]
+	Findings       []Finding      `json:"findings"`      // gravest first
+	FindingCount   uint64         `json:"finding_count"` // lets [Parse] tell that findings were taken out
 
 	Ranks    []Rank   `json:"ranks"` // one for each trace of a merged report; else empty
 	Timeline Timeline `json:"timeline"`

@@ -45,6 +45,26 @@ var rules = []Rule{
 	{Name: RuleStuckFault, Severity: SeverityError, Summary: "a thread is in a page fault that does not end"},
 }
 
+// needs is the one table of what a trace must have to show each rule. Every
+// rule also needs a complete trace, and so all of its hook groups.
+var needs = map[string][]Evidence{
+	RuleDatapathFault:   {EvidenceEvents, EvidenceQueue, EvidenceVerbs, EvidenceKnownRoles, EvidenceDeviceFaults},
+	RuleColdBuffer:      {EvidenceLiveQueue, EvidencePageTables, EvidenceKnownRoles},
+	RuleDontForkSpill:   {},
+	RuleDontForkLeak:    {},
+	RuleForkUnprotected: {EvidenceEvents, EvidenceAllKinds},
+	RuleForkStall:       {EvidenceEvents, EvidenceAllKinds},
+	RuleChildCrash:      {EvidenceEvents},
+	RuleStalePin:        {EvidenceEvents, EvidencePinned},
+	RuleMadviseFailed:   {EvidenceEvents},
+	RuleVMAPressure:     {EvidenceAllKinds},
+	RulePinFailed:       {EvidenceEvents},
+	RuleStuckFault:      {EvidenceDurations, EvidenceWholeTime},
+}
+
+// Needs returns the evidence without which a gate on the rule is inconclusive.
+func (r Rule) Needs() []Evidence { return slices.Clone(needs[r.Name]) }
+
 // Rules returns all the rules.
 func Rules() []Rule {
 	all := slices.Clone(rules)

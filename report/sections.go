@@ -22,6 +22,8 @@ type sectionMerger struct {
 // A section may read what those before it have filled in or narrowed.
 var sections = []section{
 	{mergeSession, narrowSession},
+	{mergeFailures, nil},
+	{mergeLacks, narrowLacks},
 	{mergeStalls, nil},
 	{mergeMadvise, nil},
 	{mergeForkProtection, nil},

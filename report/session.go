@@ -79,6 +79,11 @@ func (m *sessionMerger) add(r *Report) {
 	if !sameScope(r.Scope, s.Scope) {
 		m.warnings.add(name, "its report was narrowed in another way than the first")
 	}
+	// The merged report has the first one's scope, and a gate takes that for what was looked at.
+	if !covers(r.Scope, s.Scope) {
+		s.Complete = false
+		m.incomplete.add(name, "its report leaves out what the first one has")
+	}
 	for _, device := range r.Devices {
 		if !m.devices[device] {
 			m.devices[device] = true
@@ -112,4 +117,14 @@ func narrowSession(narrowed, whole *Report, kinds []trace.Kind) {
 // isKnownMode is false for a mode that a newer qtrace wrote.
 func isKnownMode(mode trace.Mode) bool {
 	return new(trace.Mode).UnmarshalText([]byte(mode.String())) == nil
+}
+
+// covers reports whether wide keeps all that narrow keeps. Process ids differ between traces anyway.
+func covers(wide, narrow Scope) bool {
+	return keepsAll(wide.Kinds, narrow.Kinds) && keepsAll(wide.Verbs, narrow.Verbs) &&
+		wide.From <= narrow.From && (wide.To == 0 || narrow.To != 0 && narrow.To <= wide.To)
+}
+
+func keepsAll[T comparable](wide, narrow []T) bool {
+	return len(wide) == 0 || len(narrow) > 0 && !slices.ContainsFunc(narrow, func(value T) bool { return !slices.Contains(wide, value) })
 }

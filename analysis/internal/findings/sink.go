@@ -17,7 +17,6 @@ type Firing struct {
 	Buffer   *ledger.Buffer // may be nil
 	Stack    *trace.Stack   // gives the call site; may be nil
 	Remedy   Remedy
-	Fix      string // goes once every rule gives a Remedy
 	// The repeat with the highest Weight gives the finding its message; of equals, the first.
 	Weight  uint64
 	Message func() string
@@ -51,8 +50,7 @@ func (s Sink) Record(f Firing) *Entry {
 	if !l.Counts(p, f.Head.Time) || f.Buffer != nil && !l.Scope.HasKind(f.Buffer.Kind()) {
 		return nil
 	}
-	f.Fix = cmp.Or(f.Remedy.text, f.Fix)
-	k := key{rule: s.rule, severity: cmp.Or(f.Severity, s.severity), fix: f.Fix, site: f.Stack.CallSite(), comm: p.Comm, kind: f.Buffer.Kind()}
+	k := key{rule: s.rule, severity: cmp.Or(f.Severity, s.severity), fix: f.Remedy.text, site: f.Stack.CallSite(), comm: p.Comm, kind: f.Buffer.Kind()}
 	if l.ForgetEnded {
 		k.process = p
 	}
@@ -68,7 +66,7 @@ func (s Sink) Record(f Firing) *Entry {
 		entry.repeats = func(count uint64) string { return layout.Count(count) + " times" }
 	}
 	entry.Finding = report.Finding{
-		Rule: s.rule, Severity: k.severity, Message: f.Message(), Fix: f.Fix, Remedy: f.Remedy.id, Count: entry.Count,
+		Rule: s.rule, Severity: k.severity, Message: f.Message(), Fix: f.Remedy.text, Remedy: f.Remedy.id, Count: entry.Count,
 		PID: p.PID, TID: f.Head.TID, Buffer: f.Buffer.Name(), CallSite: k.site, Kind: k.kind,
 	}
 	return entry

@@ -98,6 +98,7 @@ func (t *Table) Fill(r *report.Report) {
 	})
 	start := &t.ledger.Session.Start
 	r.Findings = make([]report.Finding, len(all))
+	r.FindingCount = uint64(len(all))
 	for i, entry := range all {
 		r.Findings[i] = entry.Finding
 		r.Findings[i].Host, r.Findings[i].Rank = start.Host.Name, start.Rank

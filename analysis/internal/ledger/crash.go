@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 	"syscall"
 
@@ -15,9 +16,17 @@ const (
 
 var crashSignals = map[syscall.Signal]string{4: "SIGILL", 6: "SIGABRT", sigBus: "SIGBUS", 8: "SIGFPE", sigSegv: "SIGSEGV", 31: "SIGSYS"}
 
+var killSignals = map[syscall.Signal]string{
+	1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 5: "SIGTRAP", 9: "SIGKILL", 10: "SIGUSR1", 12: "SIGUSR2",
+	13: "SIGPIPE", 14: "SIGALRM", 15: "SIGTERM", 24: "SIGXCPU", 25: "SIGXFSZ",
+}
+
+// IsCrash reports whether a process that dies of this signal has crashed.
+func IsCrash(signal syscall.Signal) bool { return crashSignals[signal] != "" }
+
 // SignalName returns a name such as "SIGSEGV".
 func SignalName(signal syscall.Signal) string {
-	if name, ok := crashSignals[signal]; ok {
+	if name := cmp.Or(crashSignals[signal], killSignals[signal]); name != "" {
 		return name
 	}
 	return fmt.Sprintf("signal %d", int(signal))
@@ -65,7 +74,7 @@ func (l *Ledger) addSignal(p *Process, e *trace.Signal) {
 
 // addDeath adds a crash whose fatal signal was not seen.
 func (l *Ledger) addDeath(p *Process, e *trace.Exit) {
-	if _, crashed := crashSignals[e.Signal]; !crashed {
+	if !IsCrash(e.Signal) {
 		return
 	}
 	signal := trace.Signal{Header: e.Header, Signal: e.Signal}

@@ -16,6 +16,7 @@ type GroupKey struct {
 	Kind       trace.Kind
 	Verb       trace.Verb
 	Reason     Reason
+	Driver     string   // of the buffer's device, where the fix depends on it
 	process    *Process // only with ForgetEnded
 }
 
@@ -50,6 +51,7 @@ type knownSite struct {
 	space  uint64 // its serial number
 	stack  *trace.Stack
 	reason Reason
+	device string
 }
 
 // A hit counts the data-path faults of one faultSite on one buffer.
@@ -86,8 +88,12 @@ func (h *hits) count(from *faultSite, s sign) (faults uint64, isNew bool) {
 }
 
 func (l *Ledger) countDatapath(p *Process, f *fault, b *Buffer, known *knownSite, s sign) {
-	if reason := reasonOf(f, b); known.faultSite == nil || known.space != p.began || known.stack != f.stack || known.reason != reason {
-		*known = knownSite{l.faultSiteOf(p, f, b, reason), p.began, f.stack, reason}
+	reason, device := reasonOf(f, b), ""
+	if b != nil {
+		device = b.ID.Device
+	}
+	if known.faultSite == nil || known.space != p.began || known.stack != f.stack || known.reason != reason || known.device != device {
+		*known = knownSite{l.faultSiteOf(p, f, b, reason), p.began, f.stack, reason, device}
 	}
 	list := &p.hits
 	if b != nil {
@@ -135,6 +141,9 @@ func (l *Ledger) faultSiteOf(p *Process, f *fault, b *Buffer, reason Reason) *fa
 	from := faultSite{site: l.sites.of(f.stack)}
 	if report.IsDatapathFault(report.PhaseDatapath, b.Kind(), f.verb, f.code) {
 		key := GroupKey{Site: from.site, Comm: p.Comm, Kind: b.Kind(), Verb: f.verb, Reason: reason}
+		if reason.dependsOnProvider() {
+			key.Driver = l.Session.Device(b.ID.Device).Driver
+		}
 		if l.ForgetEnded {
 			key.process = p
 		}

@@ -30,11 +30,12 @@ type Describer struct {
 	sites  callSites
 	verbs  sharedMaps[trace.Verb]
 	causes sharedMaps[trace.Cause]
+	peaks  map[*Process][]runningPeak // one for each of its FoldedBuffers
 }
 
 // NewDescriber returns a Describer, which has its own caches and changes nothing in l.
 func (l *Ledger) NewDescriber() *Describer {
-	return &Describer{ledger: l, verbs: sharedMaps[trace.Verb]{}, causes: sharedMaps[trace.Cause]{}}
+	return &Describer{ledger: l, verbs: sharedMaps[trace.Verb]{}, causes: sharedMaps[trace.Cause]{}, peaks: map[*Process][]runningPeak{}}
 }
 
 // Describe returns b as it is now.
@@ -44,6 +45,7 @@ func (d *Describer) Describe(b *Buffer) report.Buffer {
 	datapath := cmp.Or(cpu.datapath, &datapathFaults{})
 	return report.Buffer{
 		Identity: *b.ID, Live: b.Ended == 0, Pinned: b.wasPinned, DontFork: b.WasDontFork,
+		Unpinned: b.Ended == 0 && b.wasPinned && !b.PinnedNow(), Began: b.Serial, Ended: b.Ended,
 		Faults: report.PhaseCounts{Populate: b.populate.faults, Pin: b.pin.faults, Setup: cpu.setup, Datapath: datapath.faults},
 		Verbs:  d.verbs.of(&datapath.verbs), Causes: d.causes.of(&cpu.causes),
 		Host: l.Session.Start.Host.Name, Rank: l.Session.Start.Rank, Backing: b.Backing,

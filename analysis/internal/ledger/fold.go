@@ -1,6 +1,9 @@
 package ledger
 
 import (
+	"cmp"
+	"slices"
+
 	"qtrace/internal/limits"
 	"qtrace/report"
 	"qtrace/trace"
@@ -17,8 +20,17 @@ func (l *Ledger) foldBuffer(b *Buffer) {
 	}
 	described := l.folder.Describe(b)
 	described.PID = p.PID
-	p.FoldedBuffers = report.Fold(p.FoldedBuffers, &described)
+	l.foldInto(p, &described)
 	l.Warn(limits.EndedBuffersWarning)
+}
+
+func (l *Ledger) foldInto(p *Process, b *report.Buffer) {
+	p.FoldedBuffers = report.Fold(p.FoldedBuffers, b)
+	at := slices.IndexFunc(p.FoldedBuffers, func(sum report.Buffer) bool { return sum.Kind == b.Kind && sum.Device == b.Device })
+	if at == len(l.folder.peaks[p]) {
+		l.folder.peaks[p] = append(l.folder.peaks[p], runningPeak{})
+	}
+	p.FoldedBuffers[at].PeakBytes = l.folder.peaks[p][at].add(b.Began, b.Ended, cmp.Or(b.PeakBytes, b.Bytes))
 }
 
 // foldProcess keeps only the counts of an ended process.
@@ -27,6 +39,7 @@ func (l *Ledger) foldProcess(p *Process) {
 		delete(l.byPID, p.PID)
 		l.latest = nil
 	}
+	delete(l.folder.peaks, p)
 	if !p.listed() {
 		return
 	}
@@ -42,7 +55,7 @@ func (l *Ledger) foldProcess(p *Process) {
 	sum.pinFaults += p.pinFaults
 	for _, fold := range p.FoldedBuffers {
 		fold.PID = 0
-		sum.FoldedBuffers = report.Fold(sum.FoldedBuffers, &fold)
+		l.foldInto(sum, &fold)
 	}
 	p.FoldedBuffers, p.isFolded = nil, true
 }

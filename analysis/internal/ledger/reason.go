@@ -16,6 +16,11 @@ const (
 	ReasonNUMABalancing
 )
 
+// dependsOnProvider is true only of reasons that a buffer gives.
+func (r Reason) dependsOnProvider() bool {
+	return r == ReasonUnpopulatedRing || r == ReasonPinnedReadOnly || r == ReasonUntouchedWRID
+}
+
 func reasonOf(f *fault, b *Buffer) Reason {
 	protected := f.cause == trace.CauseWriteProtect || f.cause == trace.CauseCopyOnWrite
 	switch {

@@ -18,6 +18,8 @@ type Session struct {
 	Losses     []trace.Loss // one for each reason
 	Incomplete Remarks
 	Warnings   Remarks
+	// Late, if not nil, gets the events past the end of the scope, which no hook does.
+	Late func(trace.Event)
 }
 
 // Remarks is a list of texts without repeats.
@@ -36,6 +38,9 @@ func (r *Remarks) Add(text string) {
 // addToSession takes the events that hold whatever time the report is narrowed to.
 func (l *Ledger) addToSession(event trace.Event) {
 	s := &l.Session
+	if s.Late != nil && l.Scope.isPast(event.Head().Time) {
+		s.Late(event)
+	}
 	switch e := event.(type) {
 	case *trace.Start:
 		s.Start = *e

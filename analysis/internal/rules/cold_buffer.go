@@ -2,7 +2,6 @@ package rules
 
 import (
 	"fmt"
-	"time"
 
 	"qtrace/analysis/internal/findings"
 	"qtrace/analysis/internal/ledger"
@@ -17,12 +16,12 @@ func newColdBuffer(l *ledger.Ledger, _ findings.Sink) hooks {
 	// Only a report is judged: a process that has ended will fault no more.
 	return hooks{judge: func(draft findings.Sink) {
 		for _, p := range l.Processes() {
-			checkCold(draft, p, l.Now)
+			checkCold(l, draft, p)
 		}
 	}}
 }
 
-func checkCold(out findings.Sink, p *ledger.Process, t time.Duration) {
+func checkCold(l *ledger.Ledger, out findings.Sink, p *ledger.Process) {
 	for b := range p.LiveBuffers {
 		r := b.Residency
 		if r == nil || r.Cold == 0 || r.Outdated || !b.ID.Kind.IsQueue() || !b.IsOwnMemory() {
@@ -34,8 +33,8 @@ func checkCold(out findings.Sink, p *ledger.Process, t time.Duration) {
 			expected = trace.CauseWriteProtect
 		}
 		out.Fire(findings.Firing{
-			Process: p, Head: trace.Header{Time: t, TID: b.TID}, Buffer: b, Stack: b.Stack,
-			Remedy: remedies[b.ExpectedReason(expected)], Weight: r.Cold,
+			Process: p, Head: trace.Header{Time: l.Now, TID: b.TID}, Buffer: b, Stack: b.Stack,
+			Remedy: remedyFor(l, b.ExpectedReason(expected), l.Session.Device(b.ID.Device).Driver, p.Comm), Weight: r.Cold,
 			Repeats: func(count uint64) string { return "and " + layout.Plural(count-1, "more buffer") + " like it" },
 			Message: func() string {
 				return fmt.Sprintf("%s of %s %d: %s of %s will fault on first use",

@@ -11,7 +11,7 @@ import (
 )
 
 var fixPin = findings.NewRemedy("raise-memlock", "raise the limit (ulimit -l unlimited; LimitMEMLOCK=infinity for a systemd unit; --ulimit memlock=-1 for a container), "+
-	"grant CAP_IPC_LOCK, or pin less")
+	"pin less, or grant CAP_IPC_LOCK, which does not count inside a user namespace such as a rootless container")
 
 func init() { register(report.RulePinFailed, newPinFailed) }
 

@@ -3,10 +3,16 @@ package sections
 import (
 	"qtrace/analysis/internal/ledger"
 	"qtrace/report"
+	"qtrace/trace"
 )
 
 func newBuffers(l *ledger.Ledger) section {
-	return section{fill: func(r *report.Report) {
+	on := ledger.Hooks{Event: func(event trace.Event, b *ledger.Buffer) {
+		if _, named := event.(*trace.Buffer); named && b != nil && b.Serial == l.Serial {
+			nameRole(l, b)
+		}
+	}}
+	return section{on: on, fill: func(r *report.Report) {
 		processes := l.Processes()
 		var sums []report.Buffer
 		for _, p := range processes {

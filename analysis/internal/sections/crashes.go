@@ -17,7 +17,9 @@ type crash struct {
 
 func newCrashes(l *ledger.Ledger) section {
 	var crashes []crash
+	var unlisted uint64
 	s := section{fill: func(r *report.Report) {
+		r.CrashCount = uint64(len(crashes)) + unlisted
 		r.Crashes = make([]report.Crash, 0, len(crashes))
 		for _, c := range crashes {
 			r.Crashes = append(r.Crashes, c.Crash)
@@ -28,6 +30,9 @@ func newCrashes(l *ledger.Ledger) section {
 		case !l.Counts(c.Process, c.Signal.Time):
 		case len(crashes) >= limits.Crashes:
 			l.Warn(limits.CrashesWarning)
+			if !l.ForgetEnded { // or it would outlast its process
+				unlisted++
+			}
 		default:
 			crashes = append(crashes, crash{describeCrash(c, &l.Session.Start), c.Process})
 		}

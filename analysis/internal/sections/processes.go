@@ -8,8 +8,23 @@ import (
 	"qtrace/trace"
 )
 
+// peakMemory is kept with the address space, as an exec starts it anew.
+type peakMemory struct{ bytes uint64 }
+
 func newProcesses(l *ledger.Ledger) section {
-	return section{fill: func(r *report.Report) {
+	on := ledger.Hooks{Event: func(event trace.Event, _ *ledger.Buffer) {
+		var bytes uint64
+		switch e := event.(type) {
+		case *trace.Usage:
+			bytes = e.PeakBytes
+		case *trace.Exit:
+			bytes = e.PeakBytes
+		}
+		if p := l.Process(event.Head().PID); bytes > 0 && p != nil {
+			ledger.Ensure[peakMemory](&p.State).bytes = bytes
+		}
+	}}
+	return section{on: on, fill: func(r *report.Report) {
 		processes := l.Processes()
 		r.Processes = make([]report.Process, 0, len(processes))
 		for _, p := range processes {
@@ -25,6 +40,9 @@ func describeProcess(p *ledger.Process, start *trace.Start) report.Process {
 		Host: start.Host.Name, Rank: start.Rank, Live: p.Live(), Stall: p.Stall,
 		MapCount: p.MapCount, PinnedBytes: p.PinnedBytes, MemlockLimit: -1, DontForkBytes: p.DontForkBytes(),
 		Folded: p.Folded,
+	}
+	if peak := ledger.Find[peakMemory](&p.State); peak != nil {
+		described.PeakBytes = peak.bytes
 	}
 	described.OtherPopulate, described.OtherPin = p.OtherKernelFaults()
 	if p.MemlockLimit < math.MaxInt64 {
