@@ -45,6 +45,9 @@ func bufferName(b *report.Buffer) string {
 	return b.String()
 }
 
+// sizeOf is the most that b came to at once, which for a folded entry is less than its Bytes.
+func sizeOf(b *report.Buffer) uint64 { return report.PeakBytes([]*report.Buffer{b}) }
+
 // worseInDatapath puts queues that faulted in the data path first. A registration
 // is the application's own data, whose faults matter less.
 func worseInDatapath(a, b *report.Buffer) int {

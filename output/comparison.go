@@ -38,13 +38,13 @@ func comparisonVerdict(c *report.Comparison) (string, layout.Tone) {
 	case c.Datapath.After == c.Datapath.Before:
 		summary, tone = "data-path faults stayed at "+before, layout.Warning
 	}
-	if len(c.Regressions) > 0 || c.Datapath.After > c.Datapath.Before {
+	if c.Failure != "" || len(c.Regressions) > 0 || c.Datapath.After > c.Datapath.Before {
 		tone = layout.Bad
 	} else if !c.Complete || len(c.Warnings) > 0 {
 		tone = layout.Warning
 	}
 	return joinKnown("; ",
-		when(!c.Complete, "INCOMPLETE trace"), summary,
+		inconclusive(c.Failure), when(!c.Complete, "INCOMPLETE trace"), summary,
 		when(c.Total.Moved > 0, layout.Count(c.Total.Moved)+" moved to populate"),
 		when(len(c.Regressions) > 0, layout.Plural(len(c.Regressions), "regression"))), tone
 }
@@ -107,7 +107,15 @@ func costs(c *report.Comparison) []note {
 	if b.Buffers+a.Buffers == 0 {
 		return nil
 	}
-	notes := []note{{"resident", layout.Quiet, difference(b.ResidentBytes, a.ResidentBytes, layout.Bytes)}}
+	var notes []note
+	if peak := c.PeakMemory; peak.Before > 0 && peak.After > 0 {
+		notes = append(notes, note{"peak memory", layout.Quiet, difference(peak.Before, peak.After, layout.Bytes)})
+	}
+	resident := difference(b.ResidentBytes, a.ResidentBytes, layout.Bytes)
+	if c.BuffersDiffer {
+		resident = arrow(layout.Bytes(b.ResidentBytes), layout.Bytes(a.ResidentBytes)).Text + ", but not in the same buffers"
+	}
+	notes = append(notes, note{"in buffers", layout.Quiet, resident})
 	if c.Before == nil || c.After == nil || c.Before.Latency && c.After.Latency {
 		notes = append(notes,
 			note{"set-up", layout.Quiet, difference(b.SetupTime, a.SetupTime, layout.Duration) + " in populate, pin and setup faults"},

@@ -106,6 +106,7 @@ func TestNamesSurviveJSON(t *testing.T) {
 
 func TestANameIsOneFrame(t *testing.T) {
 	for line := range strings.Lines(hostileDocuments(t, Folded)[0]) {
+		line = strings.TrimPrefix(line, "[inconclusive: the program failed];")
 		if frames := 1 + strings.Count(line, ";"); line != "[no stack] 1887\n" && (frames != 4 || !strings.HasSuffix(line, ";[sq datapath] 192\n")) {
 			t.Errorf("%d frames in %q", frames, line)
 		}

@@ -145,8 +145,11 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 		}
 	case *trace.Exec:
 		b = p.nameProcess(p.endBuffers(b, h.PID), e.Comm, h.PID)
-	case *trace.Exit, *trace.Stop:
+	case *trace.Exit:
 		b = p.endBuffers(b, h.PID)
+	case *trace.Stop:
+		b = p.endBuffers(b, h.PID)
+		name = cmp.Or(inconclusive(when(e.Status > 0, "the command ended with status "+strconv.Itoa(e.Status))), name)
 	case *trace.Release:
 		return p.endBuffer(b, e.ID)
 	case *trace.Buffer:

@@ -79,14 +79,15 @@ func flamePath(sample *report.Sample) []string {
 }
 
 func writeFolded(w io.Writer, r *report.Report, _ Options) error {
+	// The format has no comments, so root frames carry the warnings into the picture.
+	root := when(r.WhyFailed() != "", "[inconclusive: the program failed];") + when(!r.Complete, "[incomplete trace];")
 	faults := map[string]uint64{}
 	for i := range r.Samples {
 		path := flamePath(&r.Samples[i])
 		for i := range path {
 			path[i] = strings.ReplaceAll(path[i], ";", `\x3b`)
 		}
-		// The format has no comments, so a root frame carries the warning into the picture.
-		faults[when(!r.Complete, "[incomplete trace];")+strings.Join(path, ";")] += r.Samples[i].Faults
+		faults[root+strings.Join(path, ";")] += r.Samples[i].Faults
 	}
 	var b strings.Builder
 	for _, stack := range slices.Sorted(maps.Keys(faults)) {

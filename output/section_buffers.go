@@ -51,13 +51,12 @@ func (g *kindGroup) listed(limit limits) (own, shared []*report.Buffer) {
 	return slices.DeleteFunc(slices.Clone(own), func(b *report.Buffer) bool { return b.Faults.Datapath == 0 }), nil
 }
 
-// sumOf adds up buffers of one kind. Folded is their number.
+// sumOf adds up buffers. Folded is their number, and Bytes the most that existed at once.
 func sumOf(buffers []*report.Buffer) *report.Buffer {
-	sum := &report.Buffer{Verbs: map[trace.Verb]uint64{}, Causes: map[trace.Cause]uint64{}}
+	sum := &report.Buffer{Identity: report.Identity{Bytes: report.PeakBytes(buffers)}, Verbs: map[trace.Verb]uint64{}, Causes: map[trace.Cause]uint64{}}
 	for _, b := range buffers {
 		sum.Kind = b.Kind
 		sum.Folded += max(1, b.Folded)
-		sum.Bytes += b.Bytes
 		sum.Faults.Add(b.Faults)
 		sum.Stall += b.Stall
 		addCounts(sum.Verbs, b.Verbs)
@@ -67,9 +66,15 @@ func sumOf(buffers []*report.Buffer) *report.Buffer {
 }
 
 func bufferBlock(r *report.Report, limit limits) block {
+	var total report.PhaseCounts
+	for i := range r.Buffers {
+		total.Add(r.Buffers[i].Faults)
+	}
+	// Where the screen is too narrow, a column of zeros goes before the cause and the verb.
 	s := block{Title: "Buffers", Table: layout.Table{Columns: []layout.Column{
-		{Title: "buffer"}, {Title: "of"}, {Title: "size", Right: true}, {Title: "populate", Right: true}, {Title: "pin", Right: true},
-		{Title: "setup", Right: true}, {Title: "datapath", Right: true}, {Title: "stall", Right: true},
+		{Title: "buffer"}, {Title: "of"}, {Title: "size", Right: true},
+		{Title: "populate", Right: true, Spare: total.Populate == 0}, {Title: "pin", Right: true, Spare: total.Pin == 0},
+		{Title: "setup", Right: true, Spare: total.Setup == 0}, {Title: "datapath", Right: true}, {Title: "stall", Right: true},
 		{Title: "cause", Optional: true}, {Title: "verb", Optional: true},
 	}}}
 	shared := len(owners(r)) > 1
@@ -79,7 +84,7 @@ func bufferBlock(r *report.Report, limit limits) block {
 			tone = layout.Warning
 		}
 		s.Table.Rows = append(s.Table.Rows, layout.Row{Nested: nested, Cells: slices.Concat(
-			layout.Text(name, when(shared && b.PID != 0, ownerOf(b).label(len(r.Ranks) > 0)), layout.Bytes(b.Bytes)),
+			layout.Text(name, when(shared && b.PID != 0, ownerOf(b).label(len(r.Ranks) > 0)), layout.Bytes(sizeOf(b))),
 			[]layout.Cell{
 				figure(b.Faults.Populate, layout.Plain), figure(b.Faults.Pin, layout.Plain),
 				figure(b.Faults.Setup, layout.Plain), figure(b.Faults.Datapath, tone),
@@ -88,7 +93,7 @@ func bufferBlock(r *report.Report, limit limits) block {
 	}
 	groups := groupByKind(r)
 	causes := map[trace.Cause]uint64{}
-	var rest report.Buffer
+	var rest []*report.Buffer
 	var restKinds []trace.Kind
 	var unlisted int
 	for i, g := range groups {
@@ -96,10 +101,7 @@ func bufferBlock(r *report.Report, limit limits) block {
 		switch {
 		case i >= limit.kinds && len(groups) > limit.kinds+1 && (limit.foldFaulted || g.sum.Faults.Datapath == 0 || !g.sum.Kind.IsQueue()):
 			restKinds = append(restKinds, g.sum.Kind)
-			rest.Folded += g.sum.Folded
-			rest.Bytes += g.sum.Bytes
-			rest.Stall += g.sum.Stall
-			rest.Faults.Add(g.sum.Faults)
+			rest = append(rest, g.members...)
 		case len(g.members) == 1:
 			add(bufferName(g.members[0]), g.members[0], false)
 		default:
@@ -117,7 +119,9 @@ func bufferBlock(r *report.Report, limit limits) block {
 	}
 	s.Notes = leftOut(unlisted, "buffer")
 	if len(restKinds) > 0 {
-		add(layout.Count(rest.Folded)+" × "+someKinds(restKinds), &rest, false)
+		sum := sumOf(rest)
+		sum.Kind, sum.Verbs, sum.Causes = trace.KindNone, nil, nil // they differ from kind to kind
+		add(layout.Count(sum.Folded)+" × "+someKinds(restKinds), sum, false)
 	}
 	if text := breakdown(r.Verbs); text != "" {
 		where := " (on any memory)"

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,29 @@ import (
 	"qtrace/report"
 	"qtrace/trace"
 )
+
+func TestAColumnOfZerosMakesRoomForTheVerb(t *testing.T) {
+	r := healthyReport()
+	r.Buffers = []report.Buffer{queue(trace.KindSQ, 17, 128)}
+	r.Buffers[0].Device = "a-long-device-name"
+	if text := written(t, Text, r); !strings.Contains(text, "write-protect  post_send\n") || strings.Contains(text, "POPULATE") {
+		t.Errorf("got\n%s", text)
+	}
+}
+
+func TestASizeIsWhatExistedAtOnce(t *testing.T) {
+	r := healthyReport()
+	for i := range uint64(300) {
+		b := report.Buffer{Identity: report.Identity{PID: 812, Kind: trace.KindMR, Address: 1 << 30, Bytes: 4 << 20}}
+		b.Began, b.Ended = 1+2*i, 2+2*i
+		r.Buffers = append(r.Buffers, b)
+	}
+	for _, format := range []Format{Text, Markdown, HTML} {
+		if text := written(t, format, r); !regexp.MustCompile(`300 × mr\D+4 MiB`).MatchString(text) || strings.Contains(text, "GiB") {
+			t.Errorf("%s adds up buffers that had ended:\n%s", format, text)
+		}
+	}
+}
 
 func TestAPageListsTheBuffersThatMatter(t *testing.T) {
 	for name, costly := range map[string]report.Buffer{

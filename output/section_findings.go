@@ -15,13 +15,13 @@ var findingSection = section{
 // rule that fired gets at least one finding and its fix, whatever the limits.
 func findingBlock(findings []report.Finding, limit limits) block {
 	type key struct {
-		rule, fix string
-		severity  report.Severity
+		rule, fix, remedy string
+		severity          report.Severity
 	}
 	var keys []key
 	messages := map[key][]string{}
 	for _, f := range findings {
-		k := key{f.Rule, f.Fix, f.Severity}
+		k := key{f.Rule, f.Fix, string(f.Remedy), f.Severity}
 		if messages[k] == nil {
 			keys = append(keys, k)
 		}
@@ -39,7 +39,7 @@ func findingBlock(findings []report.Finding, limit limits) block {
 			s.Notes = append(s.Notes, note{k.severity.String(), severityTone(k.severity), k.rule + ": " + message})
 		}
 		if k.fix != "" {
-			s.Notes = append(s.Notes, note{"fix", layout.Good, k.fix})
+			s.Notes = append(s.Notes, note{"fix", layout.Good, k.fix + when(limit.page && k.remedy != "", " (remedy "+k.remedy+")")})
 		}
 	}
 	s.Notes = append(s.Notes, leftOut(left, "finding")...)

@@ -46,7 +46,7 @@ func residencyTable(buffers []*report.Buffer) layout.Table {
 				pages[1] = layout.Cell{}
 			}
 		}
-		table.Add(slices.Concat(layout.Text(bufferName(b), b.Address.String(), layout.Bytes(b.Bytes)), pages,
+		table.Add(slices.Concat(layout.Text(bufferName(b), b.Address.String(), layout.Bytes(sizeOf(b))), pages,
 			layout.Text(b.Backing.String()+when(b.DontFork, ",dontfork"), b.Source.String()))...)
 	}
 	return table

@@ -59,7 +59,7 @@ func TestOnlyAWholeCleanTraceIsGreen(t *testing.T) {
 		{func(r *report.Report) { r.Buffers[0].Faults.Datapath = 1 }, "1 fault in the data path, on hns_0 qp 17 sq;", layout.Warning},
 		{func(r *report.Report) { r.Findings = finding(report.RuleDatapathFault, report.SeverityWarning) }, "5 faults inside verbs", layout.Warning},
 		{func(r *report.Report) { r.Findings = finding(report.RuleStalePin, report.SeverityError) }, "error: stale-pin;", layout.Bad},
-		{func(r *report.Report) { r.Crashes = make([]report.Crash, 2) }, "2 crashes;", layout.Warning},
+		{func(r *report.Report) { r.Crashes = []report.Crash{{Handled: true}, {Handled: true}} }, "2 crashes;", layout.Warning},
 		{func(r *report.Report) { r.Mode = trace.ModeList }, "2 buffers in 1 process; no queue has a cold page", layout.Good},
 		{func(r *report.Report) { r.Mode, r.Buffers[0].Residency = trace.ModeList, nil }, "2 buffers in 1 process; the pages of 1 queue buffer could not", layout.Strong},
 	} {

@@ -24,7 +24,7 @@ func severityTone(severity report.Severity) layout.Tone {
 }
 
 // verdict sums a report up in a line. Its tone is good only if there were
-// queues to watch, nothing was missed, and nothing was found.
+// queues to watch, the program did its work, nothing was missed, and nothing was found.
 func verdict(r *report.Report) (string, layout.Tone) {
 	summary, tone := faultSummary(r)
 	if r.Mode == trace.ModeList {
@@ -32,20 +32,24 @@ func verdict(r *report.Report) (string, layout.Tone) {
 	}
 	errors, warnings := rulesOf(r, layout.Bad), rulesOf(r, layout.Warning)
 	switch {
-	case errors != "":
+	case errors != "" || r.WhyFailed() != "":
 		tone = layout.Bad
-	case warnings != "" || !r.Complete || len(r.Crashes) > 0:
+	case warnings != "" || !r.Complete || r.CrashTotal() > 0:
 		tone = layout.Warning
 	}
 	return joinKnown("; ",
+		inconclusive(r.WhyFailed()),
 		when(!r.Complete, "INCOMPLETE trace"),
 		when(errors != "", "error: "+errors),
-		when(len(r.Crashes) > 0 && !strings.Contains(errors, report.RuleChildCrash), layout.Plural(len(r.Crashes), "crash")),
+		when(r.CrashTotal() > 0 && !strings.Contains(errors, report.RuleChildCrash), layout.Plural(r.CrashTotal(), "crash")),
 		when(warnings != "", "warning: "+warnings),
 		outlierSummary(r),
 		summary,
 	), tone
 }
+
+// inconclusive leads a verdict where the traced program failed.
+func inconclusive(failure string) string { return when(failure != "", "INCONCLUSIVE: "+failure) }
 
 // rulesOf lists the rules whose findings have a tone, but for the one that faultSummary covers.
 func rulesOf(r *report.Report, tone layout.Tone) string {
@@ -91,12 +95,16 @@ func faultSummary(r *report.Report) (string, layout.Tone) {
 		return fmt.Sprintf("%s in the data path, on %s%s", layout.Plural(datapath, "fault"), where, span), layout.Warning
 	case elsewhere > 0:
 		return layout.Plural(elsewhere, "fault") + " inside verbs, on memory other than queues" + span, layout.Warning
+	case r.BlindSpot() != "":
+		return "no data-path fault was seen, but the trace " + r.BlindSpot() + span, layout.Warning
 	case len(r.Buffers) == 0:
 		return "no RDMA buffer" + narrowed + " was seen" + span, layout.Strong
 	case queues == 0:
 		return "no queue" + narrowed + " was seen" + span, layout.Strong
 	case !r.Complete:
 		return "no data-path fault was seen, but some may have been missed" + span, layout.Warning
+	case r.WhyFailed() != "":
+		return "no data-path fault was seen until then" + span, layout.Warning
 	}
 	return "no queue" + narrowed + " faulted" + when(setup > 0, " in the data path") + span, layout.Good
 }
@@ -128,6 +136,8 @@ func coldSummary(r *report.Report) (string, layout.Tone) {
 		return found + layout.Plural(pages, "page") + " of " + layout.Plural(cold, "queue buffer") + " will fault on first use", layout.Warning
 	case unread > 0:
 		return found + "the pages of " + layout.Plural(unread, "queue buffer") + " could not be read", layout.Strong
+	case r.BlindSpot() != "":
+		return found + "no cold page was seen in a queue, but the trace " + r.BlindSpot(), layout.Warning
 	}
 	return found + "no queue " + when(!r.Complete, "that was seen ") + "has a cold page", layout.Good
 }

@@ -53,7 +53,7 @@ var statusMeanings = []struct {
 	{statusError, "An error."},
 	{statusUsage, "The command line is wrong."},
 	{statusFailed, "A gate or a check failed. This wins over 4."},
-	{statusInconclusive, "A gate was asked for, and the trace is incomplete or saw no buffer in its scope."},
+	{statusInconclusive, "A gate found nothing, but the program failed, or the trace is incomplete or could not have shown it."},
 	{statusRunError, "In run, an error of qtrace's own."},
 	{statusCannotRun, "In run, the command could not be run."},
 	{statusNotFound, "In run, the command was not found."},

@@ -11,6 +11,8 @@ type Column struct {
 	Right bool // holds figures, which are never cut
 	// Optional columns go, last first, before any other is cut.
 	Optional bool
+	// Spare columns go before the optional ones.
+	Spare bool
 	// Below, if set, keeps the column from being cut or left out. Where the table
 	// is too wide, each of its cells goes under its row, after this word.
 	Below string
@@ -130,7 +132,7 @@ func (t Table) fit(grid [][]Cell, limit int) []int {
 		}
 	}
 	for {
-		total, widest, optional, movable, last := -len(gap), -1, -1, -1, -1
+		total, widest, optional, spare, movable, last := -len(gap), -1, -1, -1, -1, -1
 		for i, width := range widths {
 			if width <= 0 {
 				widths[i] = 0
@@ -145,6 +147,9 @@ func (t Table) fit(grid [][]Cell, limit int) []int {
 			if t.Columns[i].Optional {
 				optional = i
 			}
+			if t.Columns[i].Spare {
+				spare = i
+			}
 		}
 		switch {
 		case total <= limit || last < 0:
@@ -153,6 +158,8 @@ func (t Table) fit(grid [][]Cell, limit int) []int {
 			widths[movable] = 0
 		case widest >= 0 && widths[widest] > keptWidth:
 			widths[widest]--
+		case spare >= 0:
+			widths[spare] = 0
 		case optional >= 0:
 			widths[optional] = 0
 		case widest >= 0 && widths[widest] > 8:

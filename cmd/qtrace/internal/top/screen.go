@@ -77,6 +77,8 @@ func (s *screen) header() []string {
 		}
 	case !r.Complete:
 		summary, tone = "no data-path fault was seen, but some may have been missed", layout.Warning
+	case r.BlindSpot() != "":
+		summary, tone = "no data-path fault was seen, but the trace "+r.BlindSpot(), layout.Warning
 	case queues == 0:
 		summary, tone = "no queue is live", layout.Strong
 	}

@@ -90,6 +90,15 @@ func TestLossIsNeverGreen(t *testing.T) {
 	w.shows(t, "some may have been missed", "^INCOMPLETE: .*the ring was full")
 }
 
+func TestABlindSpotIsNeverGreen(t *testing.T) {
+	w := watch(tracetest.Lap{})
+	h, memory := trace.Header{PID: 812, TID: 812}, trace.Range{Start: 1 << 30, End: 1<<30 + 1<<20}
+	w.Add(&trace.Buffer{Header: h, Range: memory, ID: 1, Kind: trace.KindDEVX})
+	w.Add(&trace.Fault{Header: h, Address: memory.Start})
+	w.after(time.Second)
+	w.shows(t, "^no data-path fault was seen, but the trace has 1 fault on devx memory")
+}
+
 func TestAnyKeysOnAnyScreen(t *testing.T) {
 	random, paint := rand.New(rand.NewPCG(1, 2)), regexp.MustCompile(`\x1b\[[0-9;]*m`)
 	var laps []tracetest.Lap

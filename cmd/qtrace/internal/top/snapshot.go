@@ -91,7 +91,7 @@ func takeSnapshot(r *report.Report, counts counts, now time.Time) *snapshot {
 			continue
 		}
 		row := &buffer{id: b.Identity, queue: b.Kind.IsQueue(), live: b.Live, figures: figures{
-			name: b.String(), size: b.Bytes, datapath: b.DatapathFaults(), faults: b.Faults.Datapath + b.Faults.Setup, pinned: b.PinnedBytes(),
+			name: b.String(), size: report.PeakBytes([]*report.Buffer{b}), datapath: b.DatapathFaults(), faults: b.Faults.Datapath + b.Faults.Setup, pinned: b.PinnedBytes(),
 		}}
 		row.findings = findings[bufferKey{b.PID, row.name}]
 		if !b.Live {
