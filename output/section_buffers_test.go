@@ -14,7 +14,7 @@ func TestAColumnOfZerosMakesRoomForTheVerb(t *testing.T) {
 	r := healthyReport()
 	r.Buffers = []report.Buffer{queue(trace.KindSQ, 17, 128)}
 	r.Buffers[0].Device = "a-long-device-name"
-	if text := written(t, Text, r); !strings.Contains(text, "write-protect  post_send\n") || strings.Contains(text, "POPULATE") {
+	if text := written(t, Text, r); !strings.Contains(text, "write-protect  post_send\n") || strings.Contains(text, "SETUP") {
 		t.Errorf("got\n%s", text)
 	}
 }
