@@ -8,7 +8,7 @@ GO := env go
 
 build:
 	@scripts/setup build
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/qtrace ./cmd/qtrace
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags=-E=qtrace/probes/internal/entry.start -o bin/qtrace ./cmd/qtrace
 
 demo: build
 	@scripts/as-root bin/qtrace verify lazy populate

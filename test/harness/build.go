@@ -44,10 +44,12 @@ func goBuild(name, cgo, verb string, args ...string) (string, error) {
 	return path, nil
 }
 
-// Qtrace returns the host path of qtrace, built from this checkout.
+// Qtrace returns the host path of qtrace, built from this checkout as the Makefile builds it.
 func Qtrace(t testing.TB) string {
 	t.Helper()
-	return GoProgram(t, "qtrace/cmd/qtrace")
+	return buildOnce(t, "qtrace", func() (string, error) {
+		return goBuild("qtrace", "CGO_ENABLED=0", "build", "-ldflags=-E=qtrace/probes/internal/entry.start", "qtrace/cmd/qtrace")
+	})
 }
 
 // QtraceWithRaceDetector is Qtrace built with -race. It exits with status 66 after a race.
