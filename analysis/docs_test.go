@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -51,6 +52,18 @@ func TestManualIsWhatExplainPrints(t *testing.T) {
 	}
 	_, err := Explain("../rules")
 	contains(t, fmt.Sprint(err), "use one of datapath-fault")
+}
+
+func TestManualHasWhatEachRuleNeeds(t *testing.T) {
+	manual := readDoc(t, "findings.md")
+	for _, rule := range Rules() {
+		var needs []string
+		for _, evidence := range rule.Needs() {
+			needs = append(needs, "`"+string(evidence)+"`")
+			contains(t, manual, "\n| `"+string(evidence)+"` | ")
+		}
+		contains(t, manual, fmt.Sprintf("| `%s` | %s |\n", rule.Name, cmp.Or(strings.Join(needs, ", "), "nothing more")))
+	}
 }
 
 func remedyTable() string {

@@ -132,7 +132,7 @@ func (r *Report) fillInFirstRelease() {
 	if r.Mode == trace.ModeRun && r.CommandStatus < 0 && r.Complete {
 		r.Failure = cmp.Or(r.Failure, "the trace stopped before the command had ended")
 	}
-	r.Lacks = []Lack{{EvidenceDurations, "was taken by a qtrace that did not watch for faults that never end"}}
+	r.Lacks = []Lack{{EvidenceDurations, "did not watch for faults that never end"}}
 }
 
 // fillIn keeps the promises of a [Report] where the JSON left something out.

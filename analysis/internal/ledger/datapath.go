@@ -16,7 +16,7 @@ type GroupKey struct {
 	Kind       trace.Kind
 	Verb       trace.Verb
 	Reason     Reason
-	Driver     string   // of the buffer's device, where the fix depends on it
+	Setting    Setting
 	process    *Process // only with ForgetEnded
 }
 
@@ -140,10 +140,7 @@ func (d *DatapathGroup) setExample(p *Process, f *fault, b *Buffer) {
 func (l *Ledger) faultSiteOf(p *Process, f *fault, b *Buffer, reason Reason) *faultSite {
 	from := faultSite{site: l.sites.of(f.stack)}
 	if report.IsDatapathFault(report.PhaseDatapath, b.Kind(), f.verb, f.code) {
-		key := GroupKey{Site: from.site, Comm: p.Comm, Kind: b.Kind(), Verb: f.verb, Reason: reason}
-		if reason.dependsOnProvider() {
-			key.Driver = l.Session.Device(b.ID.Device).Driver
-		}
+		key := GroupKey{Site: from.site, Comm: p.Comm, Kind: b.Kind(), Verb: f.verb, Reason: reason, Setting: l.SettingOf(reason, p, b)}
 		if l.ForgetEnded {
 			key.process = p
 		}

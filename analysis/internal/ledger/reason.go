@@ -16,9 +16,22 @@ const (
 	ReasonNUMABalancing
 )
 
-// dependsOnProvider is true only of reasons that a buffer gives.
-func (r Reason) dependsOnProvider() bool {
-	return r == ReasonUnpopulatedRing || r == ReasonPinnedReadOnly || r == ReasonUntouchedWRID
+// A Setting is what else a fix depends on. It has only what matters for its reason.
+type Setting struct {
+	Driver   string
+	RDMACore int // 0 if unknown
+	Python   bool
+}
+
+// SettingOf returns the setting of a fault in p, on b or on unnamed memory.
+func (l *Ledger) SettingOf(reason Reason, p *Process, b *Buffer) Setting {
+	switch {
+	case reason == ReasonForked:
+		return Setting{Python: p.Software().Python}
+	case b != nil && b.ID.Device != "" && (reason == ReasonUnpopulatedRing || reason == ReasonPinnedReadOnly || reason == ReasonUntouchedWRID):
+		return Setting{Driver: l.Session.Device(b.ID.Device).Driver, RDMACore: p.Software().RDMACore}
+	}
+	return Setting{}
 }
 
 func reasonOf(f *fault, b *Buffer) Reason {

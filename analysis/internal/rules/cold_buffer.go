@@ -32,9 +32,10 @@ func checkCold(l *ledger.Ledger, out findings.Sink, p *ledger.Process) {
 		if r.Resident == r.Pages {
 			expected = trace.CauseWriteProtect
 		}
+		reason := b.ExpectedReason(expected)
 		out.Fire(findings.Firing{
 			Process: p, Head: trace.Header{Time: l.Now, TID: b.TID}, Buffer: b, Stack: b.Stack,
-			Remedy: remedyFor(l, b.ExpectedReason(expected), l.Session.Device(b.ID.Device).Driver, p.Comm), Weight: r.Cold,
+			Remedy: remedyFor(reason, l.SettingOf(reason, p, b)), Weight: r.Cold,
 			Repeats: func(count uint64) string { return "and " + layout.Plural(count-1, "more buffer") + " like it" },
 			Message: func() string {
 				return fmt.Sprintf("%s of %s %d: %s of %s will fault on first use",

@@ -19,7 +19,7 @@ func newDatapathFault(l *ledger.Ledger, out findings.Sink) hooks {
 	h := hooks{judge: func(draft findings.Sink) {
 		for group := range l.DatapathGroups() {
 			if group.Faults > 0 {
-				draft.Write(describeGroup(group), remedyFor(l, group.Reason, group.Driver, group.Comm), group.Serial)
+				draft.Write(describeGroup(group), remedyFor(group.Reason, group.Setting), group.Serial)
 			}
 		}
 	}}

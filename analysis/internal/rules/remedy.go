@@ -44,9 +44,10 @@ var (
 			"build the provider with -fno-builtin-malloc, or, "+perturbMalloc)
 )
 
-// remedyFor fits the fix to the provider of a driver, which may be "", and to the program.
-func remedyFor(l *ledger.Ledger, reason ledger.Reason, driver, comm string) findings.Remedy {
-	provider, release, usual := providers.Of(driver), providers.Release(l.Session.Libraries), remedies[reason]
+// remedyFor fits the fix to the provider, its release and the program.
+func remedyFor(reason ledger.Reason, in ledger.Setting) findings.Remedy {
+	driver, release := in.Driver, in.RDMACore
+	provider, usual := providers.Of(driver), remedies[reason]
 	switch {
 	case (reason == ledger.ReasonPinnedReadOnly || reason == ledger.ReasonUnpopulatedRing) && release > 0 && release < provider.PopulatesFrom:
 		text := fmt.Sprintf("move from rdma-core %d to %d.0 or later, where %s maps its rings with MAP_POPULATE, or before creating queues %s",
@@ -61,7 +62,7 @@ func remedyFor(l *ledger.Ledger, reason ledger.Reason, driver, comm string) find
 		return fixKeepMemset
 	case reason == ledger.ReasonUntouchedWRID && provider.CallocsWRID:
 		return usual.Worded("the provider's calloc leaves fresh pages untouched: " + perturbMalloc + otherwiseLock)
-	case reason == ledger.ReasonForked && strings.HasPrefix(comm, "python"):
+	case reason == ledger.ReasonForked && in.Python:
 		return usual.Worded(forkProtected + `use multiprocessing's start method "spawn" or "forkserver", or madvise it MADV_POPULATE_WRITE after each fork`)
 	}
 	return usual

@@ -14,6 +14,13 @@ func newEvidence(l *ledger.Ledger) section {
 	var onDEVX uint64
 	s := section{fill: func(r *report.Report) {
 		r.Lacks = []report.Lack{}
+		start := &l.Session.Start
+		if start.PageTables == trace.No {
+			r.Lacks = append(r.Lacks, report.Lack{Evidence: report.EvidencePageTables, Reason: "could not read the page tables"})
+		}
+		if !start.StuckFaults {
+			r.Lacks = append(r.Lacks, report.Lack{Evidence: report.EvidenceDurations, Reason: "did not watch for faults that never end"})
+		}
 		if onDEVX > 0 {
 			r.Lacks = append(r.Lacks, report.Lack{
 				Evidence: report.EvidenceKnownRoles, Reason: "has " + layout.Plural(onDEVX, "fault") + " on devx memory, which may hold queues",
