@@ -195,15 +195,15 @@ func TestAHollowReportDoesNotPass(t *testing.T) {
 		return reread(t, encode(t, fields))
 	}
 	gate, good := gateOn(t, "datapath-fault,stale-pin"), healthy().report(t, Options{})
-	for _, field := range strings.Fields("findings crashes failure lacks command_status mode latency scope lost incomplete verbs finding_count") {
+	for field := range strings.FieldsSeq("findings crashes failure lacks command_status mode latency scope lost incomplete verbs finding_count") {
 		wantOutcome(t, "no "+field, gate.Check(edited(good, func(f map[string]json.RawMessage) { delete(f, field) })), field)
 	}
-	for _, field := range strings.Fields("findings failure command_status mode scope lost") {
+	for field := range strings.FieldsSeq("findings failure command_status mode scope lost") {
 		wantOutcome(t, "a null "+field, gate.Check(edited(good, func(f map[string]json.RawMessage) { f[field] = []byte("null") })), field)
 	}
 	faulty := lap("aa", 8, false).report(t, Options{})
 	asFirstReleased := func(f map[string]json.RawMessage) {
-		for _, field := range strings.Fields("failure lacks crash_count finding_count") {
+		for field := range strings.FieldsSeq("failure lacks crash_count finding_count") {
 			delete(f, field)
 		}
 	}

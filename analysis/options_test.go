@@ -58,7 +58,7 @@ func TestNarrowEqualsKinds(t *testing.T) {
 	for _, kinds := range [][]trace.Kind{{trace.KindSQ}, {trace.KindRQ, trace.KindCQ}, {trace.KindMR}} {
 		got, want := whole.Narrow(kinds), s.report(t, Options{Kinds: kinds})
 		got.Timeline = want.Timeline
-		equal(t, fmt.Sprint("kinds ", kinds), string(encode(t, got)), string(encode(t, want)))
+		equal(t, fmt.Sprintf("kinds %v", kinds), string(encode(t, got)), string(encode(t, want)))
 	}
 	equal(t, "the report itself", encode(t, whole), before)
 
