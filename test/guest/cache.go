@@ -119,7 +119,20 @@ func RDMACore(version string) (string, error) {
 	return filepath.Join(dir, "lib"), nil
 }
 
-// FillCache fetches and builds what the amd64 guests need, and goes on past a
+// Debian11RDMACore returns a value of LD_LIBRARY_PATH for rdma-core 33 in an amd64 guest.
+func Debian11RDMACore() (string, error) {
+	dir, err := cached("rdma-core-bullseye", "fetching Debian 11's rdma-core", func(dir string) error {
+		lists, err := openSuite("bullseye", AMD64.CPU())
+		if err != nil {
+			return err
+		}
+		return lists.unpack(dir, []string{"libibverbs1", "ibverbs-providers"})
+	})
+	lib := filepath.Join(dir, "usr/lib/x86_64-linux-gnu")
+	return lib + ":" + lib + "/libibverbs", err
+}
+
+// FillCache fetches and builds what most tests need, and goes on past a
 // part that it cannot get.
 func FillCache() error {
 	parts := []func() error{
@@ -129,7 +142,7 @@ func FillCache() error {
 			return cmp.Or(before, after)
 		},
 	}
-	for series := range origins {
+	for _, series := range []Series{Linux61, Linux612} {
 		parts = append(parts, func() error {
 			kernel, err := FetchKernel(series, AMD64)
 			if err == nil {

@@ -6,5 +6,6 @@
 // devices hns_0, erdma_0, mlx5_0 and mthca0. Transparent huge pages are off.
 //
 // Kernels and rdma-core builds are fetched on first use into qtrace-lab in the
-// user's cache folder. Only booting needs more than a Debian 12 host with apt.
+// user's cache folder, and so is the compiler that the newest kernel needs.
+// Only booting needs more than a Debian 12 host with apt.
 package guest

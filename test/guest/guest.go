@@ -61,11 +61,12 @@ addr add 192.0.2.1/24 dev lab
 link set lab up
 END
 rdma link add rxe0 type rxe netdev lab
-mv standin.ko /run/
+mv standin.ko ib_peer.ko /run/
 insmod /run/standin.ko`
 
 // Boot starts a guest and returns when its devices are up. The stand-in driver
-// is left at /run/standin.ko for tests that load it again. The caller must
+// is left at /run/standin.ko for tests that load it again, and /run/ib_peer.ko
+// makes its mlx5 pin memory as under NVIDIA's OFED. The caller must
 // Close the guest; it also ends with the calling process.
 func Boot(config Config) (*Guest, error) {
 	config.CPUs, config.MemoryMiB = cmp.Or(config.CPUs, 2), cmp.Or(config.MemoryMiB, 3072)
@@ -94,7 +95,7 @@ func (g *Guest) boot(config Config) error {
 			return err
 		}
 	}
-	if err := run(g.Dir, "cp", standin, "."); err != nil {
+	if err := run(g.Dir, "cp", standin, filepath.Join(filepath.Dir(standin), "ib_peer.ko"), "."); err != nil {
 		return err
 	}
 	initrd, err := writeInitrd(g.scratch, g.Kernel, g.Dir)

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// compile runs Kbuild in dir to make a module or an object file, and gives that BTF.
-func (k *Kernel) compile(dir, target string, variables ...string) error {
+// compile runs Kbuild in dir to make modules or an object file, and gives them BTF.
+func (k *Kernel) compile(dir string, targets []string, variables ...string) error {
 	headers, err := k.headers()
 	if err != nil {
 		return err
@@ -25,19 +25,19 @@ func (k *Kernel) compile(dir, target string, variables ...string) error {
 	} else {
 		variables = append(variables, "CC="+cross+"gcc") // in place of the version that built the kernel
 	}
-	goal := target
-	if filepath.Ext(target) == ".ko" {
+	goal := targets[0]
+	if filepath.Ext(goal) == ".ko" {
 		goal = "modules"
 	}
+	steps := [][]string{append([]string{
+		"make", "-s", "-j" + strconv.Itoa(runtime.NumCPU()), "-C", headers, "M=" + dir, "CROSS_COMPILE=" + cross,
+		"CONFIG_DEBUG_INFO_BTF_MODULES=", goal,
+	}, variables...)}
 	// Kbuild's own BTF step needs a whole vmlinux, so it is done by hand.
-	for _, step := range [][]string{
-		append([]string{
-			"make", "-s", "-j" + strconv.Itoa(runtime.NumCPU()), "-C", headers, "M=" + dir, "CROSS_COMPILE=" + cross,
-			"CONFIG_DEBUG_INFO_BTF_MODULES=", goal,
-		}, variables...),
-		{"pahole", "-J", "--btf_base", k.BTF, target},
-		{cross + "strip", "--strip-debug", target},
-	} {
+	for _, target := range targets {
+		steps = append(steps, []string{"pahole", "-J", "--btf_base", k.BTF, target}, []string{cross + "strip", "--strip-debug", target})
+	}
+	for _, step := range steps {
 		if err := run(dir, "env", append([]string{"PATH=" + path}, step...)...); err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ func (k *Kernel) source() (string, error) {
 
 // fromSource builds a target in a copy of a folder of the kernel's RDMA source.
 func (k *Kernel) fromSource(folder, target string, variables ...string) (string, error) {
-	dir, err := cached(k.cacheName(target+"-"+k.Release), "building "+target+" for "+k.Release, func(dir string) error {
+	dir, err := cached(k.cacheName(filepath.Base(folder)+"-"+target+"-"+k.Release), "building "+target+" for "+k.Release, func(dir string) error {
 		source, err := k.source()
 		if err != nil {
 			return err
@@ -47,7 +47,13 @@ func (k *Kernel) fromSource(folder, target string, variables ...string) (string,
 		if err := os.CopyFS(dir, os.DirFS(filepath.Join(source, folder))); err != nil {
 			return err
 		}
-		return k.compile(dir, target, variables...)
+		// Kbuild makes a single object only if the configuration has its module.
+		if filepath.Ext(target) == ".o" {
+			if err := os.WriteFile(filepath.Join(dir, "Kbuild"), []byte("obj-m := "+target+"\n"), 0o644); err != nil {
+				return err
+			}
+		}
+		return k.compile(dir, []string{target}, variables...)
 	})
 	return filepath.Join(dir, target), err
 }

@@ -34,7 +34,7 @@ func (k *Kernel) Standin() (string, error) {
 		if err := os.CopyFS(dir, os.DirFS(source)); err != nil {
 			return err
 		}
-		return k.compile(dir, "standin.ko")
+		return k.compile(dir, []string{"standin.ko", "ib_peer.ko"})
 	})
 	return filepath.Join(dir, "standin.ko"), err
 }

@@ -44,6 +44,9 @@ typedef struct ib_udata standin_cq_arg;
 
 typedef u8 standin_port;
 #define standin_sg_table(umem) (&(umem)->sg_head)
+#define standin_list_pages(umem, pages, count) \
+	(sg_alloc_table_from_pages(&(umem)->sg_head, pages, count, 0, (count) << PAGE_SHIFT, GFP_KERNEL) ?: \
+	 ((umem)->sg_nents = (umem)->sg_head.nents, 0))
 /* SRQs have no number in "rdma res" yet, so the handle stands for it. */
 #define standin_srq_number(srq) (((struct ib_uobject *)(srq)->uobject)->id)
 /* A re-registration changes the MR in place, and returns only an error. */
@@ -68,6 +71,8 @@ typedef int standin_rereg_result;
 
 typedef u32 standin_port;
 #define standin_sg_table(umem) (&(umem)->sgt_append.sgt)
+#define standin_list_pages(umem, pages, count) \
+	sg_alloc_append_table_from_pages(&(umem)->sgt_append, pages, count, 0, (count) << PAGE_SHIFT, UINT_MAX, 0, GFP_KERNEL)
 #define standin_srq_number(srq) ((srq)->res.id)
 typedef struct ib_mr *standin_rereg_result;
 #define standin_rereg_done(err) ERR_PTR(err)

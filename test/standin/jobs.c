@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /* What each object holds until it is destroyed, and the list of it that tests take as the truth. */
 #include <linux/hashtable.h>
+#include <linux/module.h>
 #include <linux/seq_file.h>
 
 #include "standin.h"
@@ -150,9 +151,22 @@ struct ib_umem *standin_keep(struct standin_job *job, const char *kind, struct i
 	return NULL;
 }
 
+/* Where the kernel has peer memory, mlx5 pins everything through that. */
+static struct ib_umem *get_umem(struct ib_device *device, u64 addr, u64 len, int access)
+{
+	typeof(&ib_umem_get_peer) get_peer = device->ops.driver_id == RDMA_DRIVER_MLX5 ? symbol_get(ib_umem_get_peer) : NULL;
+	struct ib_umem *umem;
+
+	if (!get_peer)
+		return ib_umem_get(device, addr, len, access);
+	umem = get_peer(device, addr, len, access, 0);
+	symbol_put(ib_umem_get_peer);
+	return umem;
+}
+
 struct ib_umem *standin_pin(struct standin_job *job, const char *kind, u64 addr, u64 len, int access)
 {
-	return job->err ? NULL : standin_keep(job, kind, ib_umem_get(job->context->device, addr, len, access));
+	return job->err ? NULL : standin_keep(job, kind, get_umem(job->context->device, addr, len, access));
 }
 
 /* Doorbell records share pages. A page is pinned once per context, without write access. */
@@ -163,7 +177,7 @@ struct ib_umem *standin_pin_db(struct standin_job *job, u64 addr, u64 len)
 
 	if (!hold)
 		return NULL;
-	return fill_hold(job, hold, find_db(job->context, page) ?: ib_umem_get(job->context->device, page, PAGE_SIZE, 0), page);
+	return fill_hold(job, hold, find_db(job->context, page) ?: get_umem(job->context->device, page, PAGE_SIZE, 0), page);
 }
 
 /* A doorbell record whose page is pinned for writing, with no umem around it. */
@@ -239,32 +253,46 @@ int standin_reregister(struct ib_mr *mr, struct ib_umem **umem, int flags, u64 a
 	return job.err;
 }
 
-bool standin_claim_mr(struct standin_job *job, u32 key, u64 *addr, u64 *len)
+static struct standin_hold *find_umem(struct standin_job *job, u32 key, u64 *addr, u64 *len)
 {
 	struct standin_hold *hold;
 
 	hash_for_each_possible(keys, hold, by_key, (u64)key)
 		if (hold->type == HOLD_UMEM && hold->job.context == job->context && hold->job.id == key) {
-			hold->kind = NULL;
 			*addr = hold->addr;
 			*len = hold->len;
-			return !job->err;
+			return hold;
 		}
-	return standin_require(job, false);
+	return NULL;
+}
+
+bool standin_find_umem(struct standin_job *job, u32 id, u64 *addr, u64 *len)
+{
+	return standin_require(job, find_umem(job, id, addr, len));
+}
+
+bool standin_claim_mr(struct standin_job *job, u32 key, u64 *addr, u64 *len)
+{
+	struct standin_hold *hold = find_umem(job, key, addr, len);
+
+	if (hold)
+		hold->kind = NULL;
+	return standin_require(job, hold);
 }
 
 /* As "rdma res" shows it. The core numbers most objects only after the driver has made them. */
 static u32 number_of(const struct standin_job *job)
 {
+	if (job->numbered)
+		return job->number;
 	switch (job->object) {
 	case STANDIN_CQ: return ((struct ib_cq *)job->owner)->res.id;
 	case STANDIN_QP: return ((struct ib_qp *)job->owner)->qp_num;
 	case STANDIN_SRQ: return standin_srq_number((struct ib_srq *)job->owner);
 	case STANDIN_WQ: return ((struct ib_wq *)job->owner)->wq_num;
 	case STANDIN_MR: return ((struct ib_mr *)job->owner)->res.id;
-	case STANDIN_DEVX: return ((struct standin_devx *)job->owner)->handle;
+	default: return 0;
 	}
-	return 0;
 }
 
 /* debugfs standin/rings: pid, device, object, number, kind, address and length of every live range. */
@@ -272,13 +300,15 @@ static int rings_show(struct seq_file *out, void *unused)
 {
 	static const char *const objects[] = { "cq", "qp", "srq", "wq", "mr", "devx" };
 	struct standin_hold *hold;
-	int bucket;
+	int bucket, umems;
 
 	mutex_lock(&holds_lock);
-	hash_for_each(owners, bucket, hold, by_owner)
-		if (hold->kind)
-			seq_printf(out, "%d %s %s %u %s %#llx %llu\n", hold->pid, dev_name(&hold->job.context->device->dev),
-				   objects[hold->job.object], number_of(&hold->job), hold->kind, hold->addr, hold->len);
+	/* DEVX umems come last, so that the first range to hold an address is the narrowest. */
+	for (umems = 0; umems <= 1; umems++)
+		hash_for_each(owners, bucket, hold, by_owner)
+			if (hold->kind && umems == (hold->job.object == STANDIN_DEVX))
+				seq_printf(out, "%d %s %s %u %s %#llx %llu\n", hold->pid, dev_name(&hold->job.context->device->dev),
+					   objects[hold->job.object], number_of(&hold->job), hold->kind, hold->addr, hold->len);
 	mutex_unlock(&holds_lock);
 	return 0;
 }

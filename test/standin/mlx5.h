@@ -23,6 +23,6 @@ int mlx5_ib_dealloc_dm(struct ib_dm *dm, struct uverbs_attr_bundle *attrs);
 struct ib_mr *mlx5_ib_reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm, struct ib_dm_mr_attr *attr,
 				struct uverbs_attr_bundle *attrs);
 
-extern const struct uapi_definition mlx5_ib_memory_methods[];
+extern const struct uapi_definition mlx5_ib_memory_methods[], mlx5_ib_devx_defs[];
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The registrations of mlx5: pinned, on demand, of a dma-buf, of the adapter's memory, and DEVX umems. */
+/* The registrations of mlx5: pinned, on demand, of a dma-buf, and of the adapter's memory. */
 #include "mlx5.h"
 
 #include <rdma/ib_umem_odp.h>
@@ -9,19 +9,10 @@
 #define UVERBS_MODULE_NAME standin
 #include <rdma/uverbs_named_ioctl.h>
 
-#if LINUX_5_10
-#define MLX5_IB_ATTR_DEVX_UMEM_REG_PGSZ_BITMAP (MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID + 1)
-#endif
-
 struct mlx5_ib_mr {
 	struct ib_mr ibmr;
 	struct ib_umem *umem;
 	struct ib_umem standin_dmabuf;
-};
-
-struct devx_umem {
-	struct standin_devx standin;
-	struct ib_umem *umem;
 };
 
 /* No page is ever handed to a device, so there is none to take back. */
@@ -120,61 +111,13 @@ struct ib_mr *mlx5_ib_reg_dm_mr(struct ib_pd *pd, struct ib_dm *dm, struct ib_dm
 	return standin_end_mr(&job);
 }
 
-static int UVERBS_HANDLER(MLX5_IB_METHOD_DEVX_UMEM_REG)(struct uverbs_attr_bundle *attrs)
-{
-	struct ib_uobject *uobject = uverbs_attr_get_uobject(attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE);
-	struct standin_job job;
-	struct devx_umem *devx;
-	u64 addr, len;
-	u32 access;
-
-	if (uverbs_copy_from(&addr, attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_ADDR) ||
-	    uverbs_copy_from(&len, attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_LEN) ||
-	    uverbs_get_flags32(&access, attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, IB_ACCESS_SUPPORTED))
-		return -EINVAL;
-	devx = kzalloc(sizeof(*devx), GFP_KERNEL);
-	if (!devx)
-		return -ENOMEM;
-	job = standin_begin(STANDIN_DEVX, devx, &attrs->driver_udata, NULL, 0);
-	devx->standin.handle = uobject->id;
-	devx->umem = standin_pin(&job, "devx", addr, len, access);
-	if (standin_end(&job, NULL, 0)) {
-		kfree(devx);
-		return job.err;
-	}
-	uobject->object = devx;
-	uverbs_finalize_uobj_create(attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE);
-	return uverbs_copy_to(attrs, MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, &job.id, sizeof(job.id));
-}
-
-static int devx_umem_cleanup(struct ib_uobject *uobject, enum rdma_remove_reason why, struct uverbs_attr_bundle *attrs)
-{
-	standin_release(uobject->object);
-	kfree(uobject->object);
-	return 0;
-}
-
-DECLARE_UVERBS_NAMED_METHOD(MLX5_IB_METHOD_DEVX_UMEM_REG,
-	UVERBS_ATTR_IDR(MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE, MLX5_IB_OBJECT_DEVX_UMEM, UVERBS_ACCESS_NEW, UA_MANDATORY),
-	UVERBS_ATTR_PTR_IN(MLX5_IB_ATTR_DEVX_UMEM_REG_ADDR, UVERBS_ATTR_TYPE(u64), UA_MANDATORY),
-	UVERBS_ATTR_PTR_IN(MLX5_IB_ATTR_DEVX_UMEM_REG_LEN, UVERBS_ATTR_TYPE(u64), UA_MANDATORY),
-	UVERBS_ATTR_FLAGS_IN(MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, enum ib_access_flags),
-	UVERBS_ATTR_PTR_IN(MLX5_IB_ATTR_DEVX_UMEM_REG_PGSZ_BITMAP, UVERBS_ATTR_TYPE(u64), UA_OPTIONAL),
-	UVERBS_ATTR_PTR_OUT(MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, UVERBS_ATTR_TYPE(u32), UA_MANDATORY));
-
-DECLARE_UVERBS_NAMED_METHOD_DESTROY(MLX5_IB_METHOD_DEVX_UMEM_DEREG,
-	UVERBS_ATTR_IDR(MLX5_IB_ATTR_DEVX_UMEM_DEREG_HANDLE, MLX5_IB_OBJECT_DEVX_UMEM, UVERBS_ACCESS_DESTROY, UA_MANDATORY));
-
-DECLARE_UVERBS_NAMED_OBJECT(MLX5_IB_OBJECT_DEVX_UMEM, UVERBS_TYPE_ALLOC_IDR(devx_umem_cleanup),
-	&UVERBS_METHOD(MLX5_IB_METHOD_DEVX_UMEM_REG), &UVERBS_METHOD(MLX5_IB_METHOD_DEVX_UMEM_DEREG));
-
 ADD_UVERBS_ATTRIBUTES_SIMPLE(device_memory, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC,
 	UVERBS_ATTR_PTR_OUT(MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, UVERBS_ATTR_TYPE(u64), UA_MANDATORY),
 	UVERBS_ATTR_PTR_OUT(MLX5_IB_ATTR_ALLOC_DM_RESP_PAGE_INDEX, UVERBS_ATTR_TYPE(u16), UA_OPTIONAL),
 	UVERBS_ATTR_PTR_IN(MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, UVERBS_ATTR_TYPE(u64), UA_OPTIONAL));
 
 const struct uapi_definition mlx5_ib_memory_methods[] = {
-	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(MLX5_IB_OBJECT_DEVX_UMEM),
+	UAPI_DEF_CHAIN(mlx5_ib_devx_defs),
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DM, &device_memory),
 	{}
 };
