@@ -21,13 +21,21 @@ import (
 func TestConstantsAreTheKernels(t *testing.T) {
 	want := map[string]uint64{
 		"UVERBS_OBJECT_CQ": uint64(TypeCQ), "UVERBS_OBJECT_QP": uint64(TypeQP), "UVERBS_OBJECT_SRQ": uint64(TypeSRQ),
-		"UVERBS_OBJECT_MR": uint64(TypeMR), "UVERBS_OBJECT_WQ": uint64(TypeWQ), "MLX5_IB_OBJECT_DEVX_UMEM": uint64(TypeDEVXUmem),
+		"UVERBS_OBJECT_MR": uint64(TypeMR), "UVERBS_OBJECT_WQ": uint64(TypeWQ), "MLX5_IB_OBJECT_DEVX_OBJ": uint64(TypeDEVXObject), "MLX5_IB_OBJECT_DEVX_UMEM": uint64(TypeDEVXUmem),
+		// These are in bpf/hooks/devx.h.
+		"MLX5_IB_METHOD_DEVX_OBJ_CREATE": 0x1000, "MLX5_IB_METHOD_DEVX_OBJ_MODIFY": 0x1002,
+		"MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN": 0x1001, "MLX5_IB_ATTR_DEVX_OBJ_MODIFY_CMD_IN": 0x1001,
 		"IB_QPT_RAW_PACKET": qpRawPacket, "IB_QPT_RESERVED4": mlx5DCT, "IB_QP_CREATE_SOURCE_QPN": createSourceQPN,
 	}
 	for id := range ERDMA + 1 {
 		want["RDMA_DRIVER_"+strings.ToUpper(id.String())] = uint64(id)
 	}
-	for _, spec := range newKernelMemory(t, current.types(t)).specs {
+	checkEnums(t, newKernelMemory(t, current.types(t)).specs, want)
+}
+
+func checkEnums(t *testing.T, specs []*btf.Spec, want map[string]uint64) {
+	t.Helper()
+	for _, spec := range specs {
 		for typ, err := range spec.All() {
 			check(t, err)
 			if enum, ok := typ.(*btf.Enum); ok {

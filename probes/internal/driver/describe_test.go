@@ -74,7 +74,8 @@ func mlx5Objects(k *kernelMemory, _ guest.Series) []described {
 		{"CQ", MLX5, TypeCQ, "mlx5_ib_cq", "ibcq", with(members{"buf.umem": ring}), []Ring{pinned(trace.KindCQ, ringAt, 0x5000), record}, Slots{}},
 		{"SRQ", MLX5, TypeSRQ, "mlx5_ib_srq", "ibsrq", with(members{"umem": ring, "msrq.max": 128}), []Ring{pinned(trace.KindSRQ, ringAt, 0x5000), record}, Slots{0, 128}},
 		{"RWQ", MLX5, TypeWQ, "mlx5_ib_rwq", "ibwq", with(members{"umem": ring, "wqe_count": 32}), []Ring{pinned(trace.KindRWQ, ringAt, 0x5000), record}, Slots{0, 32}},
-		{"DEVX umem", MLX5, TypeDEVXUmem, "devx_umem", "", members{"umem": ring}, []Ring{pinned(trace.KindDEVX, ringAt, 0x5000)}, Slots{}},
+		{"DEVX QP", MLX5, TypeDEVXObject, "devx_obj", "", members{"obj_id": 0x500<<32 | 17}, nil, Slots{}},
+		{"DEVX umem", MLX5, TypeDEVXUmem, "devx_umem", "", members{"umem": ring, "dinbox.2": 0x030201 << 8}, []Ring{pinned(trace.KindDEVX, ringAt, 0x5000)}, Slots{}},
 		{"MR", MLX5, TypeMR, "mlx5_ib_mr", "ibmr", members{"umem": ring}, []Ring{pinned(trace.KindMR, ringAt, 0x5000)}, Slots{}},
 		{"null MR", MLX5, TypeMR, "mlx5_ib_mr", "ibmr", members{}, nil, Slots{}},
 		{"on-demand MR", MLX5, TypeMR, "mlx5_ib_mr", "ibmr", members{"umem": k.umem(ringAt, 64, "is_odp")},
@@ -216,11 +217,8 @@ func bnxtObjects(k *kernelMemory, _ guest.Series) []described {
 		{"SRQ", BnxtRE, TypeSRQ, "bnxt_re_srq", "ib_srq", members{"umem": ring}, []Ring{pinned(trace.KindSRQ, ringAt, 0x2000)}, Slots{}},
 		{"MR", BnxtRE, TypeMR, "bnxt_re_mr", "ib_mr", members{"ib_umem": ring}, []Ring{pinned(trace.KindMR, ringAt, 0x2000)}, Slots{}},
 	}
-	if k.has("bnxt_re_cq", "resize_umem") {
-		objects = append(objects, described{"CQ as a resize returns", BnxtRE, TypeCQ, "bnxt_re_cq", "ib_cq", members{"umem": ring, "resize_umem": second},
-			[]Ring{pinned(trace.KindCQ, secondAt, 0x1000)}, Slots{}})
-	}
-	return objects
+	return append(objects, described{"CQ as a resize returns", BnxtRE, TypeCQ, "bnxt_re_cq", "ib_cq", members{"umem": ring, "resize_umem": second},
+		[]Ring{pinned(trace.KindCQ, secondAt, 0x1000)}, Slots{}})
 }
 
 // entry makes an rdma_user_mmap_entry of two pages, and the ring that it stands for.
@@ -264,7 +262,11 @@ func siwObjects(k *kernelMemory, _ guest.Series) []described {
 	}
 }
 
-func rxeObjects(k *kernelMemory, _ guest.Series) []described {
+func rxeObjects(k *kernelMemory, series guest.Series) []described {
+	mr := "rxe_mr"
+	if series == guest.Linux510 {
+		mr = "rxe_mem"
+	}
 	queue := k.add("rxe_queue", members{"ip": k.add("rxe_mmap_info", members{"info.offset": 0x7000, "info.size": 0x2000})})
 	mapped := func(kind trace.Kind) []Ring {
 		return []Ring{{Kind: kind, Bytes: 0x2000, Backing: Mapped, Join: ByOffset, Key: 0x7000}}
@@ -273,7 +275,7 @@ func rxeObjects(k *kernelMemory, _ guest.Series) []described {
 		{"QP on an SRQ", RXE, TypeQP, "rxe_qp", "ibqp", members{"sq.queue": queue}, mapped(trace.KindSQ), Slots{}},
 		{"CQ", RXE, TypeCQ, "rxe_cq", "ibcq", members{"queue": queue}, mapped(trace.KindCQ), Slots{}},
 		{"SRQ", RXE, TypeSRQ, "rxe_srq", "ibsrq", members{"rq.queue": queue}, mapped(trace.KindSRQ), Slots{}},
-		{"MR", RXE, TypeMR, "rxe_mr", "ibmr", members{"umem": k.umem(ringAt+5, 7)}, []Ring{pinned(trace.KindMR, ringAt+5, 7)}, Slots{}},
+		{"MR", RXE, TypeMR, mr, "ibmr", members{"umem": k.umem(ringAt+5, 7)}, []Ring{pinned(trace.KindMR, ringAt+5, 7)}, Slots{}},
 	}
 }
 
@@ -294,6 +296,7 @@ func (k *kernelMemory) create(d described) uint64 {
 		k.set(object, "ib_qp", members{"qp_num": 17, "real_qp": object})
 	case TypeWQ:
 		k.set(object, "ib_wq", members{"wq_num": 17})
+	case TypeDEVXObject:
 	case TypeDEVXUmem:
 		uobject["id"] = 17
 	case TypeSRQ:
@@ -337,6 +340,9 @@ func (b *build) checkObjects(t *testing.T) {
 			got := table.Describe(values)
 			if diff := cmp.Diff(d.rings, got.Rings, cmpopts.IgnoreFields(Ring{}, "Umem")); diff != "" || got.Slots != d.slots || got.Number != 17 || got.Alias {
 				t.Errorf("%s: got %+v\n%s", name, got, diff)
+			}
+			if d.kind == TypeDEVXUmem && got.Key != 0x010203 {
+				t.Errorf("%s: its id is %#x", name, got.Key)
 			}
 			k.checkUmems(name, core, got.Rings)
 			checkCoverage(t, name, table, values)

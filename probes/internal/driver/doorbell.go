@@ -16,13 +16,13 @@ type record struct {
 }
 
 // record lays out a doorbell record from its page's umem and the alternatives for within.
-// If the page does not resolve, the object keeps its rings and the table notes what it lacks.
+// If the page does not resolve, the object keeps its rings and the driver gets a [Problem].
 func (s scope) record(bytes uint64, page string, within ...string) record {
 	if _, err := s.resolve("ib_uobject", s.prefix+page+".address"); err != nil {
 		if s.mayBeAbsent {
 			s.table.absent = append(s.table.absent, page)
 		} else {
-			s.table.Lacks = fmt.Errorf("its doorbell records are not named: %w", err)
+			s.partial = fmt.Errorf("its doorbell records are not named: %w", err)
 		}
 		return record{}
 	}

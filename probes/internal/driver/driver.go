@@ -45,11 +45,13 @@ type Object struct {
 	Owner  uint64 // the mm_struct that the addresses belong to; 0 if unknown
 	Rings  []Ring
 	Slots  Slots
-	Key    uint32 // an MR's lkey
+	Key    uint32 // an MR's lkey, or the id of a DEVX umem
 	// QueueOnly marks an MR that the provider registered to hold a queue.
 	QueueOnly bool
 	// Alias marks a QP that is only a handle on another, as XRC targets are.
 	Alias bool
+	// DEVX marks a DEVX umem, or a queue whose rings only [ParseDEVX] can give.
+	DEVX bool
 }
 
 // Slots are the kernel's counts of entries. An SRQ or a WQ has only Receive.
@@ -91,6 +93,8 @@ const (
 	// ByLastMR means the latest QueueOnly MR that the creating thread
 	// registered, among those of at least Key bytes.
 	ByLastMR
+	// ByUmem means the DEVX umem of the same file whose Key is Key. Address is an offset into it.
+	ByUmem
 )
 
 // driver is all that is known of one driver and its provider.

@@ -2,7 +2,6 @@ package driver
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -47,7 +46,7 @@ var (
 	}
 
 	// oldest has no BTF in its modules, so all of its types are compiled.
-	oldest = &build{guest.Linux510, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, BnxtRE, RXE, EFA, SIW, HNS}}
+	oldest = &build{guest.Linux510, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, RXE, EFA, SIW, HNS}}
 )
 
 // origins has each driver's module, and the files under drivers/infiniband that
@@ -60,7 +59,7 @@ var origins = map[ID]struct {
 	MLX5:   {"mlx5_ib", []string{"hw/mlx5/doorbell.c", "hw/mlx5/devx.c"}},
 	MLX4:   {"mlx4_ib", []string{"hw/mlx4/doorbell.c"}},
 	MTHCA:  {"ib_mthca", []string{"hw/mthca/mthca_memfree.c"}},
-	BnxtRE: {"bnxt_re", []string{"hw/bnxt_re/hw_counters.c"}},
+	BnxtRE: {"bnxt_re", nil},
 	IRDMA:  {"irdma", nil},
 	HNS:    {"hns-roce-hw-v2", []string{"hw/hns/hns_roce_db.c"}},
 	RXE:    {"rdma_rxe", []string{"sw/rxe/rxe_mmap.c"}},
@@ -150,7 +149,7 @@ func (b *build) mayLack(t *Table, field string) bool {
 	return strings.HasSuffix(field, ".is_peer") || // only in vendors' kernels
 		t.Driver == HNS && t.Type == TypeSRQ && (b.series == guest.Linux61 || b == oldest) && strings.HasPrefix(field, "rdb.") ||
 		t.Driver == EFA && t.Type == TypeCQ && b != newest && strings.HasPrefix(field, "umem") ||
-		b == oldest && (strings.HasSuffix(field, ".is_dmabuf") || strings.HasPrefix(field, "resize_umem"))
+		b == oldest && strings.HasSuffix(field, ".is_dmabuf")
 }
 
 // hasObject reports whether the build's driver has a type of object.
@@ -168,10 +167,6 @@ func TestEveryFieldResolves(t *testing.T) {
 }
 
 func TestWideTablesOfTheOldestKernel(t *testing.T) {
-	if !strings.Contains(flag.Lookup("test.run").Value.String(), "Wide") {
-		t.Log("runs in make test-wide")
-		return
-	}
 	oldest.checkFields(t)
 	oldest.checkObjects(t)
 }

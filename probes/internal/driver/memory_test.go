@@ -33,23 +33,30 @@ func newKernelMemory(tb testing.TB, types *Types) *kernelMemory {
 	return k
 }
 
-func (k *kernelMemory) structNamed(name string) *btf.Struct {
+// definition returns the first definition of a struct, or nil. A module may have several that are alike.
+func (k *kernelMemory) definition(name string) *btf.Struct {
 	for _, spec := range k.specs {
-		var s *btf.Struct
-		if spec.TypeByName(name, &s) == nil {
-			return s
+		types, _ := spec.AnyTypesByName(name)
+		for _, t := range types {
+			if s, ok := t.(*btf.Struct); ok {
+				return s
+			}
 		}
 	}
-	k.tb.Fatalf("no struct %s", name)
 	return nil
 }
 
-// has reports whether some module defines a struct with a member.
+func (k *kernelMemory) structNamed(name string) *btf.Struct {
+	s := k.definition(name)
+	if s == nil {
+		k.tb.Fatalf("no struct %s", name)
+	}
+	return s
+}
+
 func (k *kernelMemory) has(structName, member string) bool {
-	return slices.ContainsFunc(k.specs, func(spec *btf.Spec) bool {
-		var s *btf.Struct
-		return spec.TypeByName(structName, &s) == nil && slices.ContainsFunc(flatten(s, 0), func(m btf.Member) bool { return m.Name == member })
-	})
+	s := k.definition(structName)
+	return s != nil && slices.ContainsFunc(flatten(s, 0), func(m btf.Member) bool { return m.Name == member })
 }
 
 // flatten lists the members of a struct or union with those of its anonymous members.
@@ -82,7 +89,7 @@ func (k *kernelMemory) locate(structName, name string) (at, width btf.Bits) {
 parts:
 	for part := range strings.SplitSeq(name, ".") {
 		if i, err := strconv.Atoi(part); err == nil {
-			t = t.(*btf.Array).Type
+			t = btf.UnderlyingType(t).(*btf.Array).Type
 			at += btf.Bits(i) * bitsOf(t)
 			continue
 		}

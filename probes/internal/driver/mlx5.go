@@ -9,9 +9,6 @@ import (
 // MLX5 is RDMA_DRIVER_MLX5.
 const MLX5 ID = 1
 
-// TypeDEVXUmem is memory that a program registers for the objects that it builds through DEVX.
-const TypeDEVXUmem = FirstDriverType + 2
-
 var mlx5 = driver{
 	id:          MLX5,
 	name:        "mlx5",
@@ -24,7 +21,8 @@ var mlx5 = driver{
 		{kind: TypeSRQ, container: "mlx5_ib_srq", member: "ibsrq", layout: mlx5Queue(trace.KindSRQ, "umem", "msrq.max")},
 		{kind: TypeWQ, container: "mlx5_ib_rwq", member: "ibwq", optional: true, layout: mlx5Queue(trace.KindRWQ, "umem", "wqe_count")},
 		{kind: TypeMR, container: "mlx5_ib_mr", member: "ibmr", layout: whole(trace.KindMR, "umem")},
-		{kind: TypeDEVXUmem, object: trace.ObjectDEVX, container: "devx_umem", optional: true, layout: whole(trace.KindDEVX, "umem")},
+		{kind: TypeDEVXObject, container: "devx_obj", optional: true, layout: devxObject},
+		{kind: TypeDEVXUmem, object: trace.ObjectDEVX, container: "devx_umem", optional: true, layout: devxUmem},
 	},
 	uar:        mlx5UAR,
 	wrid:       mlx5Arrays,

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 
 	"github.com/cilium/ebpf/btf"
@@ -51,6 +52,7 @@ type position struct {
 //
 //	name        a member, through a pointer if there is one
 //	name[]      an element of an array, whose index the caller fills in
+//	name[2]     an element of an array
 //	(outer)     what a pointer points at, taken as struct outer
 //	(outer:m)   the struct outer whose member m a pointer points at
 func (r resolver) resolve(root, expression string) (resolved, error) {
@@ -114,7 +116,7 @@ func (r resolver) cast(p *position, cast string) error {
 }
 
 func (r resolver) enter(p *position, part string) (err error) {
-	name, indexed := strings.CutSuffix(part, "[]")
+	name, index, indexed := strings.Cut(strings.TrimSuffix(part, "]"), "[")
 	owner := btf.UnderlyingType(p.typ)
 	// The kernel's BTF only declares the structs that modules define.
 	if isDeclaration(owner) {
@@ -140,7 +142,13 @@ func (r resolver) enter(p *position, part string) (err error) {
 		if err != nil || stride <= 0 || stride > math.MaxUint16 {
 			return fmt.Errorf("elements of %s have an unusable size", name)
 		}
-		p.typ, p.path.IndexStride = array.Type, uint16(stride)
+		if p.typ = array.Type; index == "" {
+			p.path.IndexStride = uint16(stride)
+		} else if n, err := strconv.ParseUint(index, 10, 32); err == nil && n < uint64(array.Nelems) {
+			p.offset += int64(n) * int64(stride)
+		} else {
+			return fmt.Errorf("%s has no element %s", name, index)
+		}
 	}
 	return nil
 }

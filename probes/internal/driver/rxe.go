@@ -15,7 +15,8 @@ var rxe = driver{
 		{kind: TypeQP, container: "rxe_qp", member: "ibqp", layout: all(rxeQueue(trace.KindSQ, "sq.queue"), rxeQueue(trace.KindRQ, "rq.queue"))},
 		{kind: TypeCQ, container: "rxe_cq", member: "ibcq", layout: rxeQueue(trace.KindCQ, "queue")},
 		{kind: TypeSRQ, container: "rxe_srq", member: "ibsrq", layout: rxeQueue(trace.KindSRQ, "rq.queue")},
-		{kind: TypeMR, container: "rxe_mr", member: "ibmr", layout: whole(trace.KindMR, "umem")},
+		{kind: TypeMR, container: "rxe_mr", member: "ibmr", optional: true, layout: whole(trace.KindMR, "umem")},
+		{kind: TypeMR, container: "rxe_mem", member: "ibmr", optional: true, layout: whole(trace.KindMR, "umem")}, // Linux 5.10
 	},
 	extendedQP: true,
 	extendedCQ: true,

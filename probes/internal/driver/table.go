@@ -41,9 +41,6 @@ type Table struct {
 	// rings. They are a superset: a pair may be of a union's other variant.
 	Ranges [][2]uint8
 
-	// Lacks says which of the object's memory the table cannot name on this kernel. It is nil for a whole table.
-	Lacks error
-
 	identify, describe describer
 	// absent are the optional fields that this kernel lacks. A misspelt one shows only here.
 	absent []string
@@ -63,6 +60,8 @@ func (t *Table) Describe(values []uint64) Object {
 type Problem struct {
 	Driver ID
 	Err    error
+	// Partial means that the object has its table, and only its doorbell records are not named.
+	Partial bool
 }
 
 func (p Problem) String() string { return p.Driver.String() + ": " + p.Err.Error() }
@@ -73,41 +72,35 @@ func (t *Types) Tables() (tables []*Table, problems []Problem) {
 	if t.absent {
 		return nil, nil
 	}
-	tables, errs := t.build(&generic, nil)
-	for _, err := range errs {
-		problems = append(problems, Problem{Any, err})
-	}
+	tables, problems = t.build(&generic, nil)
 	for _, d := range drivers {
-		own, errs := t.driverTables(d)
-		tables = append(tables, own...)
-		for _, err := range errs {
-			problems = append(problems, Problem{d.id, err})
-		}
+		own, more := t.driverTables(d)
+		tables, problems = append(tables, own...), append(problems, more...)
 	}
 	return tables, problems
 }
 
 var generic = driver{id: Any, name: "unknown", objects: []objectLayout{{kind: TypeCQ}, {kind: TypeQP}, {kind: TypeSRQ}, {kind: TypeMR}, {kind: TypeWQ}}}
 
-func (t *Types) driverTables(d *driver) ([]*Table, []error) {
+func (t *Types) driverTables(d *driver) ([]*Table, []Problem) {
 	modules, err := t.modulesDefining(d.marker)
 	if err != nil {
-		return nil, []error{err}
+		return nil, []Problem{{Driver: d.id, Err: err}}
 	}
 	if len(modules) == 0 {
 		return nil, nil
 	}
-	tables, errs := t.build(d, modules[0])
+	tables, problems := t.build(d, modules[0])
 	for _, other := range modules[1:] {
 		theirs, _ := t.build(d, other)
 		if !slices.EqualFunc(tables, theirs, func(a, b *Table) bool { return slices.Equal(a.Paths, b.Paths) }) {
-			return nil, []error{fmt.Errorf("%s and %s define struct %s differently; keep only the one that drives the device", modules[0].path, other.path, d.marker)}
+			return nil, []Problem{{Driver: d.id, Err: fmt.Errorf("%s and %s define struct %s differently; keep only the one that drives the device", modules[0].path, other.path, d.marker)}}
 		}
 	}
-	return tables, errs
+	return tables, problems
 }
 
-func (t *Types) build(d *driver, own *module) (tables []*Table, errs []error) {
+func (t *Types) build(d *driver, own *module) (tables []*Table, problems []Problem) {
 	r := resolver{t, own}
 	for _, object := range d.objects {
 		if object.optional {
@@ -127,14 +120,14 @@ func (t *Types) build(d *driver, own *module) (tables []*Table, errs []error) {
 		if len(b.table.Paths) > MaxFields || len(b.table.Ranges) > MaxRanges {
 			b.fail(errors.New("too many fields for the walker"))
 		}
-		if err := cmp.Or(b.err, b.table.Lacks); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", b.table.Describe(nil).Object, err))
+		if err := cmp.Or(b.err, b.partial); err != nil {
+			problems = append(problems, Problem{d.id, fmt.Errorf("%s: %w", b.table.Describe(nil).Object, err), b.err == nil})
 		}
 		if b.err == nil {
 			tables = append(tables, b.table)
 		}
 	}
-	return tables, errs
+	return tables, problems
 }
 
 // identify lays out what the core knows of an object, whatever its driver.
@@ -190,6 +183,8 @@ type builder struct {
 	resolver
 	table *Table
 	err   error
+	// partial says why the table does not name all of the object's memory.
+	partial error
 }
 
 func (b *builder) fail(err error) { b.err = cmp.Or(b.err, err) }

@@ -163,11 +163,12 @@ func TestARenamedMemberCostsOnlyItsObject(t *testing.T) {
 }
 
 func TestAMissingDoorbellFieldCostsOnlyTheDoorbell(t *testing.T) {
-	renamed := bytes.ReplaceAll(rawBTF(t, current.file(t, MLX5)), []byte("\x00user_page\x00"), []byte("\x00user_leaf\x00"))
-	types, err := loadAt(t, sysfs(t, withCore(t, map[string][]byte{"mlx5_ib": renamed}), nil), "")
+	types, err := loadAt(t, sysfs(t, withCore(t, map[string][]byte{"mlx5_ib": rawBTF(t, current.file(t, MLX5))}), nil), "")
 	check(t, err)
+	page := newKernelMemory(t, types).structNamed("mlx5_ib_user_db_page")
+	page.Members = slices.DeleteFunc(page.Members, func(m btf.Member) bool { return m.Name == "umem" })
 	tables, problems := types.Tables()
-	if len(problems) != 4 || !strings.Contains(problems[0].String(), "mlx5: qp: its doorbell records are not named") {
+	if len(problems) != 4 || !problems[0].Partial || !strings.Contains(problems[0].String(), "mlx5: qp: its doorbell records are not named") {
 		t.Errorf("want a problem for each of QP, CQ, SRQ and WQ; got %v", problems)
 	}
 	k := newKernelMemory(t, current.types(t))

@@ -1,6 +1,10 @@
 package driver
 
-import "qtrace/trace"
+import (
+	"strings"
+
+	"qtrace/trace"
+)
 
 // umem is the fields of a struct ib_umem, which describes registered memory.
 type umem struct{ pointer, address, length, owner, odp, dmabuf, peer field }
@@ -14,8 +18,12 @@ func (s scope) umem(alternatives ...string) umem {
 		}
 		return names
 	}
+	var pointers []string
+	for _, name := range alternatives {
+		pointers = append(pointers, strings.TrimSuffix(name, ".(ib_umem)"))
+	}
 	u := umem{
-		pointer: s.field(alternatives...),
+		pointer: s.field(pointers...),
 		address: s.field(members("address")...),
 		length:  s.field(members("length")...),
 		owner:   s.field(members("owning_mm")...),
