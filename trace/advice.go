@@ -20,6 +20,8 @@ const (
 	AdviceRemove         Advice = 9
 	AdviceDontFork       Advice = 10
 	AdviceDoFork         Advice = 11
+	AdviceWipeOnFork     Advice = 18
+	AdviceKeepOnFork     Advice = 19
 	AdvicePopulateRead   Advice = 22
 	AdvicePopulateWrite  Advice = 23
 	AdviceDontNeedLocked Advice = 24

@@ -14,6 +14,8 @@ type Map struct {
 	Found    bool   // it was there before the trace; neighbours may have merged into it
 	MapCount int    // of the process, afterwards
 	Extends  bool   // mremap added it to the mapping that ends at Start, whose advice it has
+	// WipeOnFork says that it was found with MADV_WIPEONFORK, so that a child gets zeroes there.
+	WipeOnFork bool
 }
 
 func (e *Map) describe(l *fields.List) string {
@@ -24,6 +26,7 @@ func (e *Map) describe(l *fields.List) string {
 	l.Flag("dontfork", e.DontFork)
 	l.Flag("found", e.Found)
 	l.Flag("extends", e.Extends)
+	l.Flag("wipeonfork", e.WipeOnFork)
 	return "map"
 }
 
@@ -35,4 +38,5 @@ func (e *Map) code(c *codec) {
 	c.flags(&e.Shared, &e.DontFork, &e.Found)
 	c.endOfFormat1()
 	c.flags(&e.Extends)
+	c.flags(&e.WipeOnFork)
 }

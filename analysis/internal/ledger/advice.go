@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"qtrace/report"
 	"qtrace/trace"
@@ -67,9 +68,10 @@ func (l *Ledger) advise(caller *Process, e *trace.Advise) *Buffer {
 		l.applyAdvice(p, e, pages, call.Calls > 0)
 	case e.Errno == ErrNoMemory && !p.IsMapped(pages):
 		// The kernel advises all that is mapped before it reports a hole.
-		for _, span := range slices.Collect(p.Mappings.Within(pages)) {
-			l.applyAdvice(p, e, span.Intersect(pages), false)
-		}
+		l.applyToMapped(p, e, pages)
+	case e.Errno == ErrInvalid && e.Start == pages.Start:
+		// It also advises all that comes before the mapping that refuses.
+		l.applyToMapped(p, e, p.beforeRefusal(e.Advice, pages))
 	}
 	// Advice that gives memory up belongs to the old buffer, not to a later one.
 	// A DONTFORK that succeeded is remembered by its Mark.
@@ -103,13 +105,44 @@ func (l *Ledger) countOnBuffers(p *Process, call report.Madvise, pages trace.Ran
 	return narrowest
 }
 
+func (l *Ledger) applyToMapped(p *Process, e *trace.Advise, pages trace.Range) {
+	for _, span := range slices.Collect(p.Mappings.Within(pages)) {
+		l.applyAdvice(p, e, span.Intersect(pages), false)
+	}
+}
+
+// beforeRefusal returns the pages that advice about fork took before it failed
+// with EINVAL. It is empty if no mapping explains the failure.
+func (s *Space) beforeRefusal(advice trace.Advice, pages trace.Range) trace.Range {
+	for span := range s.Mappings.Within(pages) {
+		m, part := span.Value, span.Intersect(pages)
+		var refuses bool
+		switch advice {
+		case trace.AdviceWipeOnFork:
+			refuses = m.Shared || m.HugePage != 0 || strings.HasPrefix(m.Name, "/")
+		case trace.AdviceDoFork:
+			refuses = m.CutsHugePage(part) || IsDeviceFile(m.Name)
+		case trace.AdviceDontFork:
+			refuses = m.CutsHugePage(part)
+		}
+		if refuses {
+			return trace.Range{Start: pages.Start, End: part.Start}
+		}
+	}
+	return trace.Range{}
+}
+
 func (l *Ledger) applyAdvice(p *Process, e *trace.Advise, pages trace.Range, counted bool) {
 	switch {
 	case e.Advice == trace.AdviceDontFork:
-		m := &Mark{Call: pages, Stack: e.Stack, duration: e.Duration, counted: counted}
+		m := &Mark{Call: pages, Stack: e.Stack, duration: e.Duration, counted: counted, heldBefore: p.heldWithin(pages)}
 		l.keepFromChildren(p, pages, m, e.Header)
 	case e.Advice == trace.AdviceDoFork:
-		p.clearDontFork(pages)
+		l.doFork(p, e, pages)
+	case e.Advice == trace.AdviceWipeOnFork:
+		p.forkAdvice().wiped.Set(pages, struct{}{})
+	case e.Advice == trace.AdviceKeepOnFork:
+		p.forkAdvice().wiped.Delete(pages)
 	case discards(e.Advice):
 		d := &Drop{Header: e.Header, How: "MADV_" + e.Advice.String(), Stack: e.Stack}
 		// The pages of a shared mapping outlive MADV_DONTNEED, and the next touch finds the same ones.

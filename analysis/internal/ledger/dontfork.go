@@ -3,6 +3,7 @@ package ledger
 import (
 	"time"
 
+	"qtrace/internal/spans"
 	"qtrace/trace"
 )
 
@@ -14,6 +15,24 @@ type Mark struct {
 	Owner    *Buffer // a buffer under it: one that lives, if there is any
 	Origin   MarkOrigin
 	counted  bool // its call is in the report
+	strayed  bool // mremap took it away from the registration that it was for
+
+	grownTo    uint64      // the end of what mremap has added to it, or 0
+	heldBefore trace.Range // the part that other advice had made DONTFORK already
+	cuts       int         // the DOFORK calls that undid part of it
+	cutBy      uint64      // the serial number of the last of them
+}
+
+// Reach is the range that was advised, and what mremap has added to it.
+func (m *Mark) Reach() trace.Range {
+	return trace.Range{Start: m.Call.Start, End: max(m.Call.End, m.grownTo)}
+}
+
+// forkAdvice is in the state of an address space.
+type forkAdvice struct {
+	wiped    spans.Map[struct{}] // MADV_WIPEONFORK: a child gets zeroes there, and no page
+	lifted   []lifted
+	software Software
 }
 
 // MarkOrigin says who made a range DONTFORK.
@@ -25,6 +44,8 @@ const (
 	MarkFound                     // advised before the trace, and perhaps merged with its neighbours
 	MarkDriver                    // by the driver, on a mapping of its own
 )
+
+func (s *Space) forkAdvice() *forkAdvice { return Ensure[forkAdvice](&s.State) }
 
 func (l *Ledger) keepFromChildren(p *Process, pages trace.Range, m *Mark, head trace.Header) {
 	p.DontFork.Set(pages, m)
@@ -66,43 +87,4 @@ func (s *Space) dontForkNow() (bytes uint64) {
 		bytes += span.Bytes()
 	}
 	return bytes
-}
-
-// An Orphan is DONTFORK memory whose buffer has gone, or never came to be.
-type Orphan struct {
-	trace.Header
-	Pages  trace.Range
-	Buffer *Buffer // nil after a failed pin
-	Stack  *trace.Stack
-	Mark   *Mark // the last of those that lay on it
-}
-
-func (l *Ledger) orphanReleased(b *Buffer, e *trace.Release) {
-	// A provider keeps an emptied doorbell page for the next record.
-	if kind := b.ID.Kind; b.WasDontFork && b.IsOwnMemory() && kind != trace.KindDoorbell && kind != trace.KindWRID {
-		b.Process.addOrphan(&Orphan{Header: e.Header, Pages: l.Pages(b.Range), Buffer: b, Stack: e.Stack})
-	}
-}
-
-func (l *Ledger) orphanFailedPin(p *Process, e *trace.Pin) {
-	p.addOrphan(&Orphan{Header: e.Header, Pages: l.Pages(e.Range), Stack: e.Stack})
-}
-
-func (s *Space) addOrphan(o *Orphan) {
-	for span := range s.DontFork.Within(o.Pages) {
-		if span.Value.Origin != MarkDriver {
-			o.Mark = span.Value
-			s.Orphans.Set(span.Intersect(o.Pages), o)
-		}
-	}
-}
-
-// orphanOf reports whether b has left some of r behind.
-func (s *Space) orphanOf(b *Buffer, r trace.Range) bool {
-	for span := range s.Orphans.Within(r) {
-		if span.Value.Buffer == b {
-			return true
-		}
-	}
-	return false
 }

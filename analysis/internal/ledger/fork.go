@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	"qtrace/internal/spans"
@@ -52,22 +53,27 @@ func (l *Ledger) exposedPins(p *Process) (bytes uint64, largest *Buffer, pinned 
 	return bytes, largest, pinned
 }
 
-// inheritable returns how much of r is neither DONTFORK nor in a shared mapping.
+// inheritable returns how much of r is not DONTFORK, WIPEONFORK or in a shared mapping.
 func (s *Space) inheritable(r trace.Range) uint64 {
-	unmarked := func(r trace.Range) uint64 {
-		bytes := max(r.Start, r.End) - r.Start
-		for span := range s.DontFork.Within(r) {
-			bytes -= span.Intersect(r).Bytes()
-		}
-		return bytes
+	var left []trace.Range
+	for span := range s.DontFork.Within(r) {
+		left = append(left, span.Range)
 	}
-	bytes := unmarked(r)
+	for span := range s.forkAdvice().wiped.Within(r) {
+		left = append(left, span.Range)
+	}
 	for span := range s.Mappings.Within(r) {
 		if span.Value.Shared {
-			bytes -= unmarked(span.Intersect(r))
+			left = append(left, span.Range)
 		}
 	}
-	return bytes
+	slices.SortFunc(left, func(x, y trace.Range) int { return cmp.Compare(x.Start, y.Start) })
+	var bytes uint64
+	for _, out := range left {
+		bytes += max(out.Start, r.Start) - r.Start
+		r.Start = max(r.Start, out.End)
+	}
+	return bytes + max(r.Start, r.End) - r.Start
 }
 
 // An inheritance is what one fork kept from a process or one of its ancestors.
@@ -80,8 +86,10 @@ type inheritance struct {
 func (l *Ledger) inherit(child, parent *Process) {
 	child.Mappings, child.MapCount, child.ForkSafe = parent.Mappings.Clone(), parent.MapCount, parent.ForkSafe
 	child.Forked = true
-	if software := parent.Software(); software != (Software{}) {
-		*Ensure[Software](&child.State) = software
+	child.forkAdvice().software, child.forkAdvice().wiped = parent.forkAdvice().software, parent.forkAdvice().wiped.Clone()
+	for span := range parent.DontFork.All() {
+		child.Mappings.Delete(span.Range)
+		child.forkAdvice().wiped.Delete(span.Range)
 	}
 	for i := range parent.inherited {
 		older := &parent.inherited[i]

@@ -22,6 +22,11 @@ const HeapName = "[heap]"
 // IsPool reports whether the mapping holds many things whatever its size.
 func (m Mapping) IsPool() bool { return m.Name == HeapName || m.Name == "[stack]" }
 
+// CutsHugePage reports whether a part of the mapping begins or ends inside a huge page.
+func (m Mapping) CutsHugePage(part trace.Range) bool {
+	return m.HugePage != 0 && PagesOf(part, m.HugePage) != part
+}
+
 // IsDeviceFile reports whether a mapping of this name is of an RDMA device.
 func IsDeviceFile(name string) bool { return strings.HasPrefix(name, "/dev/infiniband/") }
 
@@ -35,6 +40,12 @@ func (l *Ledger) addMap(p *Process, e *trace.Map) {
 	p.noteSoftware(e.Name)
 	for i := range p.inherited {
 		p.inherited[i].kept.Delete(pages)
+	}
+	if e.Extends && !pages.Empty() {
+		p.extend(pages)
+	}
+	if e.WipeOnFork {
+		p.forkAdvice().wiped.Set(pages, struct{}{})
 	}
 	if e.DontFork {
 		origin := MarkFound
@@ -51,11 +62,12 @@ func (l *Ledger) addMap(p *Process, e *trace.Map) {
 func (l *Ledger) unmap(p *Process, e *trace.Unmap) {
 	pages := l.Pages(e.Range)
 	if e.Call == trace.CallMremap {
-		p.moving = slices.Collect(p.DontFork.Within(pages))
+		p.forkAdvice().lifted = pushRecent(p.forkAdvice().lifted, p.lift(pages), maxLifted)
 	}
 	l.discard(p, pages, &Drop{Header: e.Header, How: e.Call.String(), Stack: e.Stack})
 	p.Mappings.Delete(pages)
 	p.clearDontFork(pages)
+	p.forkAdvice().wiped.Delete(pages)
 	p.advice = slices.DeleteFunc(p.advice, func(past pastAdvice) bool { return Covers(pages, past.pages) })
 
 	// The addresses may now go to anything. Only an on-demand registration follows them there.
@@ -86,24 +98,6 @@ func (l *Ledger) discard(p *Process, pages trace.Range, d *Drop) {
 	for _, hook := range l.hooks.dropped {
 		hook(p, pages, d)
 	}
-}
-
-func (l *Ledger) move(p *Process, e *trace.Move) {
-	from, to := l.Pages(e.From), l.Pages(e.To)
-	for _, span := range p.moving {
-		part := span.Intersect(from)
-		if part.Empty() {
-			continue
-		}
-		moved := trace.Range{Start: part.Start - from.Start + to.Start, End: part.End - from.Start + to.Start}
-		if part.End == from.End {
-			moved.End = to.End // mremap moves one mapping, and what it adds has the same flags
-		}
-		carried := *span.Value
-		carried.Call = moved.Intersect(to)
-		p.DontFork.Set(carried.Call, &carried)
-	}
-	p.moving = nil
 }
 
 // IsMapped reports whether all of r is known to be mapped.

@@ -26,8 +26,8 @@ var (
 
 // Software returns what s has mapped so far.
 func (s *Space) Software() Software {
-	if known := Find[Software](&s.State); known != nil {
-		return *known
+	if advice := Find[forkAdvice](&s.State); advice != nil {
+		return advice.software
 	}
 	return Software{}
 }
@@ -35,13 +35,12 @@ func (s *Space) Software() Software {
 func (s *Space) noteSoftware(mappingName string) {
 	switch file := path.Base(mappingName); {
 	case strings.HasPrefix(file, "libnccl"), strings.HasPrefix(file, "librccl"):
-		Ensure[Software](&s.State).NCCL = true
+		s.forkAdvice().software.NCCL = true
 	case pythonFile.MatchString(file):
-		Ensure[Software](&s.State).Python = true
+		s.forkAdvice().software.Python = true
 	case verbsFile.MatchString(file):
-		known := Ensure[Software](&s.State)
-		known.Verbs = true
-		known.RDMACore, _ = strconv.Atoi(verbsFile.FindStringSubmatch(file)[1])
+		s.forkAdvice().software.Verbs = true
+		s.forkAdvice().software.RDMACore, _ = strconv.Atoi(verbsFile.FindStringSubmatch(file)[1])
 	}
 }
 

@@ -10,6 +10,8 @@ type Provider struct {
 	// RingUnit is set if the provider rounds its rings up to this many bytes
 	// whatever the page size, so that other data can follow a ring in its page.
 	RingUnit uint64
+	// RecordEndsAllocation is set if the provider puts a doorbell record after a queue's rings, and does not round up after it.
+	RecordEndsAllocation bool
 	// PopulatesFrom is the first rdma-core in which the provider maps its rings with MAP_POPULATE, or 0.
 	PopulatesFrom int
 	// A provider usually takes its wrid arrays from malloc and clears nothing.
@@ -21,7 +23,7 @@ type Provider struct {
 }
 
 // All lists the providers that differ from the usual case.
-var All = []Provider{erdma, hns, mlx5}
+var All = []Provider{erdma, hns, irdma, mlx5}
 
 // Of returns the provider of a driver.
 func Of(driver string) Provider {

@@ -11,6 +11,9 @@ import (
 var fixChildTouch = findings.NewRemedy("keep-child-away", "keep the child away from its parent's RDMA memory: exec at once (posix_spawn), "+
 	"copy what it needs before the fork, or let it open the device and create its own objects")
 
+var fixGrown = findings.NewRemedy("deregister-before-mremap", "a mapping keeps its advice as it grows: deregister and undo the advice "+
+	"before mremap or realloc, or give MADV_DOFORK to the new part")
+
 func init() { register(report.RuleChildCrash, newChildCrash) }
 
 func newChildCrash(_ *ledger.Ledger, out findings.Sink) hooks {
@@ -43,6 +46,8 @@ func explainWithheld(w *ledger.Withheld, address uint64) (what string, fix findi
 	switch b, m := w.Buffer, w.Mark; {
 	case b == nil && m.Origin == ledger.MarkDriver:
 		return "in a mapping that the driver keeps from children", fixChildTouch
+	case b == nil && !m.Call.Contains(address):
+		return "in memory that mremap added to " + extent(m.Call) + ", which holds no buffer and was made DONTFORK" + within(m.Stack), fixForLeak(m)
 	case b == nil:
 		return "in " + extent(m.Call) + ", which holds no buffer and was made DONTFORK" + within(m.Stack), fixForLeak(m)
 	case w.Released:
@@ -51,6 +56,8 @@ func explainWithheld(w *ledger.Withheld, address uint64) (what string, fix findi
 		return "in " + introduce(b) + ", which the driver keeps from children", fixChildTouch
 	case b.Contains(address):
 		return "in " + introduce(b) + ", which is DONTFORK", fixChildTouch
+	case !m.Call.Contains(address):
+		return "in memory that mremap added to " + introduce(b) + ", and that took its DONTFORK", fixGrown
 	case hasSpilled(b):
 		return "beside " + introduce(b) + ", whose DONTFORK took the whole page", fixSpill
 	default:

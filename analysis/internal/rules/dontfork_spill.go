@@ -40,7 +40,7 @@ func newDontForkSpill(l *ledger.Ledger, out findings.Sink) hooks {
 		on: ledger.Hooks{
 			Marked: func(b *ledger.Buffer, m *ledger.Mark, head trace.Header) {
 				repeated := len(waiting) > 0 && waiting[len(waiting)-1].buffer == b
-				if m.Origin != ledger.MarkDriver && canSpill(b) && !repeated {
+				if m.Origin != ledger.MarkDriver && canSpill(l, b) && !repeated {
 					waiting = append(waiting, markedBuffer{b, head})
 				}
 			},
@@ -61,13 +61,21 @@ func newDontForkSpill(l *ledger.Ledger, out findings.Sink) hooks {
 	}
 }
 
-func canSpill(b *ledger.Buffer) bool {
-	return b.Ended == 0 && b.IsOwnMemory() && b.Kind() != trace.KindDoorbell && b.Kind() != trace.KindWRID && !hasSpilled(b)
+func canSpill(l *ledger.Ledger, b *ledger.Buffer) bool {
+	if b.Kind() == trace.KindWRID || b.Kind() == trace.KindDoorbell && !endsWithRecord(l, b) {
+		return false
+	}
+	return b.Ended == 0 && b.IsOwnMemory() && !hasSpilled(b)
+}
+
+// endsWithRecord reports whether b is or holds the doorbell record with which its provider ends an allocation.
+func endsWithRecord(l *ledger.Ledger, b *ledger.Buffer) bool {
+	return (b.Kind() == trace.KindDoorbell || b.Kind() == trace.KindQueue) && providers.Of(l.Session.Device(b.ID.Device).Driver).RecordEndsAllocation
 }
 
 // checkSpill fires if b spills, and reports whether it does.
 func checkSpill(l *ledger.Ledger, out findings.Sink, b *ledger.Buffer, head trace.Header) bool {
-	if !canSpill(b) {
+	if !canSpill(l, b) {
 		return false
 	}
 	before, after := spill(l, b)
@@ -93,9 +101,13 @@ func spill(l *ledger.Ledger, b *ledger.Buffer) (before, after uint64) {
 		return 0, 0
 	}
 	// Advice on more than the buffer's pages is for a pool, and meant to take in the rest.
+	own := pages
+	if endsWithRecord(l, b) {
+		own.Start = 0 // the advice is for the rings before it too
+	}
 	advisedFor := func(address uint64) bool {
 		span, ok := p.DontFork.At(address)
-		return ok && (span.Value.Origin == ledger.MarkAdvised && ledger.Covers(pages, span.Value.Call) ||
+		return ok && (span.Value.Origin == ledger.MarkAdvised && ledger.Covers(own, span.Value.Call) ||
 			span.Value.Origin == ledger.MarkFound && (m.Value.IsPool() || ledger.Covers(pages, span.Value.Call)))
 	}
 	if head := (trace.Range{Start: pages.Start, End: b.Start}); !head.Empty() && advisedFor(head.Start) && !sharesWithRelated(b, head) {
@@ -141,7 +153,7 @@ func endsWithAllocation(l *ledger.Ledger, b *ledger.Buffer) bool {
 	if b.IsAnnounced() {
 		return false
 	}
-	if !b.ID.Kind.IsQueue() {
+	if !b.ID.Kind.IsQueue() || endsWithRecord(l, b) {
 		return true
 	}
 	unit := providers.Of(l.Session.Device(b.ID.Device).Driver).RingUnit

@@ -61,8 +61,8 @@ func whyAdviceFailed(l *ledger.Ledger, p *ledger.Process, e *trace.Advise, popul
 	var cutHugePage uint64
 	var device bool
 	for span := range p.Mappings.Within(pages) {
-		if part, size := span.Intersect(pages), span.Value.HugePage; size != 0 && ledger.PagesOf(part, size) != part {
-			cutHugePage = size
+		if span.Value.CutsHugePage(span.Intersect(pages)) {
+			cutHugePage = span.Value.HugePage
 		}
 		device = device || ledger.IsDeviceFile(span.Value.Name)
 	}

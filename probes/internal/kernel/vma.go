@@ -11,9 +11,10 @@ import (
 // VMA is what the kernel knows of a mapping beyond what /proc/PID/maps shows.
 type VMA struct {
 	trace.Range
-	DontFork bool
-	HugePage uint64 // bytes, on hugetlbfs
-	hole     bool
+	DontFork   bool
+	WipeOnFork bool
+	HugePage   uint64 // bytes, on hugetlbfs
+	hole       bool
 }
 
 // VMAs finds the mappings of one address space in the kernel's own tree. Unlike
@@ -102,7 +103,7 @@ func (v *VMAs) readStable(address uint64) (VMA, bool) {
 
 // read finds the mapping or the hole at an address. With no lock held it may meet freed memory, and then reports false.
 func (v *VMAs) read(address uint64) (VMA, bool) {
-	const dontCopy, hugetlb = 0x20000, 0x400000 // VM_DONTCOPY and VM_HUGETLB
+	const dontCopy, hugetlb, wipeOnFork = 0x20000, 0x400000, 0x2000000 // VM_DONTCOPY, VM_HUGETLB and VM_WIPEONFORK
 	pointer, last, ok := v.lookUp(address)
 	if !ok || pointer == 0 {
 		return VMA{Range: trace.Range{Start: address, End: last + 1}, hole: true}, ok
@@ -113,6 +114,7 @@ func (v *VMAs) read(address uint64) (VMA, bool) {
 		return VMA{}, false
 	}
 	found := VMA{Range: trace.Range{Start: field(v.start), End: field(v.end)}, DontFork: field(v.flags)&dontCopy != 0}
+	found.WipeOnFork = field(v.flags)&wipeOnFork != 0
 	if field(v.flags)&hugetlb != 0 {
 		word := func(pointer, offset uint64) uint64 { return v.kernel.peekNumber(pointer+offset, 8) }
 		found.HugePage = word(word(word(field(v.file), v.inode), v.super), v.blocks)

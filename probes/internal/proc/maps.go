@@ -20,8 +20,8 @@ type Mapping struct {
 	Name                         string // without " (deleted)"
 
 	// Only smaps has these.
-	DontFork bool
-	HugePage uint64 // bytes, on hugetlbfs
+	DontFork, WipeOnFork bool
+	HugePage             uint64 // bytes, on hugetlbfs
 }
 
 // Mappings reads the process's mappings. It is quick, and leaves out what only smaps has.
@@ -56,6 +56,7 @@ func parseMappings(text io.Reader) (mappings []Mapping, err error) {
 		} else if flags, ok := bytes.CutPrefix(line, []byte("VmFlags:")); ok && len(mappings) > 0 {
 			last := &mappings[len(mappings)-1]
 			last.DontFork = bytes.Contains(flags, []byte(" dc"))
+			last.WipeOnFork = bytes.Contains(flags, []byte(" wf"))
 			if bytes.Contains(flags, []byte(" ht")) {
 				last.HugePage = pageBytes
 			}
