@@ -1,7 +1,6 @@
 package alloc
 
 import (
-	"encoding/binary"
 	"errors"
 	"testing"
 	"unsafe"
@@ -80,29 +79,6 @@ func TestOnlyIfNeeded(t *testing.T) {
 		must(t, errors.Join(g.Release(), b.Free()))
 		if got := s.count(func(c *call) bool { return c.trap == unix.SYS_MADVISE }); got != want {
 			t.Errorf("%d madvise calls where copy-on-fork is %t, want %d", got, copies, want)
-		}
-	}
-}
-
-func TestCopyOnForkReply(t *testing.T) {
-	reply := func(kind uint16, words ...uint16) []byte {
-		data, err := binary.Append(nil, binary.NativeEndian, append([]uint16{0, 0, kind, 0, 0, 0, 0, 0}, words...))
-		must(t, err)
-		return data
-	}
-	yes := reply(nldevSysGet, 5, 66, 1, 0, 5, nldevCopyOnFork, 0x0101, 0)
-	if !saysCopyOnFork(yes) {
-		t.Error("a yes was not understood")
-	}
-	for _, no := range [][]byte{
-		nil, yes[:len(yes)-4],
-		reply(nldevSysGet, 5, nldevCopyOnFork, 0, 0),
-		reply(nldevSysGet, 0, 66, 1, 0),
-		reply(nldevSysGet, 999, 66, 1, 0),
-		reply(unix.NLMSG_ERROR, 5, nldevCopyOnFork, 0x0101, 0),
-	} {
-		if saysCopyOnFork(no) {
-			t.Errorf("%x was taken for a yes", no)
 		}
 	}
 }

@@ -234,6 +234,14 @@ var unprotectedCases = []ruleCase{
 	{"an old kernel", func(s *stream) { forkWith(s, trace.No, page, asIs) },
 		found("error: a fork in spawn on thread app 100 shares 4 KiB", "child 200", "hns_0 mr 1 (registered in register)", "RDMAV_FORK_SAFE")},
 	{"copy on fork", func(s *stream) { forkWith(s, trace.Yes, page, asIs) }, nil},
+	{"small pages, which the kernel copies", func(s *stream) {
+		s.start.Host.CopiesSmallPages = true
+		forkWith(s, trace.No, page, asIs)
+	}, nil},
+	{"hugetlb, which it does not", func(s *stream) {
+		s.start.Host.CopiesSmallPages = true
+		forkWith(s, trace.No, 2*mib, func(m *trace.Map, _ *trace.Buffer) { m.PageSize = 2 * mib })
+	}, found("shares 2 MiB", "RDMAV_HUGEPAGES_SAFE")},
 	{"vfork", func(s *stream) { forkWith(s, trace.No, page, asIs).Origin = trace.OriginVfork }, nil},
 	{"DONTFORK", func(s *stream) {
 		forkWith(s, trace.No, page, func(m *trace.Map, _ *trace.Buffer) { s.madvise(m.Range, trace.AdviceDontFork) })

@@ -9,7 +9,7 @@
 enum {
 	NR_MMAP = 9, NR_MUNMAP = 11, NR_BRK = 12, NR_MREMAP = 25, NR_MSYNC = 26, NR_MADVISE = 28,
 	NR_SHMAT = 30, NR_CLONE = 56, NR_FORK = 57, NR_SHMDT = 67, NR_MLOCK = 149, NR_MLOCKALL = 151,
-	NR_EXIT_GROUP = 231, NR_MLOCK2 = 325,
+	NR_EXIT_GROUP = 231, NR_BPF = 321, NR_MLOCK2 = 325,
 };
 
 #define REG_IP ip
@@ -17,7 +17,7 @@ enum {
 #define REG_FIRST di
 #define REG_SYSCALL orig_ax
 #define LINK_REGISTER(r) 0
-#define SYSCALL_ARGS(r) { (r)->di, (r)->si, (r)->dx, (r)->r10, (r)->r8, (r)->r9 }
+#define SYSCALL_ARGS(r) { DIRECT(r, di), DIRECT(r, si), DIRECT(r, dx), DIRECT(r, r10), DIRECT(r, r8), DIRECT(r, r9) }
 #define KPROBE_ARGS(r) (r)->di, (r)->si, (r)->dx, (r)->cx
 #define KPROBE_RESULT(r) ((r)->ax)
 #define PERF_CONTEXT_REGS 21
@@ -27,15 +27,16 @@ enum {
 enum {
 	NR_SHMAT = 196, NR_SHMDT = 197, NR_BRK = 214, NR_MUNMAP = 215, NR_MREMAP = 216, NR_CLONE = 220,
 	NR_MMAP = 222, NR_MSYNC = 227, NR_MLOCK = 228, NR_MLOCKALL = 230, NR_MADVISE = 233, NR_MLOCK2 = 284,
-	NR_EXIT_GROUP = 94,
+	NR_EXIT_GROUP = 94, NR_BPF = 280,
 };
 
 #define REG_IP pc
 #define REG_FP regs[29]
 #define REG_FIRST regs[0]
 #define REG_SYSCALL syscallno
-#define LINK_REGISTER(r) ((r)->regs[30])
-#define SYSCALL_ARGS(r) { KPROBE_ARGS(r), (r)->regs[4], (r)->regs[5] }
+#define LINK_REGISTER(r) DIRECT(r, regs[30])
+#define SYSCALL_ARGS(r) \
+	{ DIRECT(r, regs[0]), DIRECT(r, regs[1]), DIRECT(r, regs[2]), DIRECT(r, regs[3]), DIRECT(r, regs[4]), DIRECT(r, regs[5]) }
 #define KPROBE_ARGS(r) (r)->regs[0], (r)->regs[1], (r)->regs[2], (r)->regs[3]
 #define KPROBE_RESULT(r) ((r)->regs[0])
 #define PERF_CONTEXT_REGS 34
@@ -55,7 +56,7 @@ struct perf_context {
 static __always_inline u64 leaf_caller(struct pt_regs *regs)
 {
 #ifdef __TARGET_ARCH_x86
-	return user_word(regs->sp);
+	return user_word(DIRECT(regs, sp));
 #else
 	return LINK_REGISTER(regs) & ((1ULL << 48) - 1);
 #endif

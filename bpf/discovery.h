@@ -10,7 +10,7 @@
 /* The start times of processes that need no further record. They tell a reused id from the old one. */
 u64 reported[REPORTED_SLOTS] SEC(".bss");
 
-static __always_inline u64 *reported_slot(void) { return &reported[(u32)current()->tgid % REPORTED_SLOTS]; }
+static __always_inline u64 *reported_slot(void) { return &reported[(u32)DIRECT(current(), tgid) % REPORTED_SLOTS]; }
 static __always_inline u64 process_start_time(void) { return BPF_CORE_READ(current(), group_leader, start_time); }
 
 /* A cgroup goes by its path, since a service that restarts gets a new one of the same name. */
@@ -40,7 +40,7 @@ __noinline int send_candidate(enum trigger trigger)
 		*reported_slot() = 0;
 	if (trigger == TRIGGER_RDMA ? !shared.discover_rdma : !shared.discover_execs)
 		return 0;
-	if (*reported_slot() == process_start_time() || current()->flags & PF_KTHREAD)
+	if (*reported_slot() == process_start_time() || DIRECT(current(), flags) & PF_KTHREAD)
 		return 0;
 	record = open_record(RECORD_CANDIDATE, sizeof(*record), ROOM_CALLS, visible_pid(current()), 0);
 	if (!record)

@@ -6,50 +6,52 @@
 
 #define HUGETLBFS_MAGIC 0x958458f6
 
-struct path_position {
-	struct dentry *dentry;
-	struct mount *mount;
-};
-
 /*
- * Takes one step toward the root of the mount namespace, as d_path does. It returns the name that
- * it left behind, 0 if it only crossed a mount point, and -1 at the root.
+ * The parts of one step toward the root of the mount namespace, as d_path takes it. They take only
+ * numbers, and the loops have one way on, or an old verifier would need a turn for each way.
  */
-__noinline s64 step_to_parent(struct path_position *at)
+static __always_inline bool is_mount_root(u64 dentry, u64 mount)
 {
-	struct dentry *dentry, *parent;
-	struct mount *mount;
-
-	if (!at)
-		return -1;
-	dentry = at->dentry;
-	mount = at->mount;
-	if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
-		at->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
-		at->mount = BPF_CORE_READ(mount, mnt_parent);
-		return at->mount == mount ? -1 : 0;
-	}
-	/* A memfd is its own parent, and is not under its mount's root. */
-	parent = BPF_CORE_READ(dentry, d_parent);
-	at->dentry = parent == dentry ? BPF_CORE_READ(mount, mnt.mnt_root) : parent;
-	return (s64)BPF_CORE_READ(dentry, d_name.name);
+	return dentry == (u64)BPF_CORE_READ((struct mount *)mount, mnt.mnt_root);
 }
 
-/* Returns whether there was room. */
-__noinline bool copy_name(struct names *names, u64 name)
+/* The name that the step leaves behind, 0 if it only crosses a mount point, and -1 at the root. */
+__noinline s64 name_of_step(u64 dentry, u64 mount)
 {
-	u32 used;
-	long length;
+	if (is_mount_root(dentry, mount))
+		return (u64)BPF_CORE_READ((struct mount *)mount, mnt_parent) == mount ? -1 : 0;
+	return (s64)BPF_CORE_READ((struct dentry *)dentry, d_name.name);
+}
 
-	if (!names || !name)
-		return false;
-	used = names->used;
+__noinline u64 dentry_after_step(u64 dentry, u64 mount)
+{
+	u64 parent = (u64)BPF_CORE_READ((struct dentry *)dentry, d_parent);
+
+	if (is_mount_root(dentry, mount))
+		return (u64)BPF_CORE_READ((struct mount *)mount, mnt_mountpoint);
+	/* A memfd is its own parent, and is not under its mount's root. */
+	return parent == dentry ? (u64)BPF_CORE_READ((struct mount *)mount, mnt.mnt_root) : parent;
+}
+
+__noinline u64 mount_after_step(u64 dentry, u64 mount)
+{
+	return is_mount_root(dentry, mount) ? (u64)BPF_CORE_READ((struct mount *)mount, mnt_parent) : mount;
+}
+
+/* Returns whether there was room. A name that cannot be read adds nothing. */
+static __always_inline bool copy_name(struct names *names, u64 name)
+{
+	u64 used = names->used, failed;
+	s64 length;
+
+	barrier_var(used);
 	if (used >= PATH_BYTES)
 		return false;
 	length = bpf_probe_read_kernel_str(names->text + used, 256, (void *)name);
-	if (length > 0)
-		names->used = used + length;
-	return length > 0;
+	failed = length >> 63;
+	barrier_var(failed);
+	names->used = used + (length & ~failed);
+	return true;
 }
 
 __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
@@ -57,10 +59,8 @@ __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 	struct file *file = (struct file *)pointer;
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	struct super_block *super = BPF_CORE_READ(inode, i_sb);
-	struct path_position at = {
-		BPF_CORE_READ(file, f_path.dentry),
-		container(BPF_CORE_READ(file, f_path.mnt), struct mount, mnt),
-	};
+	u64 dentry = (u64)BPF_CORE_READ(file, f_path.dentry);
+	u64 mount = (u64)container(BPF_CORE_READ(file, f_path.mnt), struct mount, mnt);
 	struct file_record *record;
 
 	if (!thread || !file)
@@ -77,11 +77,13 @@ __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 	record->driver = thread->driver;
 	record->path.used = 0;
 	for (u32 i = 0; i < MAX_DEPTH; i++) {
-		s64 name = step_to_parent(&at);
+		s64 name = name_of_step(dentry, mount);
+		u64 left = dentry;
 
-		if (name == -1)
+		if (name == -1 || !copy_name(&record->path, name))
 			break;
-		copy_name(&record->path, name);
+		dentry = dentry_after_step(left, mount);
+		mount = mount_after_step(left, mount);
 	}
 	if (urgent)
 		send_now(record);

@@ -109,6 +109,6 @@ static __always_inline bool in_provider(struct process *process)
 	if (!process->has_provider)
 		return false;
 	regs = user_regs();
-	return is_provider_code(process, regs->REG_IP) || is_provider_code(process, leaf_caller(regs)) ||
-	       near_buffer(process, regs->REG_FIRST);
+	return is_provider_code(process, DIRECT(regs, REG_IP)) || is_provider_code(process, leaf_caller(regs)) ||
+	       near_buffer(process, DIRECT(regs, REG_FIRST));
 }

@@ -156,15 +156,28 @@ static __always_inline u64 user_word(u64 address)
 	return word;
 }
 
+/*
+ * From Linux 5.15 the current task and its registers can be read directly. The answer is fixed as
+ * a program is loaded, and the verifier drops the other branch.
+ */
+enum bpf_func_id { BPF_FUNC_task_pt_regs };
+#define HAS_DIRECT_READS bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs)
+
+/* Reads a field of current() or user_regs(). */
+#define DIRECT(pointer, field) (HAS_DIRECT_READS ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
 static __always_inline struct task_struct *current(void)
 {
-	return bpf_get_current_task_btf();
+	return HAS_DIRECT_READS ? bpf_get_current_task_btf() : (void *)bpf_get_current_task();
 }
+
+/* Without direct reads, where user_regs() lie in a kernel stack. See find_user_regs. */
+u64 user_regs_offset SEC(".bss");
 
 /* The registers with which this thread entered the kernel. */
 static __always_inline struct pt_regs *user_regs(void)
 {
-	return (struct pt_regs *)bpf_task_pt_regs(current());
+	return HAS_DIRECT_READS ? (void *)bpf_task_pt_regs(current()) : BPF_CORE_READ(current(), stack) + user_regs_offset;
 }
 
 static __always_inline struct file *open_file(struct task_struct *task, u32 fd)

@@ -28,20 +28,25 @@ static __always_inline u64 context_of(u64 user_handle)
 	return user_word(user_handle);
 }
 
-/* Notes the list at a word of the struct, if that is a pointer with a count after it. Returns how many it noted. */
-__noinline int note_list(struct provider_record *record, u64 word, u64 noted)
+/* Whether two words of the struct are a pointer and a count. */
+__noinline u32 is_list(u64 address, u64 count)
 {
-	u64 *pair, address, count;
+	return address >> 16 && address % 8 == 0 && count >= 2 && count <= 1 << 16 && !(count & (count - 1)) && is_plain_memory(address);
+}
 
-	if (!record || word >= PROVIDER_BYTES / 8 - 1 || noted >= MAX_LISTS)
-		return 0;
-	pair = (u64 *)record->object + word;
-	address = pair[0];
-	count = pair[1];
-	if (address >> 16 == 0 || address % 8 || count < 2 || count > 1 << 16 || count & (count - 1) || !is_plain_memory(address))
-		return 0;
-	record->lists[noted] = (struct list){ address, user_word(address) };
-	return 1;
+static __always_inline void note_lists(struct provider_record *record)
+{
+	const u64 *words = (u64 *)record->object;
+	/* Through memory, so that the verifier does not follow each count by itself. */
+	u64 noted = scalar(0);
+
+	__builtin_memset(record->lists, 0, sizeof(record->lists));
+	for (u32 i = 0; i < PROVIDER_BYTES / 8 - 1; i++) {
+		if (is_list(words[i], words[i + 1]) && noted < MAX_LISTS) {
+			record->lists[below(noted, MAX_LISTS)] = (struct list){ words[i], user_word(words[i]) };
+			noted = scalar(noted + 1);
+		}
+	}
 }
 
 __noinline int send_provider(u32 pid, u64 uobject, u64 user_handle)
@@ -59,9 +64,7 @@ __noinline int send_provider(u32 pid, u64 uobject, u64 user_handle)
 	if (bpf_probe_read_user(record->context, half, (void *)context - half))
 		for (u32 at = 0; at < half; at += step)
 			bpf_probe_read_user(record->context + at, step, (void *)context - half + at);
-	__builtin_memset(record->lists, 0, sizeof(record->lists));
-	for (u32 word = 0, noted = 0; word < PROVIDER_BYTES / 8; word++)
-		noted += note_list(record, word, noted);
+	note_lists(record);
 	send(record);
 	return 0;
 }

@@ -41,7 +41,6 @@ union {
 	struct unmapped_record unmapped_record;
 	enum moment moment;
 	struct frames_record frames_record;
-	struct frames_request frames_request;
 	struct module_record module_record;
 	struct signal_record signal_record;
 	enum head_flag head_flag;

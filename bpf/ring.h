@@ -53,13 +53,13 @@ static __always_inline void copy_stack(struct stack *stack, const u32 depth)
 {
 	struct pt_regs *regs = user_regs();
 
-	stack->ip = regs->REG_IP;
-	stack->sp = regs->sp;
-	stack->fp = regs->REG_FP;
+	stack->ip = DIRECT(regs, REG_IP);
+	stack->sp = DIRECT(regs, sp);
+	stack->fp = DIRECT(regs, REG_FP);
 	stack->lr = LINK_REGISTER(regs);
-	stack->first = regs->REG_FIRST;
+	stack->first = DIRECT(regs, REG_FIRST);
 	bpf_get_current_comm(stack->comm, sizeof(stack->comm));
-	copy_user((u8 *)(stack + 1), regs->sp, depth);
+	copy_user((u8 *)(stack + 1), DIRECT(regs, sp), depth);
 }
 
 /* Reserves size bytes and extra more, if the ring has that room. */

@@ -115,7 +115,7 @@ static __always_inline bool is_32_bit(struct task_struct *task)
 /* NULL if the current process is not traced. */
 static __always_inline struct process *this_process(void)
 {
-	u32 tgid = current()->tgid;
+	u32 tgid = DIRECT(current(), tgid);
 
 	return bpf_map_lookup_elem(&processes, &tgid);
 }
@@ -137,7 +137,7 @@ static __always_inline struct thread *this_thread(struct process *process)
 		return thread;
 	task = bpf_get_current_task();
 	/* An exiting thread may be past the hook that would free its entry. */
-	if (current()->flags & PF_EXITING)
+	if (DIRECT(current(), flags) & PF_EXITING)
 		return NULL;
 	bpf_map_update_elem(&threads, &task, &blank_thread, BPF_NOEXIST);
 	thread = bpf_map_lookup_elem(&threads, &task);

@@ -7,13 +7,16 @@
 /* UVERBS_ID_NS_SHIFT: the types of a driver's own objects start here. */
 #define DRIVER_TYPES 0x1000
 
-__noinline u64 follow(u64 pointer, struct path *path, u64 index)
+/* The path comes as its place in shared memory: with only numbers, every kernel verifies this just once. */
+__noinline u64 follow_path_at(u64 pointer, u64 place, u64 index)
 {
+	struct path *path;
 	u64 value = 0;
 	u32 steps, size;
 
-	if (!path)
+	if (place > sizeof(shared) - sizeof(*path))
 		return 0;
+	path = (void *)&shared + place;
 	steps = path->steps;
 	size = path->size;
 	for (u32 step = 0; step < MAX_STEPS && step < steps && pointer; step++) {
@@ -27,6 +30,11 @@ __noinline u64 follow(u64 pointer, struct path *path, u64 index)
 		}
 	}
 	return value;
+}
+
+static __always_inline u64 follow(u64 pointer, struct path *path, u64 index)
+{
+	return follow_path_at(pointer, (void *)path - (void *)&shared, index);
 }
 
 __noinline u64 field(struct object *object, u64 index)

@@ -175,8 +175,12 @@ func (s *Session) checkGroups() []Check {
 }
 
 func (s *Session) checkFork() Check {
-	if s.kernel.CopiesPinnedPages() != trace.Yes {
-		return Check{"fork", Limited, "fork does not copy pinned pages", "run RDMA programs that fork with RDMAV_FORK_SAFE=1"}
+	const remedy = "run RDMA programs that fork with RDMAV_FORK_SAFE=1"
+	switch all, small := s.kernel.CopiesPinnedPages(); {
+	case small:
+		return Check{"fork", Limited, "fork copies pinned pages, but not those of hugetlb", remedy + ", and RDMAV_HUGEPAGES_SAFE=1"}
+	case all == trace.No:
+		return Check{"fork", Limited, "fork does not copy pinned pages", remedy}
 	}
 	return healthy("fork", "fork copies pinned pages, so programs need no RDMAV_FORK_SAFE")
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"qtrace/probes/internal/kernel"
 	"qtrace/probes/internal/proc"
 )
 
@@ -44,6 +45,10 @@ var (
 	lockdown = obstacle{
 		func() bool { return lockdownMode() == "confidentiality" },
 		"the kernel is in lockdown, which keeps BPF from reading its memory", "boot with lockdown=integrity, or without lockdown",
+	}
+	lowMemlock = obstacle{
+		kernel.MemlockMayBeTooLow,
+		"permission denied, and before Linux 5.11 BPF memory counts against the memlock limit", "run as root, grant CAP_SYS_RESOURCE, or set ulimit -l unlimited",
 	}
 	// Debian and Ubuntu add the levels above 2.
 	paranoia = obstacle{
@@ -84,6 +89,8 @@ func explain(err error) error {
 		return refusal{lockdown, err}
 	case paranoia.present():
 		return refusal{paranoia, err}
+	case errors.Is(err, unix.EPERM) && lowMemlock.present():
+		return refusal{lowMemlock, err}
 	}
 	return fmt.Errorf("%w; a seccomp filter or a security module may forbid it, and qtrace doctor may say more", err)
 }

@@ -62,11 +62,11 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 
 func (s *Session) start(mode trace.Mode) error {
 	start := &trace.Start{Version: s.options.Version, Mode: mode, Rank: Rank(), Latency: s.options.Latency, Host: proc.Host()}
-	start.Host.CopyOnFork = s.kernel.CopiesPinnedPages()
 	start.StuckFaults, start.PageTables = mode != trace.ModeList && s.options.Latency, trace.No
 	if s.kernel.CanWalkPages() {
 		start.PageTables = trace.Yes
 	}
+	start.Host.CopyOnFork, start.Host.CopiesSmallPages = s.kernel.CopiesPinnedPages()
 	if err := s.rdma.loadTables(s.kernel, s.options.BTF); err != nil {
 		return err
 	}

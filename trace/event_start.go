@@ -31,6 +31,8 @@ type Host struct {
 	THP         string // the mode of transparent huge pages, as sysfs shows it
 	MaxMapCount int    // vm.max_map_count
 	CopyOnFork  Answer // whether fork gives the child its own copy of pinned pages
+	// CopiesSmallPages says that it does for all but hugetlb pages, although CopyOnFork is [No], as on Linux 5.10.
+	CopiesSmallPages bool
 }
 
 func (e *Start) describe(l *fields.List) string {
@@ -64,4 +66,5 @@ func (e *Start) code(c *codec) {
 	c.endOfFormat1()
 	label(c, &e.PageTables)
 	c.flags(&e.StuckFaults)
+	c.flags(&e.Host.CopiesSmallPages)
 }

@@ -187,19 +187,20 @@ __noinline int send_frames_before(struct process *process, struct entry *entry, 
 /* The pages that a call has filled in, or moved in. */
 __noinline int send_frames_after(struct process *process, struct entry *entry, enum call call, s64 result)
 {
-	if (!process || !entry || !has_pins(process))
-		return 0;
-	if (call == CALL_MREMAP)
-		return result < 0 ? 0 : send_frames(process, result, entry->args[2], MOMENT_CALL);
-	if (fault_counter(current()) == entry->faults)
+	u64 start, bytes;
+
+	if (!process || !entry || !has_pins(process) || (call != CALL_MREMAP && fault_counter(current()) == entry->faults))
 		return 0;
 	switch (call) {
-	case CALL_MMAP: return result < 0 ? 0 : send_frames(process, result, entry->args[1], MOMENT_CALL);
-	case CALL_MADVISE: case CALL_MLOCK: return send_frames(process, entry->args[0], entry->args[1], MOMENT_CALL);
-	case CALL_BRK: return result <= entry->before ? 0 : send_frames(process, entry->before, result - entry->before, MOMENT_CALL);
-	case CALL_SHMAT: return result < 0 ? 0 : send_frames(process, result, entry->before, MOMENT_CALL);
-	default: return send_frames(process, 0, ~0ULL, MOMENT_CALL);
+	case CALL_MREMAP: start = result, bytes = entry->args[2]; break;
+	case CALL_MMAP: start = result, bytes = entry->args[1]; break;
+	case CALL_SHMAT: start = result, bytes = entry->before; break;
+	case CALL_MADVISE: case CALL_MLOCK: start = entry->args[0], bytes = entry->args[1]; break;
+	case CALL_BRK: start = entry->before, bytes = result > start ? result - start : 0; break;
+	default: start = 0, bytes = ~0ULL;
 	}
+	/* A negative start is the error of a call that failed. */
+	return (s64)start < 0 ? 0 : send_frames(process, start, bytes, MOMENT_CALL);
 }
 
 __noinline int enter_call(enum call call)
@@ -344,7 +345,7 @@ __noinline int leave_call(enum call call, s64 result)
 
 static __always_inline enum call this_call(void)
 {
-	return call_of(user_regs()->REG_SYSCALL);
+	return call_of(DIRECT(user_regs(), REG_SYSCALL));
 }
 
 /* A function's return value comes after its arguments, and a system call's wrapper has one. */

@@ -121,6 +121,22 @@ static __always_inline enum outcome flush(struct process *process, u64 task, boo
 	return OUTCOME_DONE;
 }
 
+/*
+ * The registers end the kernel stack, whose size is a power of two that no type gives. This thread
+ * is in the bpf call that runs the program, so its own registers are known.
+ */
+static __always_inline bool find_user_regs(void)
+{
+	const u64 prog_test_run = 10;
+
+	for (u32 shift = 14; shift <= 18; shift++) {
+		user_regs_offset = (1 << shift) - bpf_core_type_size(struct pt_regs);
+		if (DIRECT(user_regs(), REG_SYSCALL) == NR_BPF && DIRECT(user_regs(), REG_FIRST) == prog_test_run)
+			return true;
+	}
+	return false;
+}
+
 SEC("raw_tp")
 int run_command(u64 *context)
 {
@@ -142,7 +158,7 @@ int run_command(u64 *context)
 		shared.pid_level = BPF_CORE_READ(current(), thread_pid, level);
 		shared.task.pgd = (u64)BPF_CORE_READ(current(), mm, pgd);
 		shared.word = bpf_ktime_get_ns();
-		return OUTCOME_DONE;
+		return HAS_DIRECT_READS || find_user_regs() ? OUTCOME_DONE : OUTCOME_NO;
 	case COMMAND_SPAWN:
 		spawner = first ? bpf_get_current_task() : 0;
 		return OUTCOME_DONE;
@@ -170,7 +186,7 @@ int run_command(u64 *context)
 	case COMMAND_MARK_PINNED:
 		return mark_pinned(process, second, third) ? OUTCOME_DONE : OUTCOME_NO;
 	case COMMAND_SEND_FRAMES:
-		send_range(process, &(struct frames_request){ (u64)BPF_CORE_READ(task, mm, pgd), 0, MOMENT_SURVEY }, second, third);
+		send_range(tgid, (u64)BPF_CORE_READ(task, mm, pgd), second, third, MOMENT_SURVEY);
 		return OUTCOME_DONE;
 	case COMMAND_MARK_CODE:
 		if (process)

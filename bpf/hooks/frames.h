@@ -36,12 +36,6 @@ struct frames_record {
 	enum moment moment;
 };
 
-struct frames_request {
-	u64 table;
-	u32 tid;
-	enum moment moment;
-};
-
 static __always_inline u8 *pinned_chunk(struct process *process, u64 address)
 {
 	return granule(process->salt, PIN_LEVEL, address >> CHUNK_SHIFT);
@@ -78,106 +72,122 @@ __noinline bool mark_pinned(struct process *process, u64 address, u64 bytes)
 
 	if (!process || !bytes || !shared.paging.levels || bytes >> page_shift > MAX_COPIED_PIN_PAGES)
 		return false;
-	for (u32 i = 0; i <= MAX_COPIED_PIN_PAGES / CHUNK_PAGES + 1; i++) {
-		u64 at = address + ((u64)i << CHUNK_SHIFT);
-
-		if (at >> CHUNK_SHIFT > last >> CHUNK_SHIFT)
-			break;
-		*pinned_chunk(process, at) = 1;
-	}
+	/* mark_granules takes up to SPAN at a time. */
+	for (u32 i = 0; i <= MAX_COPIED_PIN_PAGES / CHUNK_PAGES; i += SPAN)
+		mark_granules(process->salt, PIN_LEVEL, (address >> CHUNK_SHIFT) + i, last >> CHUNK_SHIFT);
 	note_region(process, address);
 	note_region(process, last);
 	return true;
 }
 
-static __always_inline struct frames_record *reserve_frames(u64 slot, u64 pages, const u32 capacity)
+static __always_inline bool send_entries(struct process *process, const struct frames_record *found, u64 table, u64 slot,
+					 u32 unpins, const u32 capacity)
 {
-	struct frames_record *record = reserve(RECORD_FRAMES, sizeof(*record), 8 * capacity, ROOM_CALLS);
-	u64 bytes = 8 * pages;
+	bool survey = found->moment == MOMENT_SURVEY;
+	u32 tid = survey ? 0 : visible_tid(current());
+	u64 bytes = 8 * found->pages;
+	struct frames_record *record = fill_head(reserve(RECORD_FRAMES, sizeof(*record), 8 * capacity, ROOM_CALLS), process->pid, tid);
 
+	if (!record)
+		return false;
 	barrier_var(bytes);
-	if (record && capacity && bytes <= 8 * capacity)
+	if (capacity && bytes <= 8 * capacity)
 		bpf_probe_read_kernel(record + 1, bytes, (void *)slot);
-	return record;
+	record->address = found->address;
+	record->huge = found->huge;
+	record->pages = found->pages;
+	record->moment = found->moment;
+	/* The table may have been freed meanwhile. And what follows an unpin must not come before it in the ring. */
+	if (slot != walk_table(table, found->address, true) || (survey && unpins != process->unpins))
+		record->pages = 0;
+	send(record);
+	return true;
 }
 
-/* Sends the entries of the part of a range that lies in the chunk of its start. Returns whether there were any. */
-__noinline bool send_chunk(struct process *process, struct frames_request *request, u64 start, u64 end)
+/*
+ * Sends the entries of the part of a range that lies in the chunk of its start, and returns whether
+ * there were any. These functions take only numbers, so that every kernel verifies each just once.
+ */
+__noinline u32 send_chunk(u32 tgid, u64 table, u64 start, u64 end, enum moment moment)
 {
-	struct frames_record *record;
-	u64 pages, slot, huge;
+	struct process *process = bpf_map_lookup_elem(&processes, &tgid);
+	struct frames_record found = { .moment = moment };
+	u64 pages, slot;
 	u32 unpins;
 
-	if (!process || !request || !*pinned_chunk(process, start))
+	if (!process || !*pinned_chunk(process, start))
 		return false;
 	start = start >> page_shift << page_shift;
 	pages = CHUNK_PAGES - (start >> page_shift) % CHUNK_PAGES;
 	if (end < start + (pages << page_shift))
 		pages = ((end - 1 - start) >> page_shift) + 1;
 	unpins = process->unpins;
-	slot = walk_table(request->table, start, true);
-	huge = slot ? 0 : walk_table(request->table, start, false);
-	if (!slot && !huge)
+	slot = walk_table(table, start, true);
+	found.huge = slot ? 0 : walk_table(table, start, false);
+	if (!slot && !found.huge)
 		return false;
-	if (huge)
-		record = reserve_frames(slot, pages, 0);
-	else if (pages <= 8)
-		record = reserve_frames(slot, pages, 8);
-	else if (pages <= 64)
-		record = reserve_frames(slot, pages, 64);
-	else
-		record = reserve_frames(slot, pages, CHUNK_PAGES);
-	if (!fill_head((struct head *)record, process->pid, request->tid))
-		return false;
-	record->address = start;
-	record->huge = huge;
-	record->pages = pages;
-	record->moment = request->moment;
-	/* The table may have been freed meanwhile. And what follows an unpin must not come before it in the ring. */
-	if (slot != walk_table(request->table, start, true) || (request->moment == MOMENT_SURVEY && unpins != process->unpins))
-		record->pages = 0;
-	send(record);
-	return true;
+	found.address = start;
+	found.pages = pages;
+	if (found.huge)
+		return send_entries(process, &found, table, slot, unpins, 0);
+	if (pages <= 8)
+		return send_entries(process, &found, table, slot, unpins, 8);
+	if (pages <= 64)
+		return send_entries(process, &found, table, slot, unpins, 64);
+	return send_entries(process, &found, table, slot, unpins, CHUNK_PAGES);
 }
 
-/* For a range that is no longer than a region. Returns the number of chunks sent. */
-__noinline u32 send_chunks(struct process *process, struct frames_request *request, u64 start, u64 end)
+/*
+ * The verifier goes through every turn of a loop, so two short loops cost it a tenth of one long
+ * one. With them a hook on a system call is eight frames deep, which is the most that BPF allows.
+ */
+#define BATCH_CHUNKS 24
+
+__noinline u32 send_batch(u32 tgid, u64 table, u64 start, u64 end, enum moment moment)
 {
 	/* Through memory, so that the verifier does not follow each count by itself. */
 	u64 sent = scalar(0);
 
-	for (u32 i = 0; i <= REGION_CHUNKS && start < end; i++) {
-		sent += send_chunk(process, request, start, end);
+	for (u32 i = 0; i < BATCH_CHUNKS && start < end; i++) {
+		sent += send_chunk(tgid, table, start, end, moment);
 		start = ((start >> CHUNK_SHIFT) + 1) << CHUNK_SHIFT;
 	}
 	return sent;
 }
 
-__noinline int send_range(struct process *process, struct frames_request *request, u64 start, u64 bytes)
+/* For a range that is no longer than a region. Returns the number of chunks sent. */
+__noinline u32 send_chunks(u32 tgid, u64 table, u64 start, u64 end, enum moment moment)
 {
+	u64 sent = scalar(0);
+
+	for (u32 i = 0; i <= REGION_CHUNKS && start < end; i += BATCH_CHUNKS) {
+		sent += send_batch(tgid, table, start, end, moment);
+		start = ((start >> CHUNK_SHIFT) + BATCH_CHUNKS) << CHUNK_SHIFT;
+	}
+	return sent;
+}
+
+__noinline int send_range(u32 tgid, u64 table, u64 start, u64 bytes, enum moment moment)
+{
+	struct process *process = bpf_map_lookup_elem(&processes, &tgid);
 	u64 end = start + bytes < start ? ~0ULL : start + bytes, sent = scalar(0);
 
-	if (!process)
+	if (!process || !table)
 		return 0;
 	if (bytes <= 1ULL << REGION_SHIFT)
-		return send_chunks(process, request, start, end), 0;
+		return send_chunks(tgid, table, start, end, moment), 0;
 	for (u32 i = 0; i < PINNED_REGIONS && process->pinned_regions[i] && sent < MAX_COPIED_CHUNKS; i++) {
 		u64 from = (u64)(process->pinned_regions[i] - 1) << REGION_SHIFT, to = from + (1ULL << REGION_SHIFT);
 
-		sent += send_chunks(process, request, from > start ? from : start, to < end ? to : end);
+		sent += send_chunks(tgid, table, from > start ? from : start, to < end ? to : end, moment);
 	}
 	return 0;
 }
 
 /* Sends the entries of those parts of the current process's range that are near a pin. */
-__noinline int send_frames(struct process *process, u64 start, u64 bytes, enum moment moment)
+static __always_inline int send_frames(struct process *process, u64 start, u64 bytes, enum moment moment)
 {
-	struct frames_request request = { .moment = moment };
-
-	if (!process || !has_pins(process) || !(request.table = current_table()))
-		return 0;
-	request.tid = visible_tid(current());
-	return send_range(process, &request, start, bytes);
+	return process && has_pins(process) ? send_range(DIRECT(current(), tgid), current_table(), start, bytes, moment) : 0;
 }
 
 /* The process is about to end. On older kernels its memory is gone by the time of the exit hook. */

@@ -38,7 +38,7 @@ int on_fork(u64 *context)
 
 	if (!parent && bpf_get_current_task() != spawner)
 		return 0;
-	if (BPF_CORE_READ(task, tgid) != current()->tgid && (child = add_process(task))) {
+	if (BPF_CORE_READ(task, tgid) != DIRECT(current(), tgid) && (child = add_process(task))) {
 		if (parent) {
 			child->salt = parent->salt;
 			child->has_provider = parent->has_provider;
@@ -84,7 +84,7 @@ int on_exec(u64 *context)
 	}
 	record = open_record(RECORD_EXEC, sizeof(*record), ROOM_ALL, process->pid, process->pid);
 	if (record) {
-		record->ip = user_regs()->REG_IP;
+		record->ip = DIRECT(user_regs(), REG_IP);
 		record->start_code = BPF_CORE_READ(mm, start_code);
 		record->start_brk = BPF_CORE_READ(mm, start_brk);
 		record->start_stack = BPF_CORE_READ(mm, start_stack);
@@ -101,7 +101,7 @@ static __always_inline void send_exit(struct process *process)
 {
 	struct exit_record *record;
 	u64 tally = process->tally, unsent = tally - process->tally_sent, peak = peak_bytes(process);
-	u32 tgid = current()->tgid, pid = process->pid;
+	u32 tgid = DIRECT(current(), tgid), pid = process->pid;
 
 	/*
 	 * Threads that exit together may all find that none is left. One of them wins here, and those
@@ -117,7 +117,7 @@ static __always_inline void send_exit(struct process *process)
 	}
 	record->tally = tally;
 	record->peak_bytes = peak;
-	record->status = BPF_CORE_READ(current(), signal, group_exit_code) ?: current()->exit_code;
+	record->status = BPF_CORE_READ(current(), signal, group_exit_code) ?: DIRECT(current(), exit_code);
 	send_now(record);
 }
 

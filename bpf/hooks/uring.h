@@ -30,4 +30,12 @@ int on_uring_req(u64 *context) { return on_submission(context[0]); }
 
 /* The request became the first argument in Linux 6.0, which also brought this type. */
 SEC("raw_tp/io_uring_submit_sqe")
-int on_uring_sqe(u64 *context) { return on_submission(bpf_core_type_exists(struct io_cmd_data) ? context[0] : context[1]); }
+int on_uring_sqe(u64 *context)
+{
+	u64 first = context[0], second = context[1];
+
+	/* The verifier would refuse one load from an address that depends on the type. */
+	barrier_var(first);
+	barrier_var(second);
+	return on_submission(bpf_core_type_exists(struct io_cmd_data) ? first : second);
+}

@@ -17,40 +17,59 @@ type Fork struct {
 	Event  *trace.Process
 	// Pinned says that the parent has pinned memory, whether the child inherits it or not.
 	Pinned bool
-	// Bytes is the private, pinned pages that the child inherits, and Largest the buffer with most of them.
+	// Of the private, pinned pages that the child inherits: those that the kernel copies for it, and those that it shares.
+	Copied, Shared InheritedPins
+}
+
+// InheritedPins is some pinned pages that a child inherits.
+type InheritedPins struct {
 	Bytes   uint64
-	Largest *Buffer
+	Largest *Buffer // the buffer with most of them
+	most    uint64
+}
+
+func (pins *InheritedPins) add(b *Buffer, bytes uint64) {
+	if pins.Bytes += bytes; bytes > pins.most {
+		pins.most, pins.Largest = bytes, b
+	}
 }
 
 func (l *Ledger) fork(child, parent *Process, e *trace.Process) {
 	parent.Forked = true
 	f := &Fork{Parent: parent, Event: e}
-	f.Bytes, f.Largest, f.Pinned = l.exposedPins(parent)
+	l.countPins(f)
 	for _, hook := range l.hooks.forked {
 		hook(f)
 	}
 	l.inherit(child, parent)
 }
 
-// exposedPins returns the bytes of the private, pinned pages that a child
-// inherits, the buffer with most of them, and whether anything is pinned at all.
-func (l *Ledger) exposedPins(p *Process) (bytes uint64, largest *Buffer, pinned bool) {
-	var most, counted uint64
+func (l *Ledger) countPins(f *Fork) {
+	p, host := f.Parent, &l.Session.Start.Host
+	var counted uint64
 	for n := range p.Buffers.Within(trace.Range{End: addressLimit}) {
 		if !n.Buffer.PinnedNow() {
 			continue
 		}
-		pinned = true
+		f.Pinned = true
 		pages := l.Pages(n.Range)
 		pages.Start = max(pages.Start, counted)
 		counted = max(counted, pages.End)
-		own := p.inheritable(pages)
-		bytes += own
-		if own > most {
-			most, largest = own, n.Buffer
+		all, shared := p.inheritable(pages), uint64(0)
+		switch {
+		case host.CopyOnFork != trace.No:
+		case !host.CopiesSmallPages:
+			shared = all
+		default:
+			for span := range p.Mappings.Within(pages) {
+				if span.Value.HugePage != 0 {
+					shared += p.inheritable(span.Intersect(pages))
+				}
+			}
 		}
+		f.Copied.add(n.Buffer, all-shared)
+		f.Shared.add(n.Buffer, shared)
 	}
-	return bytes, largest, pinned
 }
 
 // inheritable returns how much of r is not DONTFORK, WIPEONFORK or in a shared mapping.

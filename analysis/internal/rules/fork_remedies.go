@@ -37,8 +37,8 @@ func canProtect(l *ledger.Ledger, p *ledger.Process) bool {
 }
 
 // fixForFork says how to keep the pinned pages out of a fork.
-func fixForFork(l *ledger.Ledger, f *ledger.Fork) findings.Remedy {
-	p := f.Parent
+func fixForFork(l *ledger.Ledger, largest *ledger.Buffer) findings.Remedy {
+	p := largest.Process
 	if p.Software().Python {
 		return fixPythonSpawn
 	}
@@ -46,7 +46,7 @@ func fixForFork(l *ledger.Ledger, f *ledger.Fork) findings.Remedy {
 	if !canProtect(l, p) || p.ForkSafe || p.Software().NCCL {
 		return fixSpawn
 	}
-	if m, _ := p.Mappings.At(f.Largest.Start); m.Value.HugePage != 0 {
+	if m, _ := p.Mappings.At(largest.Start); m.Value.HugePage != 0 {
 		return fixForkSafeHuge
 	}
 	return fixForkSafe

@@ -7,7 +7,6 @@ import (
 	"qtrace/analysis/internal/ledger"
 	"qtrace/internal/layout"
 	"qtrace/report"
-	"qtrace/trace"
 )
 
 const forkStallBytes = 16 << 20
@@ -16,14 +15,14 @@ func init() { register(report.RuleForkStall, newForkStall) }
 
 func newForkStall(l *ledger.Ledger, out findings.Sink) hooks {
 	return hooks{on: ledger.Hooks{Forked: func(f *ledger.Fork) {
-		if l.Session.Start.Host.CopyOnFork == trace.No || f.Bytes < forkStallBytes {
+		if f.Copied.Bytes < forkStallBytes {
 			return
 		}
 		p, e := f.Parent, f.Event
 		out.Fire(findings.Firing{
-			Process: p, Head: e.Header, Buffer: f.Largest, Stack: e.Stack, Remedy: fixForFork(l, f), Weight: f.Bytes,
+			Process: p, Head: e.Header, Buffer: f.Copied.Largest, Stack: e.Stack, Remedy: fixForFork(l, f.Copied.Largest), Weight: f.Copied.Bytes,
 			Message: func() string {
-				text := fmt.Sprintf("a fork%s copied %s of pinned pages, most in %s", where(p, e.Stack, e.TID), layout.Bytes(f.Bytes), introduce(f.Largest))
+				text := fmt.Sprintf("a fork%s copied %s of pinned pages, most in %s", where(p, e.Stack, e.TID), layout.Bytes(f.Copied.Bytes), introduce(f.Copied.Largest))
 				if e.Duration > 0 {
 					text += ", and took " + layout.Duration(e.Duration)
 				}

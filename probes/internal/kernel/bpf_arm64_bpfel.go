@@ -206,13 +206,6 @@ type bpfFramesRecord struct {
 	Moment  bpfMoment
 }
 
-type bpfFramesRequest struct {
-	_      structs.HostLayout
-	Table  uint64
-	Tid    uint32
-	Moment bpfMoment
-}
-
 type bpfHead struct {
 	_     structs.HostLayout
 	Type  bpfRecordType
@@ -535,6 +528,7 @@ const (
 	bpfVarRingBytes            = "ring_bytes"
 	bpfVarShared               = "shared"
 	bpfVarSpawner              = "spawner"
+	bpfVarUserRegsOffset       = "user_regs_offset"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -639,15 +633,16 @@ type bpfMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
-	EveryFault    *ebpf.VariableSpec `ebpf:"every_fault"`
-	ExportedTypes *ebpf.VariableSpec `ebpf:"exported_types"`
-	Filter        *ebpf.VariableSpec `ebpf:"filter"`
-	Latency       *ebpf.VariableSpec `ebpf:"latency"`
-	PageShift     *ebpf.VariableSpec `ebpf:"page_shift"`
-	Reported      *ebpf.VariableSpec `ebpf:"reported"`
-	RingBytes     *ebpf.VariableSpec `ebpf:"ring_bytes"`
-	Shared        *ebpf.VariableSpec `ebpf:"shared"`
-	Spawner       *ebpf.VariableSpec `ebpf:"spawner"`
+	EveryFault     *ebpf.VariableSpec `ebpf:"every_fault"`
+	ExportedTypes  *ebpf.VariableSpec `ebpf:"exported_types"`
+	Filter         *ebpf.VariableSpec `ebpf:"filter"`
+	Latency        *ebpf.VariableSpec `ebpf:"latency"`
+	PageShift      *ebpf.VariableSpec `ebpf:"page_shift"`
+	Reported       *ebpf.VariableSpec `ebpf:"reported"`
+	RingBytes      *ebpf.VariableSpec `ebpf:"ring_bytes"`
+	Shared         *ebpf.VariableSpec `ebpf:"shared"`
+	Spawner        *ebpf.VariableSpec `ebpf:"spawner"`
+	UserRegsOffset *ebpf.VariableSpec `ebpf:"user_regs_offset"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -689,15 +684,16 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
-	EveryFault    *ebpf.Variable `ebpf:"every_fault"`
-	ExportedTypes *ebpf.Variable `ebpf:"exported_types"`
-	Filter        *ebpf.Variable `ebpf:"filter"`
-	Latency       *ebpf.Variable `ebpf:"latency"`
-	PageShift     *ebpf.Variable `ebpf:"page_shift"`
-	Reported      *ebpf.Variable `ebpf:"reported"`
-	RingBytes     *ebpf.Variable `ebpf:"ring_bytes"`
-	Shared        *ebpf.Variable `ebpf:"shared"`
-	Spawner       *ebpf.Variable `ebpf:"spawner"`
+	EveryFault     *ebpf.Variable `ebpf:"every_fault"`
+	ExportedTypes  *ebpf.Variable `ebpf:"exported_types"`
+	Filter         *ebpf.Variable `ebpf:"filter"`
+	Latency        *ebpf.Variable `ebpf:"latency"`
+	PageShift      *ebpf.Variable `ebpf:"page_shift"`
+	Reported       *ebpf.Variable `ebpf:"reported"`
+	RingBytes      *ebpf.Variable `ebpf:"ring_bytes"`
+	Shared         *ebpf.Variable `ebpf:"shared"`
+	Spawner        *ebpf.Variable `ebpf:"spawner"`
+	UserRegsOffset *ebpf.Variable `ebpf:"user_regs_offset"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"qtrace/probes/internal/driver"
-	"qtrace/trace"
 )
 
 // BTFPath is where the kernel describes its types.
@@ -68,10 +67,11 @@ type Kernel struct {
 
 // Open creates the maps. It hooks nothing, and is enough for running commands.
 func Open(config Config) (*Kernel, error) {
+	defer liftMemlock()()
 	k := &Kernel{config: config, Types: btf.NewCache(), tables: []*driver.Table{nil}}
 	if err := k.open(); err != nil {
 		k.Close()
-		return nil, err
+		return nil, blameOldKernel(err, neededFeatures)
 	}
 	return k, nil
 }
@@ -92,11 +92,16 @@ func (k *Kernel) open() (err error) {
 		return fmt.Errorf("read the kernel's BTF: %w", typesErr)
 	}
 
+	if !takesPointerArguments() {
+		makeFunctionsStatic(k.spec)
+	}
 	if k.commands, err = k.load(bpfProgRunCommand, ""); err != nil {
 		return err
 	}
-	if _, err = k.run(CommandSelf, 0, 0, 0); err != nil {
+	if outcome, err := k.run(CommandSelf, 0, 0, 0); err != nil {
 		return err
+	} else if outcome != OutcomeDone {
+		return errors.New("this kernel keeps a thread's registers where qtrace cannot find them; use Linux 5.15 or later")
 	}
 	k.opened, k.clockAt = time.Now(), k.shared.Word
 	k.calibrate(k.shared.Task.Pgd)
@@ -138,6 +143,7 @@ func (k *Kernel) Program(name string) *ebpf.ProgramSpec { return k.spec.Programs
 
 // load verifies one program. An fentry or fexit program is tied to its function from here on.
 func (k *Kernel) load(name, function string) (*ebpf.Program, error) {
+	defer liftMemlock()()
 	spec := *k.spec.Programs[name]
 	if function != "" {
 		spec.AttachTo = function
@@ -199,15 +205,3 @@ func (k *Kernel) SetAttaching(attaching bool) {
 
 // UncoveredThreads counts the threads that began or ended without their fault events.
 func (k *Kernel) UncoveredThreads() uint64 { return atomic.LoadUint64(&k.shared.UncoveredThreads) }
-
-// CopiesPinnedPages says whether fork gives the child its own copy of pinned
-// pages. It looks for a field that only that code uses.
-func (k *Kernel) CopiesPinnedPages() trace.Answer {
-	if _, ok := k.offsetOf("mm_struct", "write_protect_seq"); ok {
-		return trace.Yes
-	}
-	if _, ok := k.offsetOf("mm_struct", "pgd"); ok {
-		return trace.No
-	}
-	return trace.Unknown
-}
