@@ -20,6 +20,7 @@ type kernel struct {
 
 // kernels are those that the amd64 guests boot.
 var kernels = []kernel{
+	{series: guest.Linux510, coreOnly: true},
 	{series: guest.Linux61},
 	{series: guest.Linux612},
 }
@@ -81,7 +82,7 @@ func onEach(t *testing.T, series []guest.Series, test func(t *testing.T, g *Gues
 	for _, turn := range turns {
 		t.Run(string(turn.config.Series), func(t *testing.T) {
 			g := turn.take(t)
-			g.Install(Qtrace(t))
+			g.installQtrace()
 			test(t, g)
 		})
 	}
@@ -96,7 +97,7 @@ var AnyKernel = guest.Config{Series: anySeries}
 func NewGuest(t *testing.T, config guest.Config) *Guest {
 	t.Helper()
 	g := NewBareGuest(t, config)
-	g.Install(Qtrace(t))
+	g.installQtrace()
 	return g
 }
 
