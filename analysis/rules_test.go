@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -31,9 +30,6 @@ func TestRules(t *testing.T) {
 	}
 	for _, rule := range Rules() {
 		cases[rule.Name] = append(cases[rule.Name], moreRuleCases[rule.Name]...)
-		if rule.Name == report.RuleStuckFault && cases[rule.Name] == nil {
-			continue // until the rule has its events
-		}
 		fires := func(c ruleCase) bool { return c.want != nil }
 		if all := cases[rule.Name]; !slices.ContainsFunc(all, fires) || len(slices.DeleteFunc(slices.Clone(all), fires)) == 0 {
 			t.Errorf("%s lacks a case that fires it, or a near miss", rule.Name)

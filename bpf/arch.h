@@ -9,7 +9,7 @@
 enum {
 	NR_MMAP = 9, NR_MUNMAP = 11, NR_BRK = 12, NR_MREMAP = 25, NR_MSYNC = 26, NR_MADVISE = 28,
 	NR_SHMAT = 30, NR_CLONE = 56, NR_FORK = 57, NR_SHMDT = 67, NR_MLOCK = 149, NR_MLOCKALL = 151,
-	NR_EXIT_GROUP = 231, NR_BPF = 321, NR_MLOCK2 = 325,
+	NR_EXIT_GROUP = 231, NR_BPF = 321, NR_MLOCK2 = 325, NR_MPROTECT = 10, NR_PKEY_MPROTECT = 329,
 };
 
 #define REG_IP ip
@@ -21,13 +21,14 @@ enum {
 #define KPROBE_ARGS(r) (r)->di, (r)->si, (r)->dx, (r)->cx
 #define KPROBE_RESULT(r) ((r)->ax)
 #define PERF_CONTEXT_REGS 21
+#define PERF_CONTEXT_IP 16
 
 #else
 
 enum {
 	NR_SHMAT = 196, NR_SHMDT = 197, NR_BRK = 214, NR_MUNMAP = 215, NR_MREMAP = 216, NR_CLONE = 220,
 	NR_MMAP = 222, NR_MSYNC = 227, NR_MLOCK = 228, NR_MLOCKALL = 230, NR_MADVISE = 233, NR_MLOCK2 = 284,
-	NR_EXIT_GROUP = 94, NR_BPF = 280,
+	NR_EXIT_GROUP = 94, NR_BPF = 280, NR_MPROTECT = 226, NR_PKEY_MPROTECT = 288,
 };
 
 #define REG_IP pc
@@ -40,6 +41,7 @@ enum {
 #define KPROBE_ARGS(r) (r)->regs[0], (r)->regs[1], (r)->regs[2], (r)->regs[3]
 #define KPROBE_RESULT(r) ((r)->regs[0])
 #define PERF_CONTEXT_REGS 34
+#define PERF_CONTEXT_IP 32
 
 #endif
 

@@ -22,6 +22,37 @@
 
 u8 filter[FILTER_BYTES] SEC(".bss");
 
+/* What processes that share an address space have marked, by their common salt. */
+#define SHARED_SPACES 1024
+struct shared_marks { u8 levels[8]; u64 has_provider; };
+struct shared_marks shared_marks[SHARED_SPACES] SEC(".bss");
+
+static __always_inline struct shared_marks *marks_of(struct process *process)
+{
+	return &shared_marks[below(process->salt, SHARED_SPACES)];
+}
+
+static __always_inline void learn_shared_marks(struct process *process)
+{
+	struct shared_marks *marks = marks_of(process);
+
+	if (*(u64 *)marks->levels & ~*(u64 *)process->levels)
+		*(u64 *)process->levels |= *(u64 *)marks->levels;
+	if (marks->has_provider && !process->has_provider)
+		process->has_provider = true;
+}
+
+static __always_inline void inherit_marks(struct process *heir, struct process *from, bool shares_memory)
+{
+	if (from->shares_memory)
+		learn_shared_marks(from);
+	if (shares_memory)
+		from->shares_memory = heir->shares_memory = true;
+	heir->salt = from->salt;
+	heir->has_provider = from->has_provider;
+	__builtin_memcpy(heir->levels, from->levels, sizeof(heir->levels));
+}
+
 static __always_inline u8 *granule(u32 salt, u32 level, u64 index)
 {
 	return &filter[(index + salt + level * 0x2f3b5) & (FILTER_BYTES - 1)];
@@ -43,6 +74,8 @@ __noinline int mark_data(struct process *process, u64 address, u64 bytes)
 	for (u32 i = 1; i < LEVELS; i++)
 		if (bytes >> SHIFT(i))
 			level = i;
+	if (process->shares_memory)
+		marks_of(process)->levels[level] = true;
 	process->levels[level] = true;
 	return mark_granules(process->salt, level, address >> SHIFT(level), (address + bytes - 1) >> SHIFT(level));
 }
@@ -51,6 +84,8 @@ static __always_inline void mark_code(struct process *process, u64 address)
 {
 	if (address < PROVIDER_REACH)
 		return;
+	if (process->shares_memory)
+		marks_of(process)->has_provider = true;
 	process->has_provider = true;
 	mark_granules(process->salt, CODE_LEVEL, (address - PROVIDER_REACH) >> SHIFT(0),
 		      (address + PROVIDER_REACH) >> SHIFT(0));

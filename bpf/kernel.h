@@ -51,7 +51,7 @@ struct dentry { struct dentry *d_parent; struct qstr d_name; };
 struct vfsmount { struct dentry *mnt_root; };
 struct mount { struct mount *mnt_parent; struct dentry *mnt_mountpoint; struct vfsmount mnt; };
 struct super_block { unsigned long s_magic, s_blocksize; u32 s_dev; };
-struct inode { struct super_block *i_sb; unsigned long i_ino; s64 i_size; u16 i_mode; u32 i_rdev; void *i_private; };
+struct inode { struct super_block *i_sb; unsigned long i_ino; s64 i_size; u16 i_mode; u32 i_rdev, i_generation; void *i_private; };
 struct proc_inode { struct pid *pid; struct inode vfs_inode; };
 struct xarray { void *xa_head; };
 struct address_space { struct xarray i_pages; };

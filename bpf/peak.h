@@ -41,11 +41,10 @@ __noinline int note_peak(struct process *process)
 	return 0;
 }
 
-/* For the last thread of a process, as it exits. */
+/* For the last thread of a process, as it exits, after note_peak. */
 static __always_inline u64 peak_bytes(struct process *process)
 {
 	u64 overall = BPF_CORE_READ(current(), signal, maxrss);
 
-	note_peak(process);
 	return (overall > process->earlier_peak_pages ? overall : process->peak_pages) << page_shift;
 }

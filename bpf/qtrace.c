@@ -18,10 +18,12 @@ enum record_type {
 	RECORD_PROVIDER = 14,
 	RECORD_SIGNAL = 15,
 	RECORD_TALLY = 16,
-	RECORD_UNCOVERED = 17,
-	RECORD_UNMAPPED = 18,
-	RECORD_UNPIN = 19,
-	RECORD_VECTOR = 20,
+	RECORD_THREAD_END = 17,
+	RECORD_UNCOVERED = 18,
+	RECORD_UNMAPPED = 19,
+	RECORD_UNPIN = 20,
+	RECORD_VECTOR = 21,
+	RECORD_WAIT = 22,
 };
 
 #include "hooks/calls.h"
@@ -33,6 +35,7 @@ enum record_type {
 #include "hooks/rdma.h"
 #include "hooks/signals.h"
 #include "hooks/uring.h"
+#include "hooks/waits.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -43,6 +46,8 @@ union {
 	struct frames_record frames_record;
 	struct module_record module_record;
 	struct signal_record signal_record;
+	struct wait_record wait_record;
+	struct thread_end_record thread_end_record;
 	enum head_flag head_flag;
 	struct head head;
 	struct stack stack;

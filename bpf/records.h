@@ -32,7 +32,11 @@ enum fault_flag {
 	FAULT_WALKED = 1,	/* before is valid */
 	FAULT_ENDED = 2,	/* duration and after are valid */
 	FAULT_WANTED = 4,	/* near a buffer or in a provider, so it should have a stack */
-	FAULT_FAILED = 8,	/* it never ended, and comes late and with no stack */
+	FAULT_FAILED = 8,	/* it was not seen to end; it has no stack unless FAULT_TIMED */
+	FAULT_TIMED = 16,	/* it lasted for duration, until a signal or a retry took the thread out of it */
+	FAULT_REFUSED = 32,	/* it raised that signal itself */
+	FAULT_IN_KERNEL = 64,	/* the kernel took it, on a user address */
+	FAULT_HALTED = 128,	/* its thread has been stopped or frozen since */
 };
 
 struct fault_record {
@@ -40,6 +44,7 @@ struct fault_record {
 	u64 address, duration;
 	u64 before, after;	/* the page-table entry */
 	enum fault_flag flags;
+	u32 signal;	/* that interrupted it, or 0 */
 };
 
 /* All the faults of a process so far that were only counted. */
@@ -63,6 +68,7 @@ enum call {
 	CALL_MSYNC,
 	CALL_CLONE,
 	CALL_EXIT,
+	CALL_MPROTECT,
 };
 
 struct call_record {
@@ -95,6 +101,7 @@ struct file_record {
 	u64 inode;
 	u64 huge_page;	/* bytes, on hugetlbfs */
 	u32 device;
+	u32 generation;	/* tells a file from an earlier one with its number */
 	u32 special;	/* the number of a device node */
 	u32 driver;	/* enum rdma_driver_id, for a uverbs file */
 	bool is_uverbs, dont_copy;
@@ -276,6 +283,8 @@ enum command {
 	COMMAND_MARK_PINNED,
 	COMMAND_SEND_FRAMES,
 	COMMAND_FIRST_PAGE,
+	COMMAND_NEXT_WAIT,
+	COMMAND_SHARE_MARKS,
 };
 
 enum outcome { OUTCOME_DONE, OUTCOME_GONE, OUTCOME_NO, OUTCOME_AGAIN };

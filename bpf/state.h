@@ -29,6 +29,8 @@ struct process {
 	u64 peak_pages, earlier_peak_pages;	/* see peak.h */
 	u8 levels[8];	/* which levels of the filter hold a buffer of its */
 	bool has_provider, is_32_bit;
+	bool shares_memory;	/* with another process, now or earlier */
+	bool has_waits;	/* see waits.h */
 	struct recent recent[RECENT_OBJECTS];
 
 	/* See frames.h. */
@@ -43,8 +45,9 @@ enum detail { DETAIL_NONE, DETAIL_COUNT, DETAIL_SHORT, DETAIL_STACK };
 /* A fault that has begun and not yet ended. */
 struct pending {
 	u64 address, began, entry;
+	u64 completed;	/* the thread's count of faults, which grows only when one ends */
 	enum detail detail;
-	u32 flags;
+	u32 flags, signal;
 };
 
 /* What a hook on a function's entry leaves for the hook on its return. */

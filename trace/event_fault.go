@@ -7,16 +7,19 @@ import (
 )
 
 // Fault is one page fault on the CPU, as perf's page-faults event counts them.
+// One that signals interrupt is tried again and so comes several times. The last then has the time of all.
 type Fault struct {
 	Header
 	Address  uint64
-	Duration time.Duration // 0 without latency, or if the fault failed
+	Duration time.Duration // 0 without latency, or if the fault failed at once
 	Cause    Cause
 	Verb     Verb   // the data-path verb that it happened in, if any
 	Control  bool   // it happened in a call that creates, modifies or destroys an RDMA object
 	Code     bool   // it paged in an executable mapping
 	Mapping  string // a path, "[heap]", "[stack]", "[anon]", or "" if unknown
 	Stack    *Stack // nil if the rate budget was exceeded
+	// Unfinished says that it was not seen to end, so that Duration is a lower bound.
+	Unfinished bool
 }
 
 func (e *Fault) describe(l *fields.List) string {
@@ -29,12 +32,13 @@ func (e *Fault) describe(l *fields.List) string {
 	l.Text("mapping", e.Mapping)
 	l.Flag("code", e.Code)
 	e.Stack.describe(l)
+	l.Flag("unfinished", e.Unfinished)
 	return "fault"
 }
 
 // code stores the fields that came after format 1. They take no room in a fault
 // where all are stored as 0, so none may be a difference from another value.
-func (e *Fault) code(*codec) {}
+func (e *Fault) code(c *codec) { c.flags(&e.Unfinished) }
 
 // Faults are most of a recording, so they have no length, and most of their
 // fields are stored only when they differ from those of the previous fault.

@@ -16,6 +16,8 @@ type Process struct {
 	Origin   Origin
 	Duration time.Duration // of the fork
 	Stack    *Stack        // of the fork, in the parent
+	// Shares is an earlier process whose address space this one was found in, or 0.
+	Shares int
 }
 
 func (e *Process) describe(l *fields.List) string {
@@ -25,6 +27,7 @@ func (e *Process) describe(l *fields.List) string {
 	l.Text("cgroup", e.Cgroup)
 	l.Duration("duration", e.Duration)
 	e.Stack.describe(l)
+	l.Number("shares", e.Shares)
 	return "process"
 }
 
@@ -35,4 +38,5 @@ func (e *Process) code(c *codec) {
 	integers(c, &e.Duration)
 	c.stack(&e.Stack)
 	c.endOfFormat1()
+	integers(c, &e.Shares)
 }

@@ -33,6 +33,8 @@ var eventTypes = [...]func() storedEvent{
 	21: newEvent[Populate],
 	22: newEvent[Pin],
 	23: newEvent[PinCheck],
+	30: newEvent[Wait],
+	31: newEvent[Remap],
 }
 
 // A storedEvent is an event of this package. Each has a file of its own.

@@ -73,11 +73,12 @@ const (
 	CallMlockall
 	CallShmat
 	CallShmdt
+	CallMprotect
 )
 
 var callNames = enum.New[Call]("call",
 	"", "mmap", "munmap", "mremap", "brk", "madvise",
-	"process_madvise", "mlock", "mlockall", "shmat", "shmdt")
+	"process_madvise", "mlock", "mlockall", "shmat", "shmdt", "mprotect")
 
 func (c Call) String() string { return callNames.Name(c) }
 

@@ -10,6 +10,7 @@
 #include "filter.h"
 #include "frames.h"
 #include "shm.h"
+#include "waits.h"
 
 #define ANNOUNCEMENT_MAGIC 0x7174726163653031ULL
 #define PROT_EXEC 0x4
@@ -46,6 +47,7 @@ static __always_inline enum call call_of(long number)
 	case NR_SHMAT: return CALL_SHMAT;
 	case NR_SHMDT: return CALL_SHMDT;
 	case NR_MSYNC: return CALL_MSYNC;
+	case NR_MPROTECT: case NR_PKEY_MPROTECT: return CALL_MPROTECT;
 	case NR_EXIT_GROUP: return CALL_EXIT;
 #ifdef __TARGET_ARCH_x86
 	case NR_FORK:
@@ -195,7 +197,7 @@ __noinline int send_frames_after(struct process *process, struct entry *entry, e
 	case CALL_MREMAP: start = result, bytes = entry->args[2]; break;
 	case CALL_MMAP: start = result, bytes = entry->args[1]; break;
 	case CALL_SHMAT: start = result, bytes = entry->before; break;
-	case CALL_MADVISE: case CALL_MLOCK: start = entry->args[0], bytes = entry->args[1]; break;
+	case CALL_MADVISE: case CALL_MLOCK: case CALL_MPROTECT: start = entry->args[0], bytes = entry->args[1]; break;
 	case CALL_BRK: start = entry->before, bytes = result > start ? result - start : 0; break;
 	default: start = 0, bytes = ~0ULL;
 	}
@@ -230,6 +232,8 @@ __noinline int enter_call(enum call call)
 
 	if (has_pins(process))
 		send_frames_before(process, &thread->syscall, call);
+	if (call == CALL_EXIT)
+		note_ending(process);
 	if (call == CALL_MSYNC)
 		send_announcement(process, thread, args[4], args[5]);
 	/* By the time that munmap returns, another thread may have mapped the range again. */
@@ -327,6 +331,12 @@ __noinline int leave_call(enum call call, s64 result)
 	if (call == CALL_MUNMAP)
 		return send_unmapped(thread, result);
 	entry = &thread->syscall;
+	/* Only locked memory that becomes writable is populated. */
+	if (call == CALL_MPROTECT && fault_counter(current()) == entry->faults)
+		return 0;
+	/* An announced buffer moves with its memory. */
+	if (call == CALL_MREMAP && result > 0 && range_near_buffer(process, entry->args[0], entry->args[1]))
+		mark_data(process, result, entry->args[2]);
 	if (call == CALL_PROCESS_MADVISE) {
 		entry->before = pidfd_target(entry->args[0]);
 		if (entry->args[2] <= 16)

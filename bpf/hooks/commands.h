@@ -24,8 +24,8 @@ static __always_inline struct task_struct *task_of(u32 folder)
 /* A child gets its events early in the call, and shows in /proc only late. */
 static __always_inline u64 cloning_since(struct task_struct *task)
 {
-	u64 regs_at = scalar((u64)user_regs()) - (u64)BPF_CORE_READ(current(), stack), key = (u64)task;
-	struct pt_regs *regs = BPF_CORE_READ(task, stack) + regs_at;
+	struct pt_regs *regs = regs_of(task);
+	u64 key = (u64)task;
 	struct thread *thread = bpf_map_lookup_elem(&threads, &key);
 
 	if (call_of(BPF_CORE_READ(regs, REG_SYSCALL)) != CALL_CLONE)
@@ -142,7 +142,7 @@ int run_command(u64 *context)
 {
 	enum command command = context[0];
 	u64 first = context[1], second = context[2], third = context[3];
-	struct process *process;
+	struct process *process, *other;
 	struct task_struct *task;
 	u32 tgid;
 
@@ -192,6 +192,15 @@ int run_command(u64 *context)
 		if (process)
 			mark_code(process, second);
 		return OUTCOME_DONE;
+	case COMMAND_SHARE_MARKS:
+		task = task_of(second);
+		tgid = BPF_CORE_READ(task, tgid);
+		other = bpf_map_lookup_elem(&processes, &tgid);
+		if (process && other)
+			inherit_marks(process, other, true);
+		return OUTCOME_DONE;
+	case COMMAND_NEXT_WAIT:
+		return next_wait(process, task, second);
 	case COMMAND_NEXT_UVERBS:
 		return next_uverbs(task, second);
 	case COMMAND_DESCRIBE:

@@ -73,6 +73,9 @@ __noinline int report_fault(struct process *process, struct pending *fault, u32 
 	record->address = fault->address;
 	record->before = fault->entry;
 	record->flags = fault->flags;
+	record->signal = fault->signal;
+	if (fault->flags & FAULT_TIMED)
+		record->duration = bpf_ktime_get_ns() - fault->began;
 	if (ended) {
 		record->flags |= FAULT_ENDED;
 		record->duration = ended - fault->began;
@@ -91,6 +94,22 @@ static __always_inline void flush_fault(struct process *process, struct thread *
 	thread->fault.flags |= FAULT_FAILED;
 	if (thread->fault.detail > DETAIL_SHORT)
 		thread->fault.detail = DETAIL_SHORT;
+	report_fault(process, &thread->fault, thread->tid, 0);
+	thread->fault.detail = DETAIL_NONE;
+}
+
+/* Whether the current thread has not got past its pending fault. One in the kernel may have failed unseen. */
+static __always_inline bool is_unfinished(struct pending *fault)
+{
+	return !(fault->flags & (FAULT_IN_KERNEL | FAULT_HALTED)) && fault->completed == fault_counter(current());
+}
+
+/* Reports a fault that the current thread has left and will try again, with its time and its stack. */
+static __always_inline void report_attempt(struct process *process, struct thread *thread)
+{
+	process->has_waits = true;
+	thread->fault.flags |= FAULT_FAILED | FAULT_TIMED;
+	thread->fault.detail = DETAIL_STACK;
 	report_fault(process, &thread->fault, thread->tid, 0);
 	thread->fault.detail = DETAIL_NONE;
 }
@@ -126,6 +145,8 @@ int fault_begin(struct perf_context *context)
 		report_after_exit(fault.address);
 		return 0;
 	}
+	if (process->shares_memory)
+		learn_shared_marks(process);
 	if (near_buffer(process, fault.address) || in_provider(process)) {
 		fault.detail = DETAIL_STACK;
 		fault.flags = FAULT_WANTED;
@@ -144,7 +165,12 @@ int fault_begin(struct perf_context *context)
 	}
 	thread = this_thread(process);
 	if (latency && thread) {
+		if ((s64)context->regs[PERF_CONTEXT_IP] < 0)
+			fault.flags |= FAULT_IN_KERNEL;
+		if (thread->fault.detail && thread->fault.address == fault.address && is_unfinished(&thread->fault))
+			report_attempt(process, thread);
 		flush_fault(process, thread);
+		fault.completed = DIRECT(current(), min_flt) + DIRECT(current(), maj_flt);
 		fault.began = bpf_ktime_get_ns();
 		thread->fault = fault;
 	} else {

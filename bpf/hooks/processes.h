@@ -4,9 +4,8 @@
 
 #include "coverage.h"
 #include "discovery.h"
-#include "faults.h"
 #include "files.h"
-#include "peak.h"
+#include "waits.h"
 
 /* The tracer's thread whose next child process is the command. */
 u64 spawner SEC(".bss");
@@ -39,12 +38,11 @@ int on_fork(u64 *context)
 	if (!parent && bpf_get_current_task() != spawner)
 		return 0;
 	if (BPF_CORE_READ(task, tgid) != DIRECT(current(), tgid) && (child = add_process(task))) {
-		if (parent) {
-			child->salt = parent->salt;
-			child->has_provider = parent->has_provider;
-			__builtin_memcpy(child->levels, parent->levels, sizeof(child->levels));
-		}
-		send_fork(parent, child, BPF_CORE_READ(task, mm) == BPF_CORE_READ(current(), mm));
+		bool shares_memory = BPF_CORE_READ(task, mm) == BPF_CORE_READ(current(), mm);
+
+		if (parent)
+			inherit_marks(child, parent, shares_memory);
+		send_fork(parent, child, shares_memory);
 	}
 	/* The command's events come on when it execs. */
 	if (!parent)
@@ -68,7 +66,7 @@ int on_exec(u64 *context)
 	process->salt = bpf_get_prandom_u32();
 	process->peak_pages = 0;
 	process->earlier_peak_pages = BPF_CORE_READ(current(), signal, maxrss);
-	process->has_provider = false;
+	process->has_provider = process->shares_memory = process->has_waits = false;
 	process->is_32_bit = is_32_bit(current());
 	__builtin_memset(process->levels, 0, sizeof(process->levels));
 	__builtin_memset(process->pinned_regions, 0, sizeof(process->pinned_regions));
@@ -137,6 +135,7 @@ int on_exit(u64 *context)
 	}
 	if (!process)
 		return BPF_CORE_READ(current(), signal, live.counter) ? 0 : send_candidate(TRIGGER_EXIT);
+	note_ending(process);
 	/* A thread that ends while /proc lists its siblings can hide them from the listing. */
 	if (shared.attaching && !is_covered((void *)task))
 		__sync_fetch_and_add(&shared.uncovered_threads, 1);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
-/* The signals that a crash raises, and those that end a process. */
+/* The signals that a crash raises, those that end a process, and those that interrupt a fault. */
 #pragma once
 
-#include "faults.h"
+#include "waits.h"
 
 /* SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. */
 #define CRASH_SIGNALS (1U << 4 | 1U << 6 | 1U << 7 | 1U << 8 | 1U << 11 | 1U << 31)
@@ -29,16 +29,19 @@ int on_signal(u64 *context)
 	bool crash = signal < 32 && CRASH_SIGNALS >> signal & 1;
 	bool fatal = !kernel_word(context[2]) && !(signal < 32 && HARMLESS_SIGNALS >> signal & 1);
 
-	if ((!crash && !fatal) || !(process = this_process()))
+	if (!(process = this_process()))
 		return 0;
-	if (fatal)
-		send_last_frames(process);
-	if (!crash)
-		return 0;
+	/* SIGKILL comes with no kernel_siginfo, and the read then gives zeros. */
+	bpf_probe_read_kernel(&info, sizeof(info), (void *)context[1]);
 	thread = known_thread();
 	if (thread)
-		flush_fault(process, thread);
-	bpf_probe_read_kernel(&info, sizeof(info), (void *)context[1]);
+		interrupt_fault(process, thread, signal, crash && info.code > 0);
+	if (fatal) {
+		send_last_frames(process);
+		note_ending(process);
+	}
+	if (!crash)
+		return 0;
 	record = open_with_stack(RECORD_SIGNAL, sizeof(*record), DEEP, ROOM_RARE_STACKS, ROOM_CALLS,
 				 process->pid, visible_tid(current()));
 	if (!record)

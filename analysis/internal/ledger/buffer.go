@@ -246,6 +246,30 @@ func (l *Ledger) release(e *trace.Release) *Buffer {
 	return b
 }
 
+// remap gives a buffer back the addresses that it lost to the Unmap before.
+func (l *Ledger) remap(e *trace.Remap) *Buffer {
+	b := l.byID[e.ID]
+	if b == nil {
+		return nil
+	}
+	whole := e.Intersect(b.Range)
+	if whole.Empty() {
+		return b
+	}
+	// Its neighbours are joined, or a ring that is mapped page by page would have as many pieces.
+	b.pieces = slices.DeleteFunc(b.pieces, func(n *Piece) bool {
+		if n.End < whole.Start || n.Start > whole.End {
+			return false
+		}
+		whole = trace.Range{Start: min(whole.Start, n.Start), End: max(whole.End, n.End)}
+		b.Process.Buffers.Remove(n)
+		return true
+	})
+	b.addPiece(whole)
+	b.Residency.outdate()
+	return b
+}
+
 // pushRecent appends value to a list of at most limit, and drops the oldest for it.
 func pushRecent[T any](list []T, value T, limit int) []T {
 	if len(list) >= limit {

@@ -102,9 +102,12 @@ func (l *Ledger) touch(p *Process, r trace.Range, head trace.Header, stack *trac
 	}
 }
 
-func (l *Ledger) keeps(f *fault, b *Buffer) bool {
-	return l.Scope.HasKind(b.Kind()) && l.Scope.hasVerb(f.verb)
+// Keeps reports whether the scope keeps a fault in this verb on b, which may be nil.
+func (l *Ledger) Keeps(b *Buffer, verb trace.Verb) bool {
+	return l.Scope.HasKind(b.Kind()) && l.Scope.hasVerb(verb)
 }
+
+func (l *Ledger) keeps(f *fault, b *Buffer) bool { return l.Keeps(b, f.verb) }
 
 // count enters f in every count that depends on its buffer.
 func (l *Ledger) count(p *Process, f *fault, b *Buffer, phase report.Phase, s sign) {

@@ -104,9 +104,13 @@ func (l *Ledger) add(event trace.Event) Attribution {
 func (l *Ledger) apply(event trace.Event) (*Buffer, report.Phase) {
 	switch e := event.(type) {
 	case *trace.Buffer:
-		return l.addBuffer(l.processOf(e.PID), e), report.PhaseNone
+		return l.addBuffer(l.processOf(e.PID).keeper(), e), report.PhaseNone
 	case *trace.Release:
 		return l.release(e), report.PhaseNone
+	case *trace.Remap:
+		return l.remap(e), report.PhaseNone
+	case *trace.Wait:
+		return l.processOf(e.PID).Buffers.BufferAt(e.Address), report.PhaseNone
 	case *trace.Residency:
 		return l.addResidency(e), report.PhaseNone
 	case *trace.PinCheck:
@@ -114,9 +118,9 @@ func (l *Ledger) apply(event trace.Event) (*Buffer, report.Phase) {
 	case *trace.Advise:
 		return l.advise(l.processOf(e.PID), e), report.PhaseNone
 	case *trace.Populate:
-		return l.populate(l.processOf(e.PID), e), report.PhasePopulate
+		return l.populate(l.processOf(e.PID).keeper(), e), report.PhasePopulate
 	case *trace.Pin:
-		return l.pin(l.processOf(e.PID), e), report.PhasePin
+		return l.pin(l.processOf(e.PID).keeper(), e), report.PhasePin
 	case *trace.Tally:
 		l.addTally(l.processOf(e.PID), e)
 	case *trace.Map:

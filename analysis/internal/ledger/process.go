@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -50,7 +49,8 @@ type Process struct {
 
 // Space is an address space, which lasts from a fork or exec to the next exec or the exit.
 type Space struct {
-	began     uint64 // the serial number of its first event
+	began     uint64     // the serial number of its first event
+	users     []*Process // oldest first; nil unless it has had more than one
 	Buffers   Index
 	live      *Buffer // the head of a list
 	announced int     // of the live buffers
@@ -107,6 +107,10 @@ func (l *Ledger) addProcess(e *trace.Process) {
 	}
 	p := l.newProcess(e.PID)
 	p.Parent, p.Comm, p.Cgroup = e.Parent, e.Comm, e.Cgroup
+	if other := l.byPID[e.Shares]; e.Shares != 0 && other != nil && other != p && !other.ended {
+		p.share(other)
+		return
+	}
 	parent := l.byPID[e.Parent]
 	if parent == nil || parent == p || parent.ended {
 		return
@@ -116,12 +120,14 @@ func (l *Ledger) addProcess(e *trace.Process) {
 		l.fork(p, parent, e)
 	case trace.OriginFound:
 		p.foundIn = parent
-	case trace.OriginCommand, trace.OriginVfork:
+	case trace.OriginVfork:
+		p.share(parent)
+	case trace.OriginCommand:
 	}
 }
 
 func (l *Ledger) exec(p *Process, e *trace.Exec) {
-	l.endSpace(p, e.Time)
+	l.leaveSpace(p, e.Time)
 	p.Comm, p.threads, p.lastSignal = e.Comm, nil, nil
 	p.MapCount, p.PinnedBytes = 0, 0
 }
@@ -138,8 +144,6 @@ func (l *Ledger) endSpace(p *Process, t time.Duration) {
 	for p.live != nil {
 		l.endBuffer(p.live, t)
 	}
-	l.history.forget(p, trace.Range{End: math.MaxUint64})
-	p.Space = &Space{began: l.Serial}
 }
 
 // endProcess leaves p under its pid, because a thread may fault after the exit is reported.
@@ -148,7 +152,7 @@ func (l *Ledger) endProcess(p *Process, t time.Duration) {
 		return
 	}
 	p.dontForkBytes = p.dontForkNow()
-	l.endSpace(p, t)
+	l.leaveSpace(p, t)
 	p.ended, p.threads, p.lastSignal = true, nil, nil
 	if l.ForgetEnded {
 		l.forgetGroups(p)
@@ -189,9 +193,13 @@ func (p *Process) ThreadName(tid int) string {
 // Live reports whether p has not ended.
 func (p *Process) Live() bool { return !p.ended }
 
-// LiveBuffers yields the buffers of s that have not ended, newest first.
-func (s *Space) LiveBuffers(yield func(*Buffer) bool) {
-	for b := s.live; b != nil; b = b.next {
+// LiveBuffers yields the buffers of p that have not ended, newest first. Those
+// of a shared address space all belong to the oldest process in it.
+func (p *Process) LiveBuffers(yield func(*Buffer) bool) {
+	if p.keeper() != p {
+		return
+	}
+	for b := p.live; b != nil; b = b.next {
 		if !yield(b) {
 			return
 		}

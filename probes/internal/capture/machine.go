@@ -170,6 +170,12 @@ func (p process) MarkProvider(address uint64) {
 	}
 }
 
+func (p process) ShareMarks(pid int) {
+	if p.live != nil {
+		p.live.ShareMarks(pid)
+	}
+}
+
 func (p process) Names() (string, string) {
 	return ask(p.m, p.name+"comm", func() string { comm, _ := p.live.Names(); return comm }), cgroup
 }

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
 
@@ -25,13 +26,6 @@ const (
 	flagDontFork  = 1
 )
 
-// slot is what was last seen in one slot of a registry.
-type slot struct {
-	buffer   *buffer
-	sequence uint32
-	found    bool // read from memory, so that older markers may still be on their way
-}
-
 func (d *Decoder) onAnnouncement(record kernel.Record) {
 	r := kernel.As[kernel.Announcement](record)
 	p := d.process(&r.Head)
@@ -46,16 +40,16 @@ func (d *Decoder) onAnnouncement(record kernel.Record) {
 
 // announce decodes the new contents of the slot at an address.
 func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event trace.Buffer) {
-	if last := p.slots[address]; last != nil {
+	if last := p.announced.get(address); last != nil {
 		if age := int32(now.Sequence - last.sequence); age == 0 || age < 0 && last.found {
 			return
 		}
-		d.release(last.buffer, event.Header, event.Stack)
-		delete(p.slots, address)
+		d.releaseSlot(p, address, event.Header, event.Stack)
+		p.announced.remove(address)
 	}
 	if now.State != slotReady {
 		if event.Found {
-			p.slots[address] = &slot{sequence: now.Sequence, found: true}
+			p.announced.set(slot{address: address, sequence: now.Sequence, found: true})
 		}
 		return
 	}
@@ -73,13 +67,13 @@ func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event t
 	}
 	event.Source, event.Number, event.Name = trace.SourceAnnounced, now.Number, kernel.String(now.Name[:])
 	event.DontFork = now.Flags&flagDontFork != 0
-	b := d.name(p, event)
-	b.mappingOnly = true
-	p.slots[address] = &slot{b, now.Sequence, event.Found}
+	ready := slot{address: address, sequence: now.Sequence, found: event.Found, event: &event, at: event.Range}
+	p.announced.set(ready)
+	d.nameSlot(p, &ready, event.Header)
 }
 
 // findAnnouncements reads one mapping of a registry. A slot that changes meanwhile is left to its marker.
-func (d *Decoder) findAnnouncements(p *process, live Process, registry trace.Range) {
+func (d *Decoder) findAnnouncements(p *process, live Process, registry trace.Range, mappings []proc.Mapping) {
 	const usedAt, chunkSlots, maxSlots = 12, 1024, 1 << 20
 	header := live.Read(registry.Start, make([]byte, slotBytes))
 	if len(header) == 0 {
@@ -104,6 +98,10 @@ func (d *Decoder) findAnnouncements(p *process, live Process, registry trace.Ran
 		for at := uint64(0); at+slotBytes <= uint64(min(len(before), len(after))); at += slotBytes {
 			s := kernel.As[kernel.Slot](before[at:])
 			if s.Sequence%2 != 0 || *s != *kernel.As[kernel.Slot](after[at:]) {
+				continue
+			}
+			// A child's registry also lists the buffers that DONTFORK kept from it.
+			if s.State == slotReady && s.Bytes > 0 && !anyMapped(mappings, span(s.Address, s.Bytes)) {
 				continue
 			}
 			if s.State != slotFree {

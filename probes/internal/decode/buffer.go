@@ -12,7 +12,7 @@ type buffer struct {
 	process *process // nil once it has ended
 	backing trace.Backing
 	umem    uint64 // that pins it, or 0
-	// mappingOnly says that no kernel object holds it, so that unmapping it ends it.
+	// mappingOnly says that it is a mapping of a device that no kernel object holds, so that unmapping it ends it.
 	mappingOnly bool
 	extended    bool // it is a send queue with the ibv_wr_* functions
 }
@@ -23,6 +23,10 @@ func (b *buffer) before(other *buffer) bool {
 
 // name emits a buffer, and gives it its id.
 func (d *Decoder) name(p *process, event trace.Buffer) *buffer {
+	if event.Source != trace.SourceAnnounced {
+		d.nameInherited(p, event.Range, event.Header)
+	}
+	p.mayOwn = true
 	d.lastBuffer++
 	event.ID = d.lastBuffer
 	event.Checked = event.Backing == trace.BackingPinned && p.pinned.frames.holds(event.Pages(kernel.PageSize))
@@ -45,6 +49,7 @@ func (b *buffer) drop() {
 func (d *Decoder) release(b *buffer, header trace.Header, stack *trace.Stack) {
 	if b != nil && b.process != nil {
 		header.PID = b.process.pid // a child or the removal of a driver can destroy it too
+		d.endWaits(b.process, false, func(w *wait) bool { return w.began == 0 && b.Contains(w.fault.Address) })
 		b.drop()
 		d.emit(&trace.Release{Header: header, ID: b.id, Stack: stack})
 	}

@@ -60,6 +60,7 @@ var callDecoders = map[kernel.CallType]struct {
 	kernel.CallProcessMadvise: {trace.CallProcessMadvise, (*Decoder).processMadvise},
 	kernel.CallMlock:          {trace.CallMlock, func(d *Decoder, c *memoryCall) { d.populate(c, pages(c.Args[0], c.Args[1])) }},
 	kernel.CallMlockall:       {trace.CallMlockall, func(d *Decoder, c *memoryCall) { d.populate(c, trace.Range{}) }},
+	kernel.CallMprotect:       {trace.CallMprotect, func(d *Decoder, c *memoryCall) { d.populate(c, pages(c.Args[0], c.Args[1])) }},
 	kernel.CallShmat:          {trace.CallShmat, (*Decoder).shmat},
 	kernel.CallShmdt:          {trace.CallShmdt, (*Decoder).shmdt},
 }
@@ -98,6 +99,12 @@ func (d *Decoder) mapRange(p *process, event trace.Map, r trace.Range, m *code.M
 }
 
 func (d *Decoder) unmap(c *memoryCall, r trace.Range) {
+	d.unmapAnnounced(c, r)
+	d.makeRoom(c, r)
+}
+
+// makeRoom unmaps a range that the same call maps again. An announced buffer outlives that.
+func (d *Decoder) makeRoom(c *memoryCall, r trace.Range) {
 	if r.Empty() {
 		return
 	}
@@ -110,6 +117,7 @@ func (d *Decoder) unmap(c *memoryCall, r trace.Range) {
 // populate emits the faults that the kernel took during a call.
 func (d *Decoder) populate(c *memoryCall, r trace.Range) {
 	if c.Faults > 0 {
+		d.nameInherited(c.process, r, c.header)
 		d.emit(&trace.Populate{Header: c.header, Range: r, Call: c.name, Faults: c.Faults, Duration: time.Duration(c.Duration)})
 	}
 }
@@ -141,7 +149,7 @@ func (d *Decoder) mmap(c *memoryCall) {
 	}
 	r, event := span(uint64(c.Result), length).Pages(max(m.HugePage, kernel.PageSize)), c.mapEvent()
 	if flags&unix.MAP_FIXED != 0 {
-		d.unmap(c, r)
+		d.makeRoom(c, r)
 	}
 	if c.file != nil {
 		d.fileMapping(c.process, m, r, offset, c.file.Identity)
@@ -152,6 +160,7 @@ func (d *Decoder) mmap(c *memoryCall) {
 		m.Memory, m.Base = d.newMemory(), r.Start
 	}
 	d.mapRange(c.process, event, r, m)
+	d.mapAnnounced(c, r, c.Args[0] == r.Start)
 	d.populate(c, r)
 	if c.file != nil && c.file.special != 0 {
 		d.mapDevice(c, r, offset)
@@ -173,21 +182,29 @@ func (d *Decoder) mremap(c *memoryCall) {
 		event := c.mapEvent()
 		event.Extends = true
 		d.mapRange(c.process, event, added, old)
+		d.mapAnnounced(c, added, true)
 		d.populate(c, added.Intersect(to))
 		return
 	}
-	d.unmap(c, from)
-	kept := flags&unix.MREMAP_DONTUNMAP != 0
+	kept, chosen := flags&unix.MREMAP_DONTUNMAP != 0, flags&unix.MREMAP_FIXED != 0
+	var carried []*slot
 	if kept {
+		d.makeRoom(c, from)
 		d.mapRange(c.process, c.mapEvent(), from, old)
+		d.mapAnnounced(c, from, true)
+	} else {
+		carried = c.process.carried(from)
+		d.unmap(c, from)
 	}
-	if flags&unix.MREMAP_FIXED != 0 {
-		d.unmap(c, to)
+	if chosen {
+		d.makeRoom(c, to)
 	}
 	moved := *old
 	moved.Base += to.Start - from.Start
 	d.mapRange(c.process, c.mapEvent(), to, &moved)
 	d.emit(&trace.Move{Header: c.header, From: from, To: to, Kept: kept})
+	d.mapAnnounced(c, to, chosen)
+	d.moveAnnounced(c, carried, from, to)
 	d.populate(c, span(to.Start+from.Bytes(), to.Bytes()).Intersect(to))
 }
 
@@ -219,11 +236,12 @@ func (d *Decoder) shmat(c *memoryCall) {
 	}
 	r := span(uint64(c.Result), c.Before).Pages(max(c.file.hugePage, kernel.PageSize))
 	if c.Args[2]&remap != 0 {
-		d.unmap(c, r)
+		d.makeRoom(c, r)
 	}
 	d.mapRange(c.process, c.mapEvent(), r, &code.Mapping{
 		Name: "/SYSV", Shared: true, Writable: c.Args[2]&readOnly == 0, HugePage: c.file.hugePage, Memory: memoryOf(c.file.Identity), Base: r.Start,
 	})
+	d.mapAnnounced(c, r, c.Args[1] != 0)
 	d.populate(c, r)
 }
 

@@ -25,12 +25,18 @@ func (d *Decoder) onFault(record kernel.Record) {
 	if p := d.known(int(r.Head.Pid)); p != nil {
 		d.explain(p, record)
 		d.checkFault(p, r)
+		if (len(p.waits) > 0 || r.Flags&kernel.FaultTimed != 0) && d.joinWait(p, record) {
+			return
+		}
 	}
 	d.emit(&d.fault)
 }
 
 func (d *Decoder) explain(p *process, record kernel.Record) {
 	r, fault := kernel.As[kernel.Fault](record), &d.fault
+	if p.announced.inherited && r.Flags&kernel.FaultWanted != 0 && !mayBeInHole(r) {
+		d.nameInherited(p, span(r.Address, 1), fault.Header)
+	}
 	mapping := p.space.At(r.Address).Value
 	if mapping != nil {
 		fault.Mapping, fault.Code = mapping.Name, mapping.IsCode()
@@ -41,15 +47,7 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 		fault.Cause = causeOf(r, mapping)
 	}
 	if regs, _ := record.Stack(); regs != nil {
-		// Until its exec is done, the command's registers are still the tracer's.
-		if !p.beforeExec {
-			context := p.context(record)
-			fault.Stack, fault.Verb, fault.Control = context.Stack, context.Verb, context.Control
-			if p.usesRDMA && fault.Verb == trace.VerbNone && p.copiesInline(context, regs.First) {
-				fault.Verb = trace.VerbPostSend
-			}
-		}
-		d.nameThread(p, fault.Header, regs.Comm)
+		d.locate(p, fault, record)
 	} else if r.Flags&(kernel.FaultWanted|kernel.FaultFailed) == kernel.FaultWanted {
 		if p.usesRDMA {
 			d.Incomplete("the ring had no room for some faults' stacks, so their verbs are unknown; raise --ring-size")
@@ -59,6 +57,25 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 	} else if r.Flags&kernel.FaultFailed == 0 {
 		d.stackless++
 	}
+}
+
+// mayBeInHole reports whether a fault failed, as one does on memory that a fork kept from the process.
+func mayBeInHole(r *kernel.Fault) bool {
+	return r.Flags&kernel.FaultRefused != 0 || r.Flags&(kernel.FaultFailed|kernel.FaultTimed) == kernel.FaultFailed
+}
+
+// locate gives a fault the stack of a record, and what follows from it.
+func (d *Decoder) locate(p *process, fault *trace.Fault, record kernel.Record) {
+	regs, _ := record.Stack()
+	// Until its exec is done, the command's registers are still the tracer's.
+	if !p.beforeExec {
+		context := p.context(record)
+		fault.Stack, fault.Verb, fault.Control = context.Stack, context.Verb, context.Control
+		if p.usesRDMA && fault.Verb == trace.VerbNone && p.copiesInline(context, regs.First) {
+			fault.Verb = trace.VerbPostSend
+		}
+	}
+	d.nameThread(p, fault.Header, regs.Comm)
 }
 
 // WarnAboutBudget says how many faults have had less than their full detail.

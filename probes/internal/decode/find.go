@@ -24,16 +24,23 @@ func (d *Decoder) Find(pid, parent int) {
 	event := &trace.Process{Header: d.Now(pid), Parent: parent, Origin: trace.OriginFound}
 	live := d.machine.Open(pid)
 	if live == nil {
-		d.add(event, d.files.NewSpace())
+		d.add(event, d.emptyProgram())
 		return
 	}
 	defer live.Close()
 	event.Comm, event.Cgroup = live.Names()
-	p := d.add(event, d.files.NewSpace())
 	facts, err := live.Inspect()
 	if err != nil {
+		d.add(event, d.emptyProgram())
 		return
 	}
+	if other := d.userOf(facts.Mm); other != nil && other.pid != pid {
+		event.Shares = other.pid
+		d.findSharer(d.add(event, other.program), live, facts.Mm)
+		return
+	}
+	p := d.add(event, d.emptyProgram())
+	p.mm = facts.Mm
 	if facts.Is32Bit {
 		d.report32Bit(p)
 	}
@@ -46,10 +53,17 @@ func (d *Decoder) Find(pid, parent int) {
 	}
 	for _, mapping := range mappings {
 		if mapping.Name == RegistryName && mapping.Offset == 0 {
-			d.findAnnouncements(p, live, mapping.Range)
+			d.findAnnouncements(p, live, mapping.Range, mappings)
 		}
 	}
 	d.findObjects(p, live, facts.Mm, mappings)
+	d.usage(p)
+}
+
+// findSharer takes in a process whose address space is known already. It may have devices of its own open.
+func (d *Decoder) findSharer(p *process, live Process, mm uint64) {
+	live.ShareMarks(p.users[0].pid)
+	d.findObjects(p, live, mm, nil)
 	d.usage(p)
 }
 

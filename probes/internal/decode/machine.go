@@ -99,6 +99,8 @@ type Process interface {
 	MarkBuffer(address, bytes uint64)
 	// MarkProvider does the same for the faults of the code around an address.
 	MarkProvider(address uint64)
+	// ShareMarks gives it the marks, now and later, of another process with the same address space.
+	ShareMarks(pid int)
 	// MarkPinned has the frames of a range reported as those of a new pin are. It refuses a range that is too large.
 	MarkPinned(r trace.Range) bool
 }

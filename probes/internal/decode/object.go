@@ -87,6 +87,7 @@ func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, st
 	changed := o != nil
 	if !changed {
 		d.startRDMA(p)
+		p.mayOwn = true
 		o = &object{process: p, driver: driver.ID(raw.Driver), special: raw.Special, file: raw.File}
 		o.device = d.device(header, raw)
 		d.objects[raw.Uobject], p.objects[raw.Uobject] = o, o

@@ -40,6 +40,7 @@ func (d *Decoder) addPin(p *process, umem uint64, r trace.Range, now time.Durati
 	if p.pinned.byUmem == nil {
 		p.pinned.byUmem = map[uint64]*heldPin{}
 	}
+	p.mayOwn = true
 	pin := &heldPin{Range: r.Pages(kernel.PageSize), umem: umem, process: p, since: now}
 	p.pinned.byUmem[umem] = pin
 	p.pinned.unmapped.Delete(pin.Range)

@@ -26,14 +26,18 @@ type process struct {
 	cgroup      string
 	tally       uint64
 	threads     map[int][16]byte // the names that they last had
-	program
+	waits       map[int]*wait    // by thread
+	mayOwn      bool             // some of the buffers, objects and pins of its program may be its own
+	*program
 }
 
 // program is the part of a process that an exec replaces.
 type program struct {
+	users      []*process // oldest first
+	mm         uint64     // the address of its struct mm_struct, if it was found running
 	space      *code.Space
 	buffers    *btree.BTreeG[*buffer] // the live ones, by address
-	slots      map[uint64]*slot       // of its registry, by their address
+	announced  *registry
 	objects    map[uint64]*object
 	libraries  []*code.File // that have had their event
 	usesRDMA   bool
@@ -56,9 +60,9 @@ type call struct {
 	pins   []pin
 }
 
-func newProgram(space *code.Space) program {
-	return program{
-		space: space, slots: map[uint64]*slot{}, objects: map[uint64]*object{},
+func newProgram(space *code.Space) *program {
+	return &program{
+		space: space, announced: newRegistry(), objects: map[uint64]*object{},
 		inProgress: map[int]*call{}, unmappedRings: map[mappingKey]*ring{},
 		buffers: btree.NewG(16, (*buffer).before),
 	}
@@ -99,12 +103,15 @@ func (d *Decoder) process(head *kernel.Head) *process {
 	if p := d.known(int(head.Pid)); p != nil {
 		return p
 	}
-	return d.add(&trace.Process{Header: d.header(head), Origin: trace.OriginFork}, d.files.NewSpace())
+	return d.add(&trace.Process{Header: d.header(head), Origin: trace.OriginFork}, d.emptyProgram())
 }
 
-func (d *Decoder) add(event *trace.Process, space *code.Space) *process {
+func (d *Decoder) emptyProgram() *program { return newProgram(d.files.NewSpace()) }
+
+func (d *Decoder) add(event *trace.Process, program *program) *process {
 	d.EndLost(event.PID)
-	p := &process{pid: event.PID, parent: event.Parent, cgroup: event.Cgroup, threads: map[int][16]byte{}, program: newProgram(space)}
+	p := &process{pid: event.PID, parent: event.Parent, cgroup: event.Cgroup, threads: map[int][16]byte{}}
+	p.use(program)
 	d.processes[p.pid], d.latest = p, p
 	d.emit(event)
 	return p
@@ -118,23 +125,27 @@ func (d *Decoder) onFork(record kernel.Record) {
 	event.PID = int(r.Child)
 	if r.IsCommand {
 		event.Origin, event.TID, event.Cgroup = trace.OriginCommand, 0, d.machine.OwnCgroup()
-		d.add(event, d.files.NewSpace()).beforeExec = true
+		d.add(event, d.emptyProgram()).beforeExec = true
 		return
 	}
 	parent := d.process(&r.Head)
 	event.Origin, event.Cgroup, event.Stack = trace.OriginFork, parent.cgroup, parent.context(record).Stack
 	if r.SharesMemory {
 		event.Origin = trace.OriginVfork
+		d.add(event, parent.program)
+		return
 	}
-	d.add(event, parent.space.Fork()).usesRDMA = parent.usesRDMA
+	copied := newProgram(parent.space.Fork())
+	copied.usesRDMA, copied.announced = parent.usesRDMA, parent.announced.fork()
+	d.add(event, copied)
 }
 
 func (d *Decoder) onExec(record kernel.Record) {
 	r := kernel.As[kernel.Exec](record)
 	p := d.process(&r.Head)
 	executable := p.finishCall(p.pid).file
-	d.endProgram(p)
-	p.program = newProgram(d.files.NewSpace())
+	d.leaveProgram(p)
+	p.use(d.emptyProgram())
 	d.emit(&trace.Exec{Header: d.header(&r.Head), Comm: kernel.String(r.Comm[:])})
 	if r.Is32Bit {
 		d.report32Bit(p)
@@ -167,7 +178,7 @@ func (d *Decoder) EndLost(pid int) {
 }
 
 func (d *Decoder) end(p *process, event *trace.Exit) {
-	d.endProgram(p)
+	d.leaveProgram(p)
 	delete(d.processes, p.pid)
 	d.latest = nil
 	d.emit(event)

@@ -17,7 +17,7 @@ func init() {
 
 func (d *Decoder) onProvider(record kernel.Record) {
 	r := kernel.As[kernel.Provider](record)
-	if o := d.objects[r.Uobject]; o != nil && o.process.pid == int(r.Head.Pid) {
+	if o := d.objects[r.Uobject]; o != nil && slices.Contains(o.process.users, d.known(int(r.Head.Pid))) {
 		header := d.header(&r.Head)
 		header.TID = o.thread
 		d.identifyVerbs(o, header, driver.ContextFunctions(r.Context[:]), r.Object[:])

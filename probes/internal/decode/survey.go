@@ -57,6 +57,11 @@ func (d *Decoder) SurveyAll(drain func()) {
 	var readings []reading
 	for _, pid := range d.Processes() {
 		p := d.processes[pid]
+		if !p.isKeeper() {
+			d.usage(p)
+			continue
+		}
+		d.nameHeirs(p)
 		all := make([]*buffer, 0, p.buffers.Len())
 		p.buffers.Ascend(func(b *buffer) bool {
 			all = append(all, b)

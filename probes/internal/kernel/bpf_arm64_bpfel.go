@@ -38,6 +38,7 @@ const (
 	bpfCallCALL_MSYNC           bpfCall = 11
 	bpfCallCALL_CLONE           bpfCall = 12
 	bpfCallCALL_EXIT            bpfCall = 13
+	bpfCallCALL_MPROTECT        bpfCall = 14
 )
 
 type bpfCallRecord struct {
@@ -80,6 +81,8 @@ const (
 	bpfCommandCOMMAND_MARK_PINNED           bpfCommand = 11
 	bpfCommandCOMMAND_SEND_FRAMES           bpfCommand = 12
 	bpfCommandCOMMAND_FIRST_PAGE            bpfCommand = 13
+	bpfCommandCOMMAND_NEXT_WAIT             bpfCommand = 14
+	bpfCommandCOMMAND_SHARE_MARKS           bpfCommand = 15
 )
 
 type bpfCommitRecord struct {
@@ -154,10 +157,14 @@ const (
 type bpfFaultFlag uint32
 
 const (
-	bpfFaultFlagFAULT_WALKED bpfFaultFlag = 1
-	bpfFaultFlagFAULT_ENDED  bpfFaultFlag = 2
-	bpfFaultFlagFAULT_WANTED bpfFaultFlag = 4
-	bpfFaultFlagFAULT_FAILED bpfFaultFlag = 8
+	bpfFaultFlagFAULT_WALKED    bpfFaultFlag = 1
+	bpfFaultFlagFAULT_ENDED     bpfFaultFlag = 2
+	bpfFaultFlagFAULT_WANTED    bpfFaultFlag = 4
+	bpfFaultFlagFAULT_FAILED    bpfFaultFlag = 8
+	bpfFaultFlagFAULT_TIMED     bpfFaultFlag = 16
+	bpfFaultFlagFAULT_REFUSED   bpfFaultFlag = 32
+	bpfFaultFlagFAULT_IN_KERNEL bpfFaultFlag = 64
+	bpfFaultFlagFAULT_HALTED    bpfFaultFlag = 128
 )
 
 type bpfFaultRecord struct {
@@ -168,22 +175,22 @@ type bpfFaultRecord struct {
 	Before   uint64
 	After    uint64
 	Flags    bpfFaultFlag
-	_        [4]byte
+	Signal   uint32
 }
 
 type bpfFileRecord struct {
-	_        structs.HostLayout
-	Head     bpfHead
-	Inode    uint64
-	HugePage uint64
-	Device   uint32
-	Special  uint32
-	Driver   uint32
-	IsUverbs bool
-	DontCopy bool
-	_        [2]byte
-	Path     bpfNames
-	_        [4]byte
+	_          structs.HostLayout
+	Head       bpfHead
+	Inode      uint64
+	HugePage   uint64
+	Device     uint32
+	Generation uint32
+	Special    uint32
+	Driver     uint32
+	IsUverbs   bool
+	DontCopy   bool
+	_          [2]byte
+	Path       bpfNames
 }
 
 type bpfForkRecord struct {
@@ -341,10 +348,12 @@ const (
 	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 14
 	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 15
 	bpfRecordTypeRECORD_TALLY        bpfRecordType = 16
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 17
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 18
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 19
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 20
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 17
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 18
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 19
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 20
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 21
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 22
 )
 
 type bpfSharedMemory struct {
@@ -434,6 +443,17 @@ type bpfTaskFacts struct {
 	_            [7]byte
 }
 
+type bpfThreadEndRecord struct {
+	_             structs.HostLayout
+	Head          bpfHead
+	Ip            uint64
+	Sp            uint64
+	Completed     uint64
+	Blocked       uint64
+	OnSignalStack bool
+	_             [7]byte
+}
+
 type bpfTrigger uint32
 
 const (
@@ -465,6 +485,16 @@ type bpfUnpinRecord struct {
 type bpfVectorRecord struct {
 	_    structs.HostLayout
 	Head bpfHead
+}
+
+type bpfWaitRecord struct {
+	_         structs.HostLayout
+	Head      bpfHead
+	Address   uint64
+	Began     uint64
+	Completed uint64
+	Uncounted bool
+	_         [7]byte
 }
 
 // Names of all BPF objects in the ELF.
@@ -527,6 +557,7 @@ const (
 	bpfVarReported             = "reported"
 	bpfVarRingBytes            = "ring_bytes"
 	bpfVarShared               = "shared"
+	bpfVarSharedMarks          = "shared_marks"
 	bpfVarSpawner              = "spawner"
 	bpfVarUserRegsOffset       = "user_regs_offset"
 )
@@ -641,6 +672,7 @@ type bpfVariableSpecs struct {
 	Reported       *ebpf.VariableSpec `ebpf:"reported"`
 	RingBytes      *ebpf.VariableSpec `ebpf:"ring_bytes"`
 	Shared         *ebpf.VariableSpec `ebpf:"shared"`
+	SharedMarks    *ebpf.VariableSpec `ebpf:"shared_marks"`
 	Spawner        *ebpf.VariableSpec `ebpf:"spawner"`
 	UserRegsOffset *ebpf.VariableSpec `ebpf:"user_regs_offset"`
 }
@@ -692,6 +724,7 @@ type bpfVariables struct {
 	Reported       *ebpf.Variable `ebpf:"reported"`
 	RingBytes      *ebpf.Variable `ebpf:"ring_bytes"`
 	Shared         *ebpf.Variable `ebpf:"shared"`
+	SharedMarks    *ebpf.Variable `ebpf:"shared_marks"`
 	Spawner        *ebpf.Variable `ebpf:"spawner"`
 	UserRegsOffset *ebpf.Variable `ebpf:"user_regs_offset"`
 }

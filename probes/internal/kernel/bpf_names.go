@@ -22,10 +22,12 @@ type (
 	Provider     = bpfProviderRecord
 	Signal       = bpfSignalRecord
 	Tally        = bpfTallyRecord
+	ThreadEnd    = bpfThreadEndRecord
 	Uncovered    = bpfUncoveredRecord
 	Unmapped     = bpfUnmappedRecord
 	Unpin        = bpfUnpinRecord
 	Vector       = bpfVectorRecord
+	Wait         = bpfWaitRecord
 )
 
 // The values of the enums.
@@ -44,6 +46,7 @@ const (
 	CallMsync                  = bpfCallCALL_MSYNC
 	CallClone                  = bpfCallCALL_CLONE
 	CallExit                   = bpfCallCALL_EXIT
+	CallMprotect               = bpfCallCALL_MPROTECT
 	CommandPeek                = bpfCommandCOMMAND_PEEK
 	CommandSelf                = bpfCommandCOMMAND_SELF
 	CommandSpawn               = bpfCommandCOMMAND_SPAWN
@@ -58,6 +61,8 @@ const (
 	CommandMarkPinned          = bpfCommandCOMMAND_MARK_PINNED
 	CommandSendFrames          = bpfCommandCOMMAND_SEND_FRAMES
 	CommandFirstPage           = bpfCommandCOMMAND_FIRST_PAGE
+	CommandNextWait            = bpfCommandCOMMAND_NEXT_WAIT
+	CommandShareMarks          = bpfCommandCOMMAND_SHARE_MARKS
 	EventBegin                 = bpfFaultEventEVENT_BEGIN
 	EventMinor                 = bpfFaultEventEVENT_MINOR
 	EventMajor                 = bpfFaultEventEVENT_MAJOR
@@ -66,6 +71,10 @@ const (
 	FaultEnded                 = bpfFaultFlagFAULT_ENDED
 	FaultWanted                = bpfFaultFlagFAULT_WANTED
 	FaultFailed                = bpfFaultFlagFAULT_FAILED
+	FaultTimed                 = bpfFaultFlagFAULT_TIMED
+	FaultRefused               = bpfFaultFlagFAULT_REFUSED
+	FaultInKernel              = bpfFaultFlagFAULT_IN_KERNEL
+	FaultHalted                = bpfFaultFlagFAULT_HALTED
 	HeadHasStack               = bpfHeadFlagHEAD_HAS_STACK
 	HeadStackShed              = bpfHeadFlagHEAD_STACK_SHED
 	MomentCall                 = bpfMomentMOMENT_CALL
@@ -91,10 +100,12 @@ const (
 	RecordProvider             = bpfRecordTypeRECORD_PROVIDER
 	RecordSignal               = bpfRecordTypeRECORD_SIGNAL
 	RecordTally                = bpfRecordTypeRECORD_TALLY
+	RecordThreadEnd            = bpfRecordTypeRECORD_THREAD_END
 	RecordUncovered            = bpfRecordTypeRECORD_UNCOVERED
 	RecordUnmapped             = bpfRecordTypeRECORD_UNMAPPED
 	RecordUnpin                = bpfRecordTypeRECORD_UNPIN
 	RecordVector               = bpfRecordTypeRECORD_VECTOR
+	RecordWait                 = bpfRecordTypeRECORD_WAIT
 	TriggerExec                = bpfTriggerTRIGGER_EXEC
 	TriggerRdma                = bpfTriggerTRIGGER_RDMA
 	TriggerExit                = bpfTriggerTRIGGER_EXIT
@@ -118,8 +129,10 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordProvider:     reflect.TypeFor[Provider](),
 	RecordSignal:       reflect.TypeFor[Signal](),
 	RecordTally:        reflect.TypeFor[Tally](),
+	RecordThreadEnd:    reflect.TypeFor[ThreadEnd](),
 	RecordUncovered:    reflect.TypeFor[Uncovered](),
 	RecordUnmapped:     reflect.TypeFor[Unmapped](),
 	RecordUnpin:        reflect.TypeFor[Unpin](),
 	RecordVector:       reflect.TypeFor[Vector](),
+	RecordWait:         reflect.TypeFor[Wait](),
 }

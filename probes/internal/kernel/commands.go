@@ -109,6 +109,11 @@ func (k *Kernel) MarkProvider(task Task, address uint64) {
 	k.command(CommandMarkCode, uint64(task), address, 0)
 }
 
+// ShareMarks gives a task's process the marks, now and later, of another with the same address space.
+func (k *Kernel) ShareMarks(task, other Task) {
+	k.command(CommandShareMarks, uint64(task), uint64(other), 0)
+}
+
 // UverbsFile is an open RDMA device.
 type UverbsFile struct {
 	Address uint64 // of the struct ib_uverbs_file

@@ -66,6 +66,8 @@ var groups = []*Group{
 			syscall("mlock", "call"),
 			syscall("mlock2", "call"),
 			syscall("mlockall", "call"),
+			syscall("mprotect", "call"),
+			syscall("pkey_mprotect", "call"),
 			syscall("shmat", "call"),
 			syscall("shmdt", "call"),
 			syscall("msync", ""),

@@ -27,6 +27,13 @@ func (p process) MarkProvider(address uint64)               { p.kernel.MarkProvi
 func (p process) MarkPinned(r trace.Range) bool { return p.kernel.MarkPinned(p.task(), r) }
 func (p process) SendFrames(r trace.Range)      { p.kernel.SendFrames(p.task(), r) }
 
+func (p process) ShareMarks(pid int) {
+	if other, err := proc.OpenLive(pid); err == nil {
+		p.kernel.ShareMarks(p.task(), kernel.Task(other.FD))
+		other.Close()
+	}
+}
+
 func (p process) Names() (comm, cgroup string) {
 	main, err := proc.Open(p.pid)
 	if err != nil {
