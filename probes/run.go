@@ -51,7 +51,7 @@ func (c *command) hasEnded(live int) bool {
 //
 // The command inherits what it would from env: the signals that were ignored or
 // blocked when the caller started, its limits, and its descriptors without O_CLOEXEC.
-// The Go runtime forgets most of those signals unless the caller is linked with
+// For the signals, a caller that is stripped of its symbols must be linked with
 // -ldflags=-E=qtrace/probes/internal/entry.start.
 func Run(options Options, c Command) (*Session, error) {
 	if len(c.Args) == 0 {

@@ -52,6 +52,12 @@ func Qtrace(t testing.TB) string {
 	})
 }
 
+// PlainQtrace is Qtrace as go install builds it.
+func PlainQtrace(t testing.TB) string {
+	t.Helper()
+	return buildOnce(t, "qtrace-plain", func() (string, error) { return goBuild("qtrace-plain", "CGO_ENABLED=0", "build", "qtrace/cmd/qtrace") })
+}
+
 // QtraceWithRaceDetector is Qtrace built with -race. It exits with status 66 after a race.
 func QtraceWithRaceDetector(t testing.TB) string {
 	t.Helper()

@@ -39,6 +39,18 @@ func TestCommandInheritsAsFromEnv(t *testing.T) {
 	}
 }
 
+// go install links with no flags.
+func TestSignalsAreInheritedFromAPlainBuild(t *testing.T) {
+	harness.Workload(t, "launch")
+	m, plain := harness.Host(t), harness.PlainQtrace(t)
+	for _, settings := range []string{"ignore=1000 block=0", "ignore=5555555555555555 block=3333333333333333", "ignore=aaaaaaaaaaaaaaaa block=cccccccccccccccc"} {
+		signals := func(starter string) string {
+			return m.Run(fmt.Sprintf(`launch %s "env=PATH=$PATH" -- %s grep -E '^Sig(Ign|Blk)' /proc/self/status`, settings, starter))
+		}
+		harness.Equal(t, settings, signals("$(command -v env)"), signals(plain+" run -o report --"))
+	}
+}
+
 func TestCommandIsFoundAsByEnv(t *testing.T) {
 	m := harness.Host(t)
 	m.Run(`mkdir first second; echo 'echo "$0" "$@"; exit 7' | tee script first/job first/locked >second/job; chmod +x script second/job`)

@@ -25,8 +25,11 @@ type State struct {
 // Original must not be changed.
 var Original State
 
+// Late says that the runtime had already changed the signals when Original was read.
+var Late bool
+
 func init() {
-	if Original.FileLimit[1] == 0 {
+	if Late = Original.FileLimit[1] == 0; Late {
 		save()
 	}
 }

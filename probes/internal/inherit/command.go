@@ -134,5 +134,5 @@ func setSignals(script *vfork.Script) {
 			script.Add(unix.SYS_RT_SIGACTION, signal, reset, 0, sigsetBytes)
 		}
 	}
-	script.Add(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, vfork.Address(script, &entry.Original.Blocked), 0, sigsetBytes)
+	script.Add(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, vfork.Address(script, &original().Blocked), 0, sigsetBytes)
 }

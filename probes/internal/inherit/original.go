@@ -31,7 +31,7 @@ var (
 func isIgnored(signal uintptr) bool {
 	var now entry.Action
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, signal, 0, uintptr(unsafe.Pointer(&now)), sigsetBytes, 0, 0) // the signal is valid
-	return entry.Original.Actions[signal].Handler == sigIgnore || now.Handler == sigIgnore
+	return original().Actions[signal].Handler == sigIgnore || now.Handler == sigIgnore
 }
 
 func currentFileLimit() (limit unix.Rlimit) {
@@ -44,7 +44,7 @@ func fileLimit() unix.Rlimit {
 	if now := currentFileLimit(); now != fileLimitAtStart {
 		return now
 	}
-	return unix.Rlimit{Cur: entry.Original.FileLimit[0], Max: entry.Original.FileLimit[1]}
+	return unix.Rlimit{Cur: original().FileLimit[0], Max: original().FileLimit[1]}
 }
 
 // environ does the same for the environment.
