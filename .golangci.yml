@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [arm64guest, workload]
+  build-tags: [workload]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
