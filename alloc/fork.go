@@ -63,6 +63,9 @@ func Protect(mem []byte, fork Fork) (*Guard, error) {
 // Release drops the reference. Call it before unmapping the memory: until then
 // whatever is mapped at those addresses counts as protected already. A second
 // Release is ErrFreed; after any other error the guard still holds.
+//
+// Linux 7.3 cannot undo the advice on reserved huge pages. They stay out of
+// children until they are unmapped.
 func (g *Guard) Release() error {
 	if g == nil {
 		return fmt.Errorf("release: nil guard: %w", ErrFreed)

@@ -82,3 +82,15 @@ func TestOnlyIfNeeded(t *testing.T) {
 		}
 	}
 }
+
+func TestReleaseGoesOnPastHugePages(t *testing.T) {
+	mem := region(t, 4*hugePage, 0)
+	inner := mem[roundUp(address(mem)+1, hugePage)-address(mem):]
+	_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&inner[0]), hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_HUGETLB|unix.MAP_NORESERVE|unix.MAP_FIXED)
+	must(t, err)
+	guard, err := Protect(mem, DontFork)
+	must(t, err)
+	wantDontFork(t, spanOf(mem))
+	must(t, guard.Release())
+	wantDontFork(t)
+}

@@ -68,20 +68,32 @@ func atMapLimit() bool {
 // size that their mappings use. Where that cannot be read it is the base page.
 func endPages(s span) (first, last span) {
 	first, last = span{s.start, s.start + 1}.round(pageSize), span{s.end - 1, s.end}.round(pageSize)
+	eachHugeMapping(s, func(mapping span, page int) {
+		for _, end := range []*span{&first, &last} {
+			if mapping.start <= end.start && end.start < mapping.end {
+				*end = end.round(page)
+			}
+		}
+	})
+	return first, last
+}
+
+// hugeMappings lists the mappings of reserved huge pages that overlap s, in order.
+func hugeMappings(s span) (huge []span) {
+	eachHugeMapping(s, func(mapping span, _ int) { huge = append(huge, mapping) })
+	return huge
+}
+
+func eachHugeMapping(s span, visit func(mapping span, page int)) {
 	var mapping span
 	_ = eachLine("/proc/self/smaps", func(line []byte) bool {
 		if header, ok := parseMapping(line); ok {
 			mapping = header
-		} else if page := kilobytes(line, "KernelPageSize:"); page > 0 {
-			for _, end := range []*span{&first, &last} {
-				if mapping.start <= end.start && end.start < mapping.end {
-					*end = end.round(page)
-				}
-			}
+		} else if page := kilobytes(line, "KernelPageSize:"); page > pageSize && mapping.end > s.start {
+			visit(mapping, page)
 		}
 		return mapping.start < s.end
 	})
-	return first, last
 }
 
 // parseMapping reads the addresses that open a line of /proc/PID/maps.

@@ -88,12 +88,33 @@ func (t *forkTracker) doFork(s span) error {
 		if whole != s {
 			err = madvise(whole, unix.MADV_DOFORK)
 		}
+		if errors.Is(err, unix.EINVAL) {
+			return doForkAroundHugePages(whole, err)
+		}
 	}
 	// ENOMEM means a hole, and that everything around it has been advised.
 	if errors.Is(err, unix.ENOMEM) {
 		return nil
 	}
 	return err
+}
+
+// doForkAroundHugePages is for Linux 7.3, which refuses MADV_DOFORK on huge pages and
+// stops there. They stay DONTFORK until they are unmapped, which is no failure of the release.
+func doForkAroundHugePages(s span, refusal error) error {
+	huge := hugeMappings(s)
+	if len(huge) == 0 {
+		return refusal
+	}
+	for _, next := range append(huge, span{s.end, s.end}) {
+		if before := (span{s.start, next.start}); before.start < before.end {
+			if err := madvise(before, unix.MADV_DOFORK); err != nil && !errors.Is(err, unix.ENOMEM) {
+				return err
+			}
+		}
+		s.start = next.end
+	}
+	return nil
 }
 
 // unmap unmaps mem and drops the caller's reference to it, if held is not

@@ -87,10 +87,26 @@ func mappings(tb testing.TB, prefix, text string) (found []span) {
 	return found
 }
 
+// hugeAdviceIsFinal says whether the kernel refuses MADV_DOFORK on huge pages, as 7.3 does.
+var hugeAdviceIsFinal = sync.OnceValue(func() bool {
+	mem, err := unix.Mmap(-1, 0, hugePage, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_HUGETLB|unix.MAP_NORESERVE)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Munmap(mem) }()
+	return unix.Madvise(mem, unix.MADV_DOFORK) != nil
+})
+
 // wantDontFork checks that the kernel keeps exactly these addresses from a child.
 func wantDontFork(t *testing.T, want ...span) {
 	t.Helper()
-	if got, want := merged(mappings(t, "VmFlags:", " dc ")), merged(want); !slices.Equal(got, want) {
+	got := mappings(t, "VmFlags:", " dc ")
+	if hugeAdviceIsFinal() {
+		// A huge page that was protected once may still be.
+		huge := mappings(t, "VmFlags:", " ht ")
+		want = append(slices.DeleteFunc(slices.Clone(got), func(s span) bool { return !slices.Contains(huge, s) }), want...)
+	}
+	if got, want := merged(got), merged(want); !slices.Equal(got, want) {
 		t.Fatalf("smaps has DONTFORK on\n%x, want\n%x", got, want)
 	}
 }

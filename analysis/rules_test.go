@@ -425,6 +425,10 @@ var madviseCases = []ruleCase{
 		s.mmap(at(ring, 4*mib)).PageSize = 2 * mib
 		s.madvise(at(ring, page), trace.AdviceDontFork).Errno = syscall.EINVAL
 	}, found("warning: MADV_DONTFORK on 4 KiB at 0x7f0000000000 in advise on thread app 100 failed with EINVAL", "2 MiB huge page", "whole huge pages")},
+	{"DOFORK on whole huge pages", func(s *stream) {
+		s.mmap(at(ring, 4*mib)).PageSize = 2 * mib
+		s.madvise(at(ring, 2*mib), trace.AdviceDoFork).Errno = syscall.EINVAL
+	}, found("MADV_DOFORK on 2 MiB", "cannot undo MADV_DONTFORK on huge pages", "unmap the huge pages")},
 	{"the map count", func(s *stream) {
 		call := s.madvise(at(heap+page, page), trace.AdviceDontFork)
 		call.Errno, call.MapCount = syscall.EAGAIN, 1000

@@ -14,6 +14,7 @@ var (
 	fixAlignAdvice    = findings.NewRemedy("align-advice", "round the address down to the page")
 	fixWholeHugePages = findings.NewRemedy("advise-huge-pages", "advise whole huge pages: round the start down and the end up to their size")
 	fixHugePagesSafe  = findings.NewRemedy("set-hugepages-safe", "register whole huge pages, or set RDMAV_HUGEPAGES_SAFE=1 so that libibverbs rounds to them")
+	fixUnmapHugePages = findings.NewRemedy("unmap-huge-pages", "unmap the huge pages to end the advice, and until then keep nothing in them that a child needs")
 	fixSkipDevice     = findings.NewRemedy("skip-device-mapping", "leave device mappings out of the range")
 	fixPopulateAccess = findings.NewRemedy("populate-allowed", "populate only what is mapped with that access; on an old kernel write to each page")
 	fixAdviseMapped   = findings.NewRemedy("advise-mapped", "advise or register only what is mapped: check the length, and that the memory has not been freed")
@@ -59,11 +60,12 @@ func checkAdviceFailure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, 
 func whyAdviceFailed(l *ledger.Ledger, p *ledger.Process, e *trace.Advise, populates bool) (why string, fix findings.Remedy) {
 	pages := l.Pages(e.Range)
 	var cutHugePage uint64
-	var device bool
+	var device, huge bool
 	for span := range p.Mappings.Within(pages) {
 		if span.Value.CutsHugePage(span.Intersect(pages)) {
 			cutHugePage = span.Value.HugePage
 		}
+		huge = huge || span.Value.HugePage != 0
 		device = device || ledger.IsDeviceFile(span.Value.Name)
 	}
 	limit := l.Session.Start.Host.MaxMapCount
@@ -72,6 +74,8 @@ func whyAdviceFailed(l *ledger.Ledger, p *ledger.Process, e *trace.Advise, popul
 		return "the address does not start a page", fixAlignAdvice
 	case invalid && cutHugePage != 0 && !populates:
 		return "the range cuts a " + layout.Bytes(cutHugePage) + " huge page", fixForHugePage(e)
+	case invalid && huge && e.Advice == trace.AdviceDoFork:
+		return "this kernel cannot undo MADV_DONTFORK on huge pages", fixUnmapHugePages
 	case invalid && device:
 		return "the range is mapped from a device", fixSkipDevice
 	case invalid && populates:
