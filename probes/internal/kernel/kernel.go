@@ -48,6 +48,8 @@ type Kernel struct {
 	shared   *bpfSharedMemory
 	commands *ebpf.Program
 
+	tracksDirt bool // the CPU writes to a clean page without a fault
+
 	// The programs' clock read clockAt at the moment opened.
 	opened  time.Time
 	clockAt uint64
@@ -105,6 +107,7 @@ func (k *Kernel) open() (err error) {
 	}
 	k.opened, k.clockAt = time.Now(), k.shared.Word
 	k.calibrate(k.shared.Task.Pgd)
+	k.tracksDirt = format.readOnly != 0 && writesCleanPagesWithoutFault()
 	return nil
 }
 

@@ -3,11 +3,7 @@ package kernel
 import (
 	"encoding/binary"
 	"math/bits"
-	"math/rand/v2"
 	"runtime"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"qtrace/trace"
 )
@@ -24,13 +20,18 @@ type entryFormat struct {
 	hinting pattern
 	// special is a frame that is not counted as the process's own, such as the zero page.
 	special pattern
-	frame   uint64
+	// clean is a page that may be written and is read-only until it is. Some CPUs then clear readOnly, with no fault.
+	clean    pattern
+	readOnly uint64
+	frame    uint64
 	// alignment is what the kernel's address for physical address 0 is a multiple of.
 	alignment uint64
+	// mapsLowerHalf says that the lower half of the kernel's addresses has the direct map, and nothing else.
+	mapsLowerHalf bool
 }
 
-// format is from arch/x86/include/asm/pgtable_types.h, and pgtable-hwdef.h and pgtable-prot.h of arm64.
-var format = map[string]entryFormat{
+// formats are from arch/x86/include/asm/pgtable_types.h, and pgtable-hwdef.h and pgtable-prot.h of arm64.
+var formats = map[string]entryFormat{
 	"amd64": {
 		table: pattern{0x81, 1}, present: pattern{1, 1}, writable: pattern{2, 2},
 		hinting: pattern{0x101, 0x100}, special: pattern{0x200, 0x200},
@@ -38,10 +39,14 @@ var format = map[string]entryFormat{
 	},
 	"arm64": {
 		table: pattern{3, 3}, present: pattern{1, 1}, writable: pattern{1 << 7, 0},
-		hinting: pattern{3, 2}, special: pattern{1 << 56, 1 << 56},
-		frame: 1<<48 - PageSize, alignment: 1 << 29,
+		// The bit that marks PAGE_NONE has moved between versions. It always has PXN and UXN, which no swap entry has both of.
+		hinting: pattern{3<<53 | 1, 3 << 53}, special: pattern{1 << 56, 1 << 56},
+		clean: pattern{1<<51 | 1<<7 | 1, 1<<51 | 1<<7 | 1}, readOnly: 1 << 7,
+		frame: 1<<48 - PageSize, alignment: 1 << 29, mapsLowerHalf: true,
 	},
-}[runtime.GOARCH]
+}
+
+var format = formats[runtime.GOARCH]
 
 // Entry is the lowest page-table entry for an address.
 type Entry uint64
@@ -60,20 +65,30 @@ const (
 )
 
 // State classifies the entry. One under migration looks like one that is swapped.
-func (e Entry) State() PageState {
+func (e Entry) State() PageState { return format.state(e) }
+
+func (f *entryFormat) state(e Entry) PageState {
 	switch {
 	case e == 0:
 		return PageAbsent
-	case format.hinting.matches(e):
+	case f.hinting.matches(e):
 		return PageHinting
-	case !format.present.matches(e):
+	case !f.present.matches(e):
 		return PageSwapped
-	case format.writable.matches(e):
+	case f.writable.matches(e):
 		return PageWritable
-	case format.special.matches(e):
+	case f.special.matches(e):
 		return PageZero
 	}
 	return PageReadOnly
+}
+
+// dirtied returns an entry as a CPU that tracks dirt would leave it after a write.
+func (f *entryFormat) dirtied(e Entry) Entry {
+	if f.clean.matches(e) {
+		return e &^ Entry(f.readOnly)
+	}
+	return e
 }
 
 // Page returns the physical address of the page that the entry maps, or 0 if it
@@ -105,54 +120,6 @@ func entryAddress(table uint64, level uint32, address uint64) uint64 {
 // CanWalkPages reports whether the page tables can be read.
 func (k *Kernel) CanWalkPages() bool { return k.shared.Paging.Levels != 0 }
 
-// calibrate finds the number of levels, and where the kernel maps physical
-// memory. Few kernels name the symbols that hold these, so it looks for the
-// pair that leads from this process's page table to a page of known contents.
-//
-// The top table and the next are in that mapping and seldom far apart, so the
-// search starts from their difference.
-func (k *Kernel) calibrate(pgd uint64) {
-	const reach = 4096
-	page, err := unix.Mmap(-1, 0, int(PageSize), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return
-	}
-	defer func() { _ = unix.Munmap(page) }()
-	mark, address := rand.Uint64()|1, uint64(uintptr(unsafe.Pointer(&page[0])))
-	binary.LittleEndian.PutUint64(page, mark)
-
-	leadsToMark := func(entry Entry, levels uint32, base uint64) bool {
-		first := entry.Frame()
-		for level := levels - 1; level > 0; level-- {
-			if !format.table.matches(entry) {
-				return false
-			}
-			entry = Entry(k.peekNumber(entryAddress(base+entry.Frame(), level, address), 8))
-			// A wrong guess must not stray from RAM to a device's registers.
-			if distance := entry.Frame() - first; min(distance, -distance) > reach*format.alignment {
-				return false
-			}
-		}
-		return entry.State() == PageWritable && k.peekNumber(base+entry.Frame(), 8) == mark
-	}
-	for step := range int64(2 * reach) {
-		away := uint64(step>>1^-(step&1)) * format.alignment // 0, -1, 1, -2...
-		for levels := uint32(2); levels <= maxLevels; levels++ {
-			if address>>(levelShift(levels)+indexBits) != 0 {
-				continue
-			}
-			top := Entry(k.peekNumber(entryAddress(pgd, levels, address), 8))
-			if base := (pgd-top.Frame())&-format.alignment + away; leadsToMark(top, levels, base) {
-				k.shared.Paging = bpfPaging{
-					DirectMap: base, FrameMask: format.frame, TableMask: format.table.mask, TableBits: format.table.bits,
-					Special: format.special.bits, Levels: levels,
-				}
-				return
-			}
-		}
-	}
-}
-
 // PageTable reads one process's page table, without a lock. It remembers the piece that it
 // last read at each level, so it is for one pass over buffers, which often lie side by side.
 type PageTable struct {
@@ -171,7 +138,8 @@ func (k *Kernel) PageTable(pgd uint64) *PageTable { return &PageTable{kernel: k,
 
 // Walk calls visit for each entry over a range of whole pages, with the part of
 // the range that it covers. The entry of a huge page gets the frame at the start
-// of that part. It takes time only for the tables that exist.
+// of that part, and a page that can be written without a fault is shown as writable.
+// It takes time only for the tables that exist.
 func (t *PageTable) Walk(pages trace.Range, visit func(part trace.Range, entry Entry, huge bool)) {
 	if levels := t.kernel.shared.Paging.Levels; levels != 0 {
 		t.walk(t.root, levels, pages.Intersect(trace.Range{End: 1 << min(levelShift(levels)+indexBits, 57)}), visit)
@@ -187,6 +155,9 @@ func (t *PageTable) walk(table uint64, level uint32, rest trace.Range, visit fun
 		} else {
 			if within := Entry((1<<shift - 1) & format.frame); entry.Page() != 0 {
 				entry = entry&^within | Entry(part.Start)&within
+			}
+			if t.kernel.tracksDirt {
+				entry = format.dirtied(entry)
 			}
 			visit(part, entry, level > 1)
 		}
