@@ -16,11 +16,11 @@ import (
 	"qtrace/trace"
 )
 
-// refuse replaces programs by one that the verifier refuses, since it returns no value.
+// refuse replaces programs by one that the verifier refuses, since it reads a register that has no value.
 func refuse(t *testing.T, programs ...string) {
 	useMachine(t, func(k *kernel.Kernel) live.Machine {
 		for _, name := range programs {
-			k.Program(name).Instructions = asm.Instructions{asm.Return().WithSymbol(name)}
+			k.Program(name).Instructions = asm.Instructions{asm.Mov.Reg(asm.R0, asm.R9).WithSymbol(name), asm.Return()}
 		}
 		return live.New(k)
 	})

@@ -14,19 +14,14 @@ import (
 const (
 	ringFull    = "the ring was full; raise --ring-size, or give qtrace more CPU time"
 	runsSkipped = "the kernel skipped the probe while another BPF program or map call had the CPU"
-	// The kernel does not enter a program in which another thread on that CPU was preempted.
-	hooksSkipped = "the kernel skipped a hook that was busy on that CPU" + useTracepoints
-	unpaired     = "a kprobe missed the entry or the return of a call" + useTracepoints
-	uringAdvice  = "madvise went through io_uring, where qtrace sees neither range nor advice"
-
-	useTracepoints = "; --hooks tracepoint misses no memory call"
+	uringAdvice = "madvise went through io_uring, where qtrace sees neither range nor advice"
 )
 
 // lossCounts is what has been reported as lost.
 type lossCounts struct {
 	reported      kernel.Losses
 	skippedFaults uint64
-	skippedRuns   uint64
+	skippedRuns   kernel.Skipped
 	comparedAt    time.Time
 }
 
@@ -74,7 +69,9 @@ func (s *Session) reportLosses(now kernel.Losses) {
 	before := s.reported
 	s.reported = now
 	s.reportLoss(now.Faults-before.Faults, now.Records-before.Records, ringFull)
-	s.reportLoss(0, now.Unpaired-before.Unpaired, unpaired)
+	if now.Unpaired != before.Unpaired {
+		s.reportLoss(0, now.Unpaired-before.Unpaired, s.hooksInUse().unpaired())
+	}
 	s.reportLoss(0, now.Uring-before.Uring, uringAdvice)
 	if now.NoRoom != before.NoRoom {
 		processes, threads := s.kernel.Limits()
@@ -94,13 +91,6 @@ func (s *Session) compareWithPerf() {
 		s.reportLoss(counted-known, 0, runsSkipped)
 	}
 	s.reportSkippedRuns()
-}
-
-func (s *Session) reportSkippedRuns() {
-	if skipped := s.kernel.Skipped(); skipped > s.skippedRuns {
-		s.reportLoss(0, skipped-s.skippedRuns, hooksSkipped)
-		s.skippedRuns = skipped
-	}
 }
 
 // reportFinalLosses makes the faults in the stream and the lost ones add up to

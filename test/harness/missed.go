@@ -6,7 +6,7 @@ import (
 )
 
 // The kernel's limits on function hooks, which docs/production.md describes. A kretprobe follows ten
-// threads at once, and fentry does not enter a hook in which another thread on that CPU was preempted.
+// threads at once, and a hook is skipped if threads on that CPU are preempted inside all of its copies.
 const (
 	KretprobeLimit = "a kprobe missed the entry or the return"
 	FentryLimit    = "skipped a hook that was busy"

@@ -19,8 +19,8 @@ var (
 	errNoKprobes  = errors.New("this kernel has no kprobes")
 )
 
-// attacher puts a program on a function's entry or its return.
-type attacher func(function, program string, onReturn bool) (link.Link, error)
+// attacher puts a program on a function's entry or its return. It returns the links that it made, also with an error.
+type attacher func(function, program string, onReturn bool) ([]link.Link, error)
 
 // attachFunctions returns the links that it made, also with an error.
 func (k *Kernel) attachFunctions(mechanism trace.Mechanism, g *Group) ([]link.Link, error) {
@@ -39,14 +39,14 @@ func (k *Kernel) attachFunctions(mechanism trace.Mechanism, g *Group) ([]link.Li
 			}
 		}
 		fentryOr := func(otherwise attacher) attacher {
-			return func(function, program string, onReturn bool) (link.Link, error) {
+			return func(function, program string, onReturn bool) ([]link.Link, error) {
 				if described[function] {
 					return k.attachFentry(function, program, onReturn)
 				}
 				return otherwise(function, program, onReturn)
 			}
 		}
-		first = fentryOr(func(string, string, bool) (link.Link, error) { return nil, fmt.Errorf("%w in BTF", errNoFunction) })
+		first = fentryOr(func(string, string, bool) ([]link.Link, error) { return nil, fmt.Errorf("%w in BTF", errNoFunction) })
 		// Older versions of pahole leave out a function that overrides a weak one, as many system calls do.
 		rest = fentryOr(kprobe)
 	}
@@ -79,12 +79,12 @@ func (h functionHook) attach(attach attacher) (links []link.Link, err error) {
 			if program == "" {
 				continue
 			}
-			var attached link.Link
-			if attached, err = attach(function, program, i == 0); err != nil {
+			var attached []link.Link
+			attached, err = attach(function, program, i == 0)
+			if links = append(links, attached...); err != nil {
 				err = fmt.Errorf("%s: %w", function, err)
 				break
 			}
-			links = append(links, attached)
 		}
 		if !errors.Is(err, errNoFunction) && !errors.Is(err, errNoKprobes) {
 			break
@@ -93,16 +93,11 @@ func (h functionHook) attach(attach attacher) (links []link.Link, err error) {
 	return links, err
 }
 
-func (k *Kernel) attachFentry(function, program string, onReturn bool) (link.Link, error) {
-	suffix := "_fentry"
+func (k *Kernel) attachFentry(function, program string, onReturn bool) ([]link.Link, error) {
 	if onReturn {
-		suffix = "_fexit"
+		return k.attachCopies(program+"_fexit", function)
 	}
-	loaded, err := k.load(program+suffix, function)
-	if err != nil {
-		return nil, err
-	}
-	return link.AttachTracing(link.TracingOptions{Program: loaded})
+	return k.attachCopies(program+"_fentry", function)
 }
 
 // describes reports whether the kernel or one of the modules has BTF for a function.
@@ -118,9 +113,8 @@ func (k *Kernel) describes(function string, modules []string) bool {
 func (k *Kernel) kprobeAttacher() attacher {
 	var mu sync.Mutex
 	programs := map[string]*ebpf.Program{}
-	return func(function, program string, onReturn bool) (attached link.Link, err error) {
-		// Without this the library would create probes in tracefs, which outlive a SIGKILL.
-		if _, err := os.Stat("/sys/bus/event_source/devices/kprobe"); err != nil {
+	return func(function, program string, onReturn bool) (_ []link.Link, err error) {
+		if !HasKprobes() {
 			return nil, errNoKprobes
 		}
 		name, attach := program+"_kprobe", link.Kprobe
@@ -130,16 +124,25 @@ func (k *Kernel) kprobeAttacher() attacher {
 		mu.Lock()
 		defer mu.Unlock()
 		if programs[name] == nil {
-			if programs[name], err = k.load(name, ""); err != nil {
+			if programs[name], err = k.load(name); err != nil {
 				return nil, err
 			}
+			k.countMisses(&hookRuns{first: programs[name]})
 		}
-		if attached, err = attach(function, programs[name], nil); errors.Is(err, os.ErrNotExist) {
-			err = errNoFunction
+		attached, err := attach(function, programs[name], nil)
+		if errors.Is(err, os.ErrNotExist) {
+			return nil, errNoFunction
+		} else if err != nil {
+			return nil, err
 		}
-		if err == nil {
-			k.kprobes.Store(true)
-		}
-		return attached, err
+		k.kprobes.Store(true)
+		return []link.Link{attached}, nil
 	}
+}
+
+// HasKprobes reports whether kprobes can be opened as perf events. Otherwise the
+// library would create them in tracefs, where they outlive a SIGKILL.
+func HasKprobes() bool {
+	_, err := os.Stat("/sys/bus/event_source/devices/kprobe")
+	return err == nil
 }

@@ -39,7 +39,12 @@ func (k *Kernel) Mechanism(group string) trace.Mechanism {
 // Hook loads the fault programs, and attaches each group that is not on the RDMA
 // modules, by the given mechanism or the cheapest that works. It fails only if
 // there can be no trace, or if the memory calls cannot have the mechanism that was asked for.
-func (k *Kernel) Hook(wanted trace.Mechanism) error {
+func (k *Kernel) Hook(wanted trace.Mechanism) (err error) {
+	if mayPreempt() {
+		if k.spares, err = newSpares(); err != nil {
+			return err
+		}
+	}
 	jobs := []func() error{
 		func() (err error) { k.begin, k.shared.BeginProgram, err = k.loadWithID(bpfProgFaultBegin); return err },
 		func() (err error) { k.end, k.shared.EndProgram, err = k.loadWithID(bpfProgFaultEnd); return err },
@@ -111,34 +116,29 @@ func (k *Kernel) attachBy(mechanism trace.Mechanism, g *Group) ([]link.Link, err
 	if mechanism != trace.MechanismTracepoint {
 		return k.attachFunctions(mechanism, g)
 	}
-	links := make([]link.Link, len(g.tracepoints))
+	links := make([][]link.Link, len(g.tracepoints))
 	var jobs []func() error
 	for i, hook := range g.tracepoints {
 		jobs = append(jobs, func() (err error) { links[i], err = k.attachTracepoint(hook); return err })
 	}
 	err := inParallel(jobs)
-	return slices.DeleteFunc(links, func(l link.Link) bool { return l == nil }), err
+	return slices.Concat(links...), err
 }
 
-func (k *Kernel) attachTracepoint(hook tracepointHook) (attached link.Link, err error) {
+func (k *Kernel) attachTracepoint(hook tracepointHook) (links []link.Link, err error) {
 	for _, name := range hook {
-		var program *ebpf.Program
-		if program, err = k.load(name, ""); err != nil {
-			return nil, err
+		if links, err = k.attachCopies(name, ""); err == nil {
+			break
 		}
-		tracepoint := k.spec.Programs[name].AttachTo
-		if attached, err = link.AttachRawTracepoint(link.RawTracepointOptions{Name: tracepoint, Program: program}); err == nil {
-			return attached, nil
-		}
-		if err = fmt.Errorf("%s: %w", tracepoint, err); !errors.Is(err, os.ErrNotExist) {
+		if err = fmt.Errorf("%s: %w", k.spec.Programs[name].AttachTo, err); !errors.Is(err, os.ErrNotExist) {
 			break
 		}
 	}
-	return nil, err
+	return links, err
 }
 
 func (k *Kernel) loadWithID(name string) (*ebpf.Program, uint32, error) {
-	program, err := k.load(name, "")
+	program, err := k.load(name)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -63,6 +63,8 @@ type Kernel struct {
 
 	mu       sync.Mutex // hooks are loaded in parallel
 	programs []*ebpf.Program
+	hooks    []*hookRuns
+	spares   *spares // nil if the kernel does not preempt itself
 
 	groups, rdmaGroups []GroupState
 }
@@ -97,7 +99,7 @@ func (k *Kernel) open() (err error) {
 	if !takesPointerArguments() {
 		makeFunctionsStatic(k.spec)
 	}
-	if k.commands, err = k.load(bpfProgRunCommand, ""); err != nil {
+	if k.commands, err = k.load(bpfProgRunCommand); err != nil {
 		return err
 	}
 	if outcome, err := k.run(CommandSelf, 0, 0, 0); err != nil {
@@ -144,26 +146,24 @@ func (k *Kernel) createMaps() (err error) {
 // Program returns a program's code, which a test may change before [Kernel.Hook].
 func (k *Kernel) Program(name string) *ebpf.ProgramSpec { return k.spec.Programs[name] }
 
-// load verifies one program. An fentry or fexit program is tied to its function from here on.
-func (k *Kernel) load(name, function string) (*ebpf.Program, error) {
+// load verifies one program.
+func (k *Kernel) load(name string) (*ebpf.Program, error) { return k.loadSpec(k.spec.Programs[name]) }
+
+func (k *Kernel) loadSpec(spec *ebpf.ProgramSpec) (*ebpf.Program, error) {
 	defer liftMemlock()()
-	spec := *k.spec.Programs[name]
-	if function != "" {
-		spec.AttachTo = function
-	}
 	// Without this, relocation would parse the BTF of every module.
 	types, err := k.Types.Kernel()
 	if err != nil {
 		return nil, err
 	}
 	loaded, err := ebpf.NewCollectionWithOptions(
-		&ebpf.CollectionSpec{Maps: k.spec.Maps, Programs: map[string]*ebpf.ProgramSpec{name: &spec}},
+		&ebpf.CollectionSpec{Maps: k.spec.Maps, Programs: map[string]*ebpf.ProgramSpec{spec.Name: spec}},
 		ebpf.CollectionOptions{MapReplacements: k.maps.Maps, Cache: k.Types, Programs: ebpf.ProgramOptions{KernelTypes: types}})
 	if err != nil {
 		return nil, err
 	}
 	defer loaded.Close()
-	program := loaded.DetachProgram(name)
+	program := loaded.DetachProgram(spec.Name)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.programs = append(k.programs, program)
@@ -176,6 +176,9 @@ func (k *Kernel) Close() {
 	for _, program := range k.programs {
 		_ = program.Close() // closing a descriptor frees it, whatever the result
 	}
+	if k.spares != nil {
+		k.spares.close()
+	}
 	if k.Ring != nil {
 		k.Ring.close()
 	}
@@ -185,7 +188,7 @@ func (k *Kernel) Close() {
 	if k.maps != nil {
 		k.maps.Close()
 	}
-	k.groups, k.rdmaGroups, k.programs, k.bss, k.maps = nil, nil, nil, nil, nil
+	k.groups, k.rdmaGroups, k.programs, k.hooks, k.spares, k.bss, k.maps = nil, nil, nil, nil, nil, nil, nil
 }
 
 // Now reads the clock that stamps the records, which a time namespace does not shift.

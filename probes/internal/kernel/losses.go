@@ -42,16 +42,26 @@ func (k *Kernel) Seen() (faults uint64) {
 	return faults
 }
 
-// Skipped counts the runs of hooks that the kernel left out because a program
-// was already running on that CPU. They may have been for any process.
-func (k *Kernel) Skipped() (runs uint64) {
-	for _, program := range k.programs {
-		if stats, err := program.Stats(); err == nil && program.Type() != ebpf.PerfEvent {
-			runs += stats.RecursionMisses
+// Skipped counts the events, of any process, for which the kernel did not run a hook.
+type Skipped struct {
+	Preempted uint64 // threads on that CPU were preempted inside it, and inside its spares
+	Kprobes   uint64 // some BPF program or map call was active on that CPU
+}
+
+// Skipped also counts an event whose thread is still on its way to a spare, so a later count may be lower.
+func (k *Kernel) Skipped() (skipped Skipped) {
+	for _, hook := range k.hooks {
+		if hook.first.Type() == ebpf.Kprobe {
+			skipped.Kprobes += hook.missed()
+		} else {
+			skipped.Preempted += hook.missed()
 		}
 	}
-	return runs
+	return skipped
 }
+
+// HasSpares reports whether the hooks have spares, as they do unless the kernel was known not to preempt itself.
+func (k *Kernel) HasSpares() bool { return k.spares != nil }
 
 // Limits returns how many processes and threads can be traced at once.
 func (k *Kernel) Limits() (processes, threads uint32) {
