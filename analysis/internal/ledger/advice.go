@@ -140,9 +140,9 @@ func (l *Ledger) applyAdvice(p *Process, e *trace.Advise, pages trace.Range, cou
 	case e.Advice == trace.AdviceDoFork:
 		l.doFork(p, e, pages)
 	case e.Advice == trace.AdviceWipeOnFork:
-		p.forkAdvice().wiped.Set(pages, struct{}{})
+		p.wiped.Set(pages, struct{}{})
 	case e.Advice == trace.AdviceKeepOnFork:
-		p.forkAdvice().wiped.Delete(pages)
+		p.wiped.Delete(pages)
 	case discards(e.Advice):
 		d := &Drop{Header: e.Header, How: "MADV_" + e.Advice.String(), Stack: e.Stack}
 		// The pages of a shared mapping outlive MADV_DONTNEED, and the next touch finds the same ones.

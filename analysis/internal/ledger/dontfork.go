@@ -28,7 +28,7 @@ func (m *Mark) Reach() trace.Range {
 	return trace.Range{Start: m.Call.Start, End: max(m.Call.End, m.grownTo)}
 }
 
-// forkAdvice is in the state of an address space.
+// forkAdvice is the part of a [Space] that only the code about fork reads.
 type forkAdvice struct {
 	wiped    spans.Map[struct{}] // MADV_WIPEONFORK: a child gets zeroes there, and no page
 	lifted   []lifted
@@ -44,8 +44,6 @@ const (
 	MarkFound                     // advised before the trace, and perhaps merged with its neighbours
 	MarkDriver                    // by the driver, on a mapping of its own
 )
-
-func (s *Space) forkAdvice() *forkAdvice { return Ensure[forkAdvice](&s.State) }
 
 func (l *Ledger) keepFromChildren(p *Process, pages trace.Range, m *Mark, head trace.Header) {
 	p.DontFork.Set(pages, m)

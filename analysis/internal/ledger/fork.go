@@ -78,7 +78,7 @@ func (s *Space) inheritable(r trace.Range) uint64 {
 	for span := range s.DontFork.Within(r) {
 		left = append(left, span.Range)
 	}
-	for span := range s.forkAdvice().wiped.Within(r) {
+	for span := range s.wiped.Within(r) {
 		left = append(left, span.Range)
 	}
 	for span := range s.Mappings.Within(r) {
@@ -105,10 +105,10 @@ type inheritance struct {
 func (l *Ledger) inherit(child, parent *Process) {
 	child.Mappings, child.MapCount, child.ForkSafe = parent.Mappings.Clone(), parent.MapCount, parent.ForkSafe
 	child.Forked = true
-	child.forkAdvice().software, child.forkAdvice().wiped = parent.forkAdvice().software, parent.forkAdvice().wiped.Clone()
+	child.software, child.wiped = parent.software, parent.wiped.Clone()
 	for span := range parent.DontFork.All() {
 		child.Mappings.Delete(span.Range)
-		child.forkAdvice().wiped.Delete(span.Range)
+		child.wiped.Delete(span.Range)
 	}
 	for i := range parent.inherited {
 		older := &parent.inherited[i]

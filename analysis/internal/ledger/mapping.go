@@ -45,7 +45,7 @@ func (l *Ledger) addMap(p *Process, e *trace.Map) {
 		p.extend(pages)
 	}
 	if e.WipeOnFork {
-		p.forkAdvice().wiped.Set(pages, struct{}{})
+		p.wiped.Set(pages, struct{}{})
 	}
 	if e.DontFork {
 		origin := MarkFound
@@ -62,12 +62,12 @@ func (l *Ledger) addMap(p *Process, e *trace.Map) {
 func (l *Ledger) unmap(p *Process, e *trace.Unmap) {
 	pages := l.Pages(e.Range)
 	if e.Call == trace.CallMremap {
-		p.forkAdvice().lifted = pushRecent(p.forkAdvice().lifted, p.lift(pages), maxLifted)
+		p.lifted = pushRecent(p.lifted, p.lift(pages), maxLifted)
 	}
 	l.discard(p, pages, &Drop{Header: e.Header, How: e.Call.String(), Stack: e.Stack})
 	p.Mappings.Delete(pages)
 	p.clearDontFork(pages)
-	p.forkAdvice().wiped.Delete(pages)
+	p.wiped.Delete(pages)
 	p.advice = slices.DeleteFunc(p.advice, func(past pastAdvice) bool { return Covers(pages, past.pages) })
 
 	// The addresses may now go to anything. Only an on-demand registration follows them there.

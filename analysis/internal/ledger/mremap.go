@@ -21,7 +21,7 @@ type lifted struct {
 }
 
 func (s *Space) lift(pages trace.Range) lifted {
-	return lifted{pages, slices.Collect(s.DontFork.Within(pages)), slices.Collect(s.Orphans.Within(pages)), slices.Collect(s.forkAdvice().wiped.Within(pages))}
+	return lifted{pages, slices.Collect(s.DontFork.Within(pages)), slices.Collect(s.Orphans.Within(pages)), slices.Collect(s.wiped.Within(pages))}
 }
 
 // extend gives the pages that mremap added to a mapping the advice of the page before them.
@@ -30,20 +30,20 @@ func (s *Space) extend(added trace.Range) {
 		s.DontFork.Set(added, span.Value)
 		span.Value.grownTo = max(span.Value.grownTo, added.End)
 	}
-	if _, ok := s.forkAdvice().wiped.At(added.Start - 1); ok {
-		s.forkAdvice().wiped.Set(added, struct{}{})
+	if _, ok := s.wiped.At(added.Start - 1); ok {
+		s.wiped.Set(added, struct{}{})
 	}
 }
 
 func (l *Ledger) move(p *Process, e *trace.Move) {
 	from, to := l.Pages(e.From), l.Pages(e.To)
 	var advice lifted
-	for _, candidate := range p.forkAdvice().lifted {
+	for _, candidate := range p.lifted {
 		if candidate.pages == from {
 			advice = candidate
 		}
 	}
-	p.forkAdvice().lifted = nil
+	p.lifted = nil
 	if from.Empty() {
 		// An old size of 0 maps the same shared pages a second time.
 		advice = p.lift(l.Pages(byteAt(e.From.Start)))
@@ -66,7 +66,7 @@ func (s *Space) putBack(advice lifted) {
 		s.Orphans.Set(span.Intersect(advice.pages), span.Value)
 	}
 	for _, span := range advice.wiped {
-		s.forkAdvice().wiped.Set(span.Intersect(advice.pages), span.Value)
+		s.wiped.Set(span.Intersect(advice.pages), span.Value)
 	}
 }
 
@@ -93,7 +93,7 @@ func (l *Ledger) carry(p *Process, advice lifted, to trace.Range) {
 		p.Orphans.Set(o.Pages, &o)
 	}
 	for _, span := range advice.wiped {
-		p.forkAdvice().wiped.Set(moved(span.Range), span.Value)
+		p.wiped.Set(moved(span.Range), span.Value)
 	}
 }
 

@@ -67,11 +67,11 @@ type Space struct {
 	hits         hits // in verbs, on unnamed memory
 
 	DontFork  spans.Map[*Mark]
-	moving    []spans.Span[*Mark] // between the Unmap and the Move of one mremap
 	Orphans   spans.Map[*Orphan]
 	inherited []inheritance
 	foundIn   *Process // the parent, if the trace found both running
 	Forked    bool
+	forkAdvice
 
 	State State
 }

@@ -25,22 +25,17 @@ var (
 )
 
 // Software returns what s has mapped so far.
-func (s *Space) Software() Software {
-	if advice := Find[forkAdvice](&s.State); advice != nil {
-		return advice.software
-	}
-	return Software{}
-}
+func (s *Space) Software() Software { return s.software }
 
 func (s *Space) noteSoftware(mappingName string) {
 	switch file := path.Base(mappingName); {
 	case strings.HasPrefix(file, "libnccl"), strings.HasPrefix(file, "librccl"):
-		s.forkAdvice().software.NCCL = true
+		s.software.NCCL = true
 	case pythonFile.MatchString(file):
-		s.forkAdvice().software.Python = true
+		s.software.Python = true
 	case verbsFile.MatchString(file):
-		s.forkAdvice().software.Verbs = true
-		s.forkAdvice().software.RDMACore, _ = strconv.Atoi(verbsFile.FindStringSubmatch(file)[1])
+		s.software.Verbs = true
+		s.software.RDMACore, _ = strconv.Atoi(verbsFile.FindStringSubmatch(file)[1])
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"strings"
 	"syscall"
 	"time"
 
@@ -167,47 +168,6 @@ func (d *Decoder) mmap(c *memoryCall) {
 	}
 }
 
-func (d *Decoder) mremap(c *memoryCall) {
-	if d.failed(c, c.Args[2]) {
-		return
-	}
-	from, to, flags := pages(c.Args[0], c.Args[1]), pages(uint64(c.Result), c.Args[2]), c.Args[3]
-	old := c.process.space.At(from.Start).Value
-	if old == nil {
-		old = &code.Mapping{Name: anonName, Writable: true}
-	}
-	if to.Start == from.Start {
-		added := trace.Range{Start: from.End, End: to.End}
-		d.unmap(c, trace.Range{Start: to.End, End: from.End})
-		event := c.mapEvent()
-		event.Extends = true
-		d.mapRange(c.process, event, added, old)
-		d.mapAnnounced(c, added, true)
-		d.populate(c, added.Intersect(to))
-		return
-	}
-	kept, chosen := flags&unix.MREMAP_DONTUNMAP != 0, flags&unix.MREMAP_FIXED != 0
-	var carried []*slot
-	if kept {
-		d.makeRoom(c, from)
-		d.mapRange(c.process, c.mapEvent(), from, old)
-		d.mapAnnounced(c, from, true)
-	} else {
-		carried = c.process.carried(from)
-		d.unmap(c, from)
-	}
-	if chosen {
-		d.makeRoom(c, to)
-	}
-	moved := *old
-	moved.Base += to.Start - from.Start
-	d.mapRange(c.process, c.mapEvent(), to, &moved)
-	d.emit(&trace.Move{Header: c.header, From: from, To: to, Kept: kept})
-	d.mapAnnounced(c, to, chosen)
-	d.moveAnnounced(c, carried, from, to)
-	d.populate(c, span(to.Start+from.Bytes(), to.Bytes()).Intersect(to))
-}
-
 var heap = &code.Mapping{Name: heapName, Writable: true}
 
 // brk never fails by its result, which is then the old break.
@@ -225,6 +185,9 @@ func (d *Decoder) brk(c *memoryCall) {
 	d.populate(c, added)
 }
 
+// segmentName begins the name of a System V segment.
+const segmentName = "/SYSV"
+
 func (d *Decoder) shmat(c *memoryCall) {
 	const remap, readOnly = 0o40000, 0o10000 // SHM_REMAP and SHM_RDONLY
 	if c.errno != 0 {
@@ -239,15 +202,26 @@ func (d *Decoder) shmat(c *memoryCall) {
 		d.makeRoom(c, r)
 	}
 	d.mapRange(c.process, c.mapEvent(), r, &code.Mapping{
-		Name: "/SYSV", Shared: true, Writable: c.Args[2]&readOnly == 0, HugePage: c.file.hugePage, Memory: memoryOf(c.file.Identity), Base: r.Start,
+		Name: segmentName, Shared: true, Writable: c.Args[2]&readOnly == 0, HugePage: c.file.hugePage, Memory: memoryOf(c.file.Identity), Base: r.Start,
 	})
 	d.mapAnnounced(c, r, c.Args[1] != 0)
 	d.populate(c, r)
 }
 
+// shmdt removes every piece of the segment that is still where shmat put it.
 func (d *Decoder) shmdt(c *memoryCall) {
-	if c.errno == 0 {
-		d.unmap(c, c.process.space.At(c.Args[0]).Range)
+	if c.errno != 0 {
+		return
+	}
+	var pieces []trace.Range
+	var first *code.Mapping
+	for s := range c.process.space.Within(trace.Range{Start: c.Args[0], End: math.MaxUint64}) {
+		if m := s.Value; m.Base == c.Args[0] && strings.HasPrefix(m.Name, segmentName) && (first == nil || m.Memory == first.Memory) {
+			pieces, first = append(pieces, s.Range), m
+		}
+	}
+	for _, r := range pieces {
+		d.unmap(c, r)
 	}
 }
 

@@ -42,7 +42,8 @@ type Decoder struct {
 	uncompared  []*heldPin // whose scatter lists are to be read
 	frameBlocks int        // of all processes
 	lastMemory  uint64
-	notices     map[string]bool
+	notices     map[noticeKey]bool
+	subject     int // the process that notices are about, or 0
 }
 
 // New returns a Decoder whose events count their time from now.
@@ -50,7 +51,7 @@ func New(machine Machine, emit func(trace.Event)) *Decoder {
 	return &Decoder{
 		machine: machine, canWalkPages: machine.Abilities().PageTables, emit: emit, epoch: machine.Now(), files: code.NewFiles(machine.Unwind),
 		processes: map[int]*process{}, objects: map[uint64]*object{}, umems: map[uint64]*buffer{},
-		devices: map[uint32]string{}, described: map[string]bool{}, notices: map[string]bool{},
+		devices: map[uint32]string{}, described: map[string]bool{}, notices: map[noticeKey]bool{},
 	}
 }
 
@@ -96,15 +97,31 @@ func (d *Decoder) Warn(text string) { d.notice(trace.Notice{Text: text, Warning:
 // Incomplete emits a reason why faults or buffers may be missing, unless it has been given before.
 func (d *Decoder) Incomplete(text string) { d.notice(trace.Notice{Text: text, Incomplete: true}) }
 
+// noticesAbout makes each reason for an incomplete trace name a process, until end is
+// called. It is then given even if it has been for another, since rules doubt only that process.
+func (d *Decoder) noticesAbout(pid int) (end func()) {
+	d.subject = pid
+	return func() { d.subject = 0 }
+}
+
+type noticeKey struct {
+	text string
+	pid  int
+}
+
 func (d *Decoder) notice(notice trace.Notice) {
 	const maxRemembered = 1024
-	if d.notices[notice.Text] {
+	key := noticeKey{text: notice.Text}
+	if notice.Incomplete {
+		key.pid = d.subject
+	}
+	if d.notices[key] {
 		return
 	}
 	if len(d.notices) >= maxRemembered {
 		clear(d.notices)
 	}
-	d.notices[notice.Text] = true
-	notice.Header = d.Now(0)
+	d.notices[key] = true
+	notice.Header = d.Now(key.pid)
 	d.emit(&notice)
 }

@@ -21,6 +21,7 @@ import (
 // objects and announcements. The hooks must be on it already, if they are
 // going to be; what they notice of the same things afterwards changes nothing.
 func (d *Decoder) Find(pid, parent int) {
+	defer d.noticesAbout(pid)()
 	event := &trace.Process{Header: d.Now(pid), Parent: parent, Origin: trace.OriginFound}
 	live := d.machine.Open(pid)
 	if live == nil {
@@ -78,7 +79,7 @@ func (d *Decoder) findMapping(p *process, found proc.Mapping, mapCount int) {
 	if m.Name == stackName {
 		d.reserveStack(p, trace.Map{Header: d.Now(p.pid), Found: true}, found.End)
 	}
-	d.mapRange(p, trace.Map{Header: d.Now(p.pid), DontFork: found.DontFork, Found: true, MapCount: mapCount}, found.Range, m)
+	d.mapRange(p, trace.Map{Header: d.Now(p.pid), DontFork: found.DontFork, WipeOnFork: found.WipeOnFork, Found: true, MapCount: mapCount}, found.Range, m)
 }
 
 // Rescan looks for the objects that traced processes made while the RDMA core was not hooked.

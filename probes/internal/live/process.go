@@ -148,7 +148,7 @@ func fillIn(listed []proc.Mapping, vmas *kernel.VMAs) (mappings []proc.Mapping, 
 		for _, vma := range pieces {
 			piece := m
 			piece.Range, piece.Offset = vma.Range, m.Offset+vma.Start-m.Start
-			piece.DontFork, piece.HugePage = vma.DontFork, vma.HugePage
+			piece.DontFork, piece.WipeOnFork, piece.HugePage = vma.DontFork, vma.WipeOnFork, vma.HugePage
 			mappings = append(mappings, piece)
 		}
 	}
