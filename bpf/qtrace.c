@@ -7,27 +7,29 @@ enum record_type {
 	RECORD_CANDIDATE = 3,
 	RECORD_COMMIT = 4,
 	RECORD_DESTROY = 5,
-	RECORD_EXEC = 6,
-	RECORD_EXIT = 7,
-	RECORD_FAULT = 8,
-	RECORD_FILE = 9,
-	RECORD_FORK = 10,
-	RECORD_FRAMES = 11,
-	RECORD_MODULE = 12,
-	RECORD_PIN = 13,
-	RECORD_PROVIDER = 14,
-	RECORD_SIGNAL = 15,
-	RECORD_TALLY = 16,
-	RECORD_THREAD_END = 17,
-	RECORD_UNCOVERED = 18,
-	RECORD_UNMAPPED = 19,
-	RECORD_UNPIN = 20,
-	RECORD_VECTOR = 21,
-	RECORD_WAIT = 22,
+	RECORD_DEVX = 6,
+	RECORD_EXEC = 7,
+	RECORD_EXIT = 8,
+	RECORD_FAULT = 9,
+	RECORD_FILE = 10,
+	RECORD_FORK = 11,
+	RECORD_FRAMES = 12,
+	RECORD_MODULE = 13,
+	RECORD_PIN = 14,
+	RECORD_PROVIDER = 15,
+	RECORD_SIGNAL = 16,
+	RECORD_TALLY = 17,
+	RECORD_THREAD_END = 18,
+	RECORD_UNCOVERED = 19,
+	RECORD_UNMAPPED = 20,
+	RECORD_UNPIN = 21,
+	RECORD_VECTOR = 22,
+	RECORD_WAIT = 23,
 };
 
 #include "hooks/calls.h"
 #include "hooks/commands.h"
+#include "hooks/devx.h"
 #include "hooks/faults.h"
 #include "hooks/frames.h"
 #include "hooks/modules.h"
@@ -42,6 +44,9 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* bpf2go finds a type only if a global mentions it. */
 union {
 	struct unmapped_record unmapped_record;
+	struct ioctl_header ioctl_header;
+	struct ioctl_attr ioctl_attr;
+	struct devx_record devx_record;
 	enum moment moment;
 	struct frames_record frames_record;
 	struct module_record module_record;

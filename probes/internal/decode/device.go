@@ -31,6 +31,9 @@ func (d *Decoder) describe(header trace.Header, name string, id driver.ID) {
 	if !d.described[name] {
 		d.described[name] = true
 		d.emit(&trace.Device{Header: trace.Header{Time: header.Time}, Name: name, Driver: id.String(), Node: d.machine.DeviceNode(name)})
+		if i := slices.IndexFunc(d.Problems, func(p driver.Problem) bool { return p.Driver == id && p.Partial }); i >= 0 {
+			d.Warn(fmt.Sprintf("%s %v", name, d.Problems[i].Err))
+		}
 	}
 }
 
@@ -45,7 +48,7 @@ func (d *Decoder) startRDMA(p *process) {
 func (d *Decoder) reportNoTable(o *object) {
 	reason := fmt.Sprintf("there is no table for its driver (%s), or no BTF for that module; see --btf", o.driver)
 	for _, id := range []driver.ID{o.driver, driver.Any} {
-		if i := slices.IndexFunc(d.Problems, func(p driver.Problem) bool { return p.Driver == id }); i >= 0 {
+		if i := slices.IndexFunc(d.Problems, func(p driver.Problem) bool { return p.Driver == id && !p.Partial }); i >= 0 {
 			reason = d.Problems[i].Err.Error()
 			break
 		}
@@ -77,9 +80,14 @@ func (d *Decoder) nameDeviceMapping(p *process, event trace.Buffer, key mappingK
 	if r := p.unmappedRings[key]; r != nil {
 		delete(p.unmappedRings, key)
 		r.buffer = d.name(p, r.object.event(event.Header, r.Kind, span(event.Start, r.Bytes).Intersect(event.Range), r.Backing))
-	} else if kind, ok := driver.MappingKind(id, key.offset/kernel.PageSize); ok {
+	} else if kind, ok := driver.MappingKind(id, key.offset/kernel.PageSize); ok && p.isWritable(event.Start) {
 		event.Kind, event.Object, event.Device, event.Backing = kind, trace.ObjectContext, d.deviceAt(key.special), trace.BackingMapped
 		d.describe(event.Header, event.Device, id)
 		d.name(p, event).mappingOnly = true
 	}
+}
+
+func (p *process) isWritable(address uint64) bool {
+	m := p.space.At(address).Value
+	return m == nil || m.Writable
 }

@@ -52,6 +52,7 @@ func (d *Decoder) onCommit(record kernel.Record) {
 	}
 	o := d.commit(p, raw, header, p.context(record).Stack, false)
 	d.claimPins(o, header, pins)
+	d.checkPinsWereSeen(o, header, pins)
 }
 
 // readAgain is for an object that came between the loading of its driver and of that driver's tables.
@@ -99,6 +100,9 @@ func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, st
 		return o
 	}
 	o.rings = d.update(o, o.rings, now.Rings, header, func(r *ring) { d.place(r, header, changed && !found) })
+	if o.DEVX && !changed {
+		d.addDEVX(o, header)
+	}
 	if o.Object.Object == trace.ObjectMR && !changed {
 		const maxRecent = 64
 		p.recentMRs = append(p.recentMRs[max(len(p.recentMRs)-maxRecent, 0):], o)
@@ -215,7 +219,7 @@ func (p *process) hasNewMR(o *object) bool {
 	return mr.memory() != nil && mr.memory().process != nil && mr.thread == o.thread && sameSite(mr.stack, o.stack)
 }
 
-// memory returns the buffer of an MR, or nil.
+// memory returns the buffer of an MR or a DEVX umem, or nil.
 func (o *object) memory() *buffer {
 	if len(o.rings) == 0 {
 		return nil
@@ -241,6 +245,9 @@ func (d *Decoder) destroy(uobject uint64, header trace.Header, stack *trace.Stac
 	o := d.objects[uobject]
 	if o == nil {
 		return
+	}
+	if o.DEVX {
+		o.process.devx.forget(o)
 	}
 	for _, r := range slices.Concat(o.rings, o.arrays) {
 		d.endRing(r, header, stack)

@@ -1,10 +1,12 @@
 package decode
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/kernel"
 	"qtrace/trace"
 )
@@ -66,6 +68,36 @@ func (d *Decoder) claimPins(o *object, header trace.Header, pins []pin) {
 			d.umems[pin.umem] = d.name(o.process, o.event(header, kind, pin.Range, trace.BackingPinned))
 			d.servedBy(d.umems[pin.umem], pin.umem, false)
 		}
+	}
+}
+
+// pinWatch is for telling whether an object's pins could have been seen.
+type pinWatch struct {
+	// late says that the process ran before it was traced. Each thread's first object may then have been pinned before.
+	late      bool
+	committed map[int]bool // by thread
+}
+
+// checkPinsWereSeen reports an object whose driver pinned memory through a function that has no hook.
+func (d *Decoder) checkPinsWereSeen(o *object, header trace.Header, pins []pin) {
+	const maxThreads = 4096 // there is no record of a thread's end
+	p := o.process
+	if w := &p.pinWatch; w.late && !w.committed[header.TID] {
+		if len(w.committed) == 0 || len(w.committed) >= maxThreads {
+			w.committed = map[int]bool{}
+		}
+		w.committed[header.TID] = true
+		return
+	}
+	unseen := func(r *ring) bool {
+		// Doorbell pages are shared, and some drivers pin them by hand.
+		if r.Backing != trace.BackingPinned || r.Join != driver.None || r.Kind == trace.KindDoorbell {
+			return false
+		}
+		return len(pins) == 0 && p.pinned.byUmem[r.Umem] == nil
+	}
+	if slices.ContainsFunc(o.rings, unseen) && !d.isMissing(kernel.GroupRDMAPins) {
+		d.Incomplete(fmt.Sprintf("the driver of %s pinned memory through a function that has no hook, so pins, their faults and their failures cannot be seen", o.device))
 	}
 }
 

@@ -47,6 +47,8 @@ type program struct {
 
 	unmapping []*memoryCall // munmap calls that have not returned
 	pinned    pinnedMemory
+	pinWatch  pinWatch
+	devx      devxQueues
 
 	recentMRs        []*object
 	unmappedRings    map[mappingKey]*ring // rings that the provider has yet to map
@@ -112,6 +114,7 @@ func (d *Decoder) add(event *trace.Process, program *program) *process {
 	d.EndLost(event.PID)
 	p := &process{pid: event.PID, parent: event.Parent, cgroup: event.Cgroup, threads: map[int][16]byte{}}
 	p.use(program)
+	p.pinWatch.late = p.pinWatch.late || event.Origin == trace.OriginFound
 	d.processes[p.pid], d.latest = p, p
 	d.emit(event)
 	return p

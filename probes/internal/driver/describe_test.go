@@ -75,6 +75,8 @@ func mlx5Objects(k *kernelMemory, _ guest.Series) []described {
 		{"SRQ", MLX5, TypeSRQ, "mlx5_ib_srq", "ibsrq", with(members{"umem": ring, "msrq.max": 128}), []Ring{pinned(trace.KindSRQ, ringAt, 0x5000), record}, Slots{0, 128}},
 		{"RWQ", MLX5, TypeWQ, "mlx5_ib_rwq", "ibwq", with(members{"umem": ring, "wqe_count": 32}), []Ring{pinned(trace.KindRWQ, ringAt, 0x5000), record}, Slots{0, 32}},
 		{"DEVX QP", MLX5, TypeDEVXObject, "devx_obj", "", members{"obj_id": 0x500<<32 | 17}, nil, Slots{}},
+		{"DEVX XRC SRQ", MLX5, TypeDEVXObject, "devx_obj", "", members{"obj_id": 0x705<<32 | 17}, nil, Slots{}},
+		{"DEVX key", MLX5, TypeDEVXObject, "devx_obj", "", members{"obj_id": 0x200<<32 | 17}, nil, Slots{}},
 		{"DEVX umem", MLX5, TypeDEVXUmem, "devx_umem", "", members{"umem": ring, "dinbox.2": 0x030201 << 8}, []Ring{pinned(trace.KindDEVX, ringAt, 0x5000)}, Slots{}},
 		{"MR", MLX5, TypeMR, "mlx5_ib_mr", "ibmr", members{"umem": ring}, []Ring{pinned(trace.KindMR, ringAt, 0x5000)}, Slots{}},
 		{"null MR", MLX5, TypeMR, "mlx5_ib_mr", "ibmr", members{}, nil, Slots{}},
@@ -96,7 +98,8 @@ func mlx5Objects(k *kernelMemory, _ guest.Series) []described {
 // mlx4Objects leaves sq.offset and rq.offset at 0, as set_user_sq_size does. The rings are where mlx4_alloc_qp_buf puts them.
 func mlx4Objects(k *kernelMemory, _ guest.Series) []described {
 	page, ring := k.add("mlx4_ib_user_db_page", members{"umem": k.umem(pageAt, pageBytes)}), k.umem(ringAt, 0x3000)
-	queues := func(send, sendShift, receive, receiveShift uint64) members {
+	const sendShift = 6
+	queues := func(send, receive, receiveShift uint64) members {
 		return members{
 			"umem": k.umem(ringAt, send<<sendShift+receive<<receiveShift), "db.u.user_page": page, "db.dma": recordDMA,
 			"sq.wqe_cnt": send, "sq.wqe_shift": sendShift, "rq.wqe_cnt": receive, "rq.wqe_shift": receiveShift,
@@ -105,12 +108,12 @@ func mlx4Objects(k *kernelMemory, _ guest.Series) []described {
 	queue := members{"umem": ring, "db.u.user_page": page, "db.dma": recordDMA}
 	record := pinned(trace.KindDoorbell, pageAt+0x48, 4)
 	return []described{
-		{"QP", MLX4, TypeQP, "mlx4_ib_qp", "ibqp", queues(128, 6, 64, 4), []Ring{pinned(trace.KindSQ, ringAt, 0x2000), pinned(trace.KindRQ, ringAt+0x2000, 0x400), record}, Slots{}},
-		{"QP with equal strides", MLX4, TypeQP, "mlx4_ib_qp", "ibqp", queues(128, 6, 64, 6), []Ring{pinned(trace.KindSQ, ringAt, 0x2000), pinned(trace.KindRQ, ringAt+0x2000, 0x1000), record}, Slots{}},
-		{"QP with larger receives", MLX4, TypeQP, "mlx4_ib_qp", "ibqp", queues(128, 6, 8, 7), []Ring{pinned(trace.KindSQ, ringAt+0x400, 0x2000), pinned(trace.KindRQ, ringAt, 0x400), record}, Slots{}},
+		{"QP", MLX4, TypeQP, "mlx4_ib_qp", "ibqp", queues(128, 64, 4), []Ring{pinned(trace.KindSQ, ringAt, 0x2000), pinned(trace.KindRQ, ringAt+0x2000, 0x400), record}, Slots{}},
+		{"QP with equal strides", MLX4, TypeQP, "mlx4_ib_qp", "ibqp", queues(128, 64, 6), []Ring{pinned(trace.KindSQ, ringAt, 0x2000), pinned(trace.KindRQ, ringAt+0x2000, 0x1000), record}, Slots{}},
+		{"QP with larger receives", MLX4, TypeQP, "mlx4_ib_qp", "ibqp", queues(128, 8, 7), []Ring{pinned(trace.KindSQ, ringAt+0x400, 0x2000), pinned(trace.KindRQ, ringAt, 0x400), record}, Slots{}},
 		{"QP on an SRQ", MLX4, TypeQP, "mlx4_ib_qp", "ibqp", members{"umem": ring, "sq.wqe_cnt": 128, "sq.wqe_shift": 6}, []Ring{pinned(trace.KindSQ, ringAt, 0x2000)}, Slots{}},
-		{"WQ", MLX4, TypeWQ, "mlx4_ib_qp", "ibwq", queues(1, 6, 64, 4), []Ring{pinned(trace.KindRWQ, ringAt+64, 0x400), record}, Slots{}},
-		{"WQ with larger receives", MLX4, TypeWQ, "mlx4_ib_qp", "ibwq", queues(1, 6, 64, 7), []Ring{pinned(trace.KindRWQ, ringAt, 0x2000), record}, Slots{}},
+		{"WQ", MLX4, TypeWQ, "mlx4_ib_qp", "ibwq", queues(1, 64, 4), []Ring{pinned(trace.KindRWQ, ringAt+64, 0x400), record}, Slots{}},
+		{"WQ with larger receives", MLX4, TypeWQ, "mlx4_ib_qp", "ibwq", queues(1, 64, 7), []Ring{pinned(trace.KindRWQ, ringAt, 0x2000), record}, Slots{}},
 		{"CQ", MLX4, TypeCQ, "mlx4_ib_cq", "ibcq", queue, []Ring{pinned(trace.KindCQ, ringAt, 0x3000), pinned(trace.KindDoorbell, pageAt+0x48, 8)}, Slots{}},
 		{"SRQ", MLX4, TypeSRQ, "mlx4_ib_srq", "ibsrq", queue, []Ring{pinned(trace.KindSRQ, ringAt, 0x3000), record}, Slots{}},
 		{"MR", MLX4, TypeMR, "mlx4_ib_mr", "ibmr", members{"umem": ring}, []Ring{pinned(trace.KindMR, ringAt, 0x3000)}, Slots{}},
@@ -343,6 +346,9 @@ func (b *build) checkObjects(t *testing.T) {
 			}
 			if d.kind == TypeDEVXUmem && got.Key != 0x010203 {
 				t.Errorf("%s: its id is %#x", name, got.Key)
+			}
+			if want := d.name == "DEVX QP" || d.name == "DEVX XRC SRQ" || d.kind == TypeDEVXUmem; got.DEVX != want {
+				t.Errorf("%s: DEVX is %t", name, got.DEVX)
 			}
 			k.checkUmems(name, core, got.Rings)
 			checkCoverage(t, name, table, values)

@@ -17,7 +17,11 @@ const (
 func devxObject(s scope) describer {
 	id := s.field("obj_id")
 	return func(v values, o *Object) {
-		queue, ok := ParseDEVX(binary.BigEndian.AppendUint16(nil, uint16(v.of(id)>>32)), nil)
+		opcode := uint16(v.of(id) >> 32)
+		queue, ok := ParseDEVX(binary.BigEndian.AppendUint16(nil, opcode), nil)
+		if opcode == devxCreateXRCSRQ { // a queue whose command is not read
+			queue.Object, ok = trace.ObjectSRQ, true
+		}
 		o.Object, o.Number, o.DEVX = queue.Object, uint32(v.of(id)), ok
 	}
 }
@@ -61,14 +65,15 @@ func (p devxPlace) add(o *Object, command []byte, kind trace.Kind, skip, bytes u
 }
 
 const (
-	devxCreateCQ  = 0x400
-	devxCreateQP  = 0x500
-	devxRST2INIT  = 0x502
-	devxINIT2INIT = 0x50e
-	devxCreateXRQ = 0x717
-	devxCreateSQ  = 0x904
-	devxCreateRQ  = 0x908
-	devxCreateRMP = 0x90c
+	devxCreateCQ     = 0x400
+	devxCreateQP     = 0x500
+	devxRST2INIT     = 0x502
+	devxINIT2INIT    = 0x50e
+	devxCreateXRCSRQ = 0x705
+	devxCreateXRQ    = 0x717
+	devxCreateSQ     = 0x904
+	devxCreateRQ     = 0x908
+	devxCreateRMP    = 0x90c
 )
 
 var (

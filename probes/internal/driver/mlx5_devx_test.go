@@ -70,7 +70,7 @@ func TestDEVXFieldsAreTheKernels(t *testing.T) {
 	}
 	checkEnums(t, k.specs, map[string]uint64{
 		"MLX5_CMD_OP_CREATE_CQ": devxCreateCQ, "MLX5_CMD_OP_CREATE_QP": devxCreateQP, "MLX5_CMD_OP_CREATE_RMP": devxCreateRMP,
-		"MLX5_CMD_OP_RST2INIT_QP": devxRST2INIT, "MLX5_CMD_OP_INIT2INIT_QP": devxINIT2INIT,
+		"MLX5_CMD_OP_CREATE_XRC_SRQ": devxCreateXRCSRQ, "MLX5_CMD_OP_RST2INIT_QP": devxRST2INIT, "MLX5_CMD_OP_INIT2INIT_QP": devxINIT2INIT,
 		"MLX5_CMD_OP_CREATE_XRQ": devxCreateXRQ, "MLX5_CMD_OP_CREATE_SQ": devxCreateSQ, "MLX5_CMD_OP_CREATE_RQ": devxCreateRQ,
 	})
 }

@@ -123,6 +123,14 @@ type bpfDestroyRecord struct {
 	Uobject uint64
 }
 
+type bpfDevxRecord struct {
+	_       structs.HostLayout
+	Head    bpfHead
+	File    uint64
+	Command [272]uint8
+	Reply   [16]uint8
+}
+
 type bpfExecRecord struct {
 	_          structs.HostLayout
 	Head       bpfHead
@@ -229,6 +237,25 @@ const (
 	bpfHeadFlagHEAD_HAS_STACK  bpfHeadFlag = 1
 	bpfHeadFlagHEAD_STACK_SHED bpfHeadFlag = 2
 )
+
+type bpfIoctlAttr struct {
+	_      structs.HostLayout
+	Id     uint16
+	Length uint16
+	Flags  uint32
+	Data   uint64
+}
+
+type bpfIoctlHeader struct {
+	_         structs.HostLayout
+	Length    uint16
+	Object    uint16
+	Method    uint16
+	Attrs     uint16
+	Reserved  uint64
+	Driver    uint32
+	Reserved2 uint32
+}
 
 type bpfList struct {
 	_       structs.HostLayout
@@ -337,23 +364,24 @@ const (
 	bpfRecordTypeRECORD_CANDIDATE    bpfRecordType = 3
 	bpfRecordTypeRECORD_COMMIT       bpfRecordType = 4
 	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 5
-	bpfRecordTypeRECORD_EXEC         bpfRecordType = 6
-	bpfRecordTypeRECORD_EXIT         bpfRecordType = 7
-	bpfRecordTypeRECORD_FAULT        bpfRecordType = 8
-	bpfRecordTypeRECORD_FILE         bpfRecordType = 9
-	bpfRecordTypeRECORD_FORK         bpfRecordType = 10
-	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 11
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 12
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 13
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 14
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 15
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 16
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 17
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 18
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 19
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 20
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 21
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 22
+	bpfRecordTypeRECORD_DEVX         bpfRecordType = 6
+	bpfRecordTypeRECORD_EXEC         bpfRecordType = 7
+	bpfRecordTypeRECORD_EXIT         bpfRecordType = 8
+	bpfRecordTypeRECORD_FAULT        bpfRecordType = 9
+	bpfRecordTypeRECORD_FILE         bpfRecordType = 10
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 11
+	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 12
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 13
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 14
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 15
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 16
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 17
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 18
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 19
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 20
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 21
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 22
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 23
 )
 
 type bpfSharedMemory struct {
@@ -540,6 +568,8 @@ const (
 	bpfProgPinnedKretprobe     = "pinned_kretprobe"
 	bpfProgPinnedPeerFexit     = "pinned_peer_fexit"
 	bpfProgPinnedPeerKretprobe = "pinned_peer_kretprobe"
+	bpfProgReplyFentry         = "reply_fentry"
+	bpfProgReplyKprobe         = "reply_kprobe"
 	bpfProgResizeFentry        = "resize_fentry"
 	bpfProgResizeKprobe        = "resize_kprobe"
 	bpfProgRunCommand          = "run_command"
@@ -639,6 +669,8 @@ type bpfProgramSpecs struct {
 	PinnedKretprobe     *ebpf.ProgramSpec `ebpf:"pinned_kretprobe"`
 	PinnedPeerFexit     *ebpf.ProgramSpec `ebpf:"pinned_peer_fexit"`
 	PinnedPeerKretprobe *ebpf.ProgramSpec `ebpf:"pinned_peer_kretprobe"`
+	ReplyFentry         *ebpf.ProgramSpec `ebpf:"reply_fentry"`
+	ReplyKprobe         *ebpf.ProgramSpec `ebpf:"reply_kprobe"`
 	ResizeFentry        *ebpf.ProgramSpec `ebpf:"resize_fentry"`
 	ResizeKprobe        *ebpf.ProgramSpec `ebpf:"resize_kprobe"`
 	RunCommand          *ebpf.ProgramSpec `ebpf:"run_command"`
@@ -768,6 +800,8 @@ type bpfPrograms struct {
 	PinnedKretprobe     *ebpf.Program `ebpf:"pinned_kretprobe"`
 	PinnedPeerFexit     *ebpf.Program `ebpf:"pinned_peer_fexit"`
 	PinnedPeerKretprobe *ebpf.Program `ebpf:"pinned_peer_kretprobe"`
+	ReplyFentry         *ebpf.Program `ebpf:"reply_fentry"`
+	ReplyKprobe         *ebpf.Program `ebpf:"reply_kprobe"`
 	ResizeFentry        *ebpf.Program `ebpf:"resize_fentry"`
 	ResizeKprobe        *ebpf.Program `ebpf:"resize_kprobe"`
 	RunCommand          *ebpf.Program `ebpf:"run_command"`
@@ -816,6 +850,8 @@ func (p *bpfPrograms) Close() error {
 		p.PinnedKretprobe,
 		p.PinnedPeerFexit,
 		p.PinnedPeerKretprobe,
+		p.ReplyFentry,
+		p.ReplyKprobe,
 		p.ResizeFentry,
 		p.ResizeKprobe,
 		p.RunCommand,

@@ -11,6 +11,7 @@ type (
 	Candidate    = bpfCandidateRecord
 	Commit       = bpfCommitRecord
 	Destroy      = bpfDestroyRecord
+	Devx         = bpfDevxRecord
 	Exec         = bpfExecRecord
 	Exit         = bpfExitRecord
 	Fault        = bpfFaultRecord
@@ -89,6 +90,7 @@ const (
 	RecordCandidate            = bpfRecordTypeRECORD_CANDIDATE
 	RecordCommit               = bpfRecordTypeRECORD_COMMIT
 	RecordDestroy              = bpfRecordTypeRECORD_DESTROY
+	RecordDevx                 = bpfRecordTypeRECORD_DEVX
 	RecordExec                 = bpfRecordTypeRECORD_EXEC
 	RecordExit                 = bpfRecordTypeRECORD_EXIT
 	RecordFault                = bpfRecordTypeRECORD_FAULT
@@ -118,6 +120,7 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordCandidate:    reflect.TypeFor[Candidate](),
 	RecordCommit:       reflect.TypeFor[Commit](),
 	RecordDestroy:      reflect.TypeFor[Destroy](),
+	RecordDevx:         reflect.TypeFor[Devx](),
 	RecordExec:         reflect.TypeFor[Exec](),
 	RecordExit:         reflect.TypeFor[Exit](),
 	RecordFault:        reflect.TypeFor[Fault](),

@@ -48,6 +48,7 @@ var rdmaModules = []string{"ib_uverbs", "ib_uverbs_support", "ib_core"}
 const (
 	GroupCalls       = "memory-calls"
 	GroupRDMAObjects = "rdma-objects"
+	GroupRDMAPins    = "rdma-pins"
 	GroupRDMAMaps    = "rdma-maps"
 )
 
@@ -92,12 +93,15 @@ var groups = []*Group{
 		function("resize", "changed", "ib_uverbs_rereg_mr"),
 		function("modify_srq", "changed", "ib_uverbs_modify_srq"),
 	}},
-	{Name: "rdma-pins", Sees: "pins, their faults and their failures", RDMA: true, functions: []functionHook{
+	{Name: GroupRDMAPins, Sees: "pins, their faults and their failures", RDMA: true, functions: []functionHook{
 		function("pin", "pinned", "__ib_umem_get_va", "ib_umem_get"),
 		function("unpin", "", "ib_umem_release"),
 	}},
 	{Name: "rdma-peer-pins", Sees: "pins that allow peer memory", RDMA: true, configurable: true, functions: []functionHook{
 		function("pin", "pinned_peer", "ib_umem_get_peer"),
+	}},
+	{Name: "rdma-devx", Sees: "the rings of DEVX queues", RDMA: true, functions: []functionHook{
+		function("reply", "", "uverbs_copy_to"),
 	}},
 	{Name: GroupRDMAMaps, Sees: "newly mapped rings and doorbell pages", RDMA: true, functions: []functionHook{
 		function("map", "mapped", "ib_uverbs_mmap"),
