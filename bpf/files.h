@@ -69,6 +69,7 @@ __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 	if (!record)
 		return 0;
 	record->inode = BPF_CORE_READ(inode, i_ino);
+	record->generation = BPF_CORE_READ(inode, i_generation);
 	record->special = BPF_CORE_READ(inode, i_rdev);
 	record->device = BPF_CORE_READ(super, s_dev);
 	record->huge_page = BPF_CORE_READ(super, s_magic) == HUGETLBFS_MAGIC ? BPF_CORE_READ(super, s_blocksize) : 0;

@@ -88,7 +88,7 @@ func checkPrivileges() Check {
 		return noPrivilege.check(name)
 	case userNamespace.present():
 		return userNamespace.check(name)
-	case !hasCapability(unix.CAP_SYS_PTRACE):
+	case !proc.HasCapability(unix.CAP_SYS_PTRACE):
 		return Check{name, Limited, "without CAP_SYS_PTRACE, only this user's own processes can be inspected", noPrivilege.remedy}
 	case os.Geteuid() == 0:
 		return healthy(name, "root")

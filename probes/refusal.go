@@ -13,13 +13,6 @@ import (
 	"qtrace/probes/internal/proc"
 )
 
-// hasCapability reports whether this process holds a capability in its user namespace.
-func hasCapability(capability uint) bool {
-	var sets [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
-	return err == nil && sets[capability/32].Effective&(1<<(capability%32)) != 0
-}
-
 const paranoiaPath = "/proc/sys/kernel/perf_event_paranoid"
 
 // obstacle is a known reason for the kernel to refuse tracing.
@@ -31,7 +24,7 @@ type obstacle struct {
 var (
 	noPrivilege = obstacle{
 		func() bool {
-			return !hasCapability(unix.CAP_SYS_ADMIN) && (!hasCapability(unix.CAP_BPF) || !hasCapability(unix.CAP_PERFMON))
+			return !proc.HasCapability(unix.CAP_SYS_ADMIN) && (!proc.HasCapability(unix.CAP_BPF) || !proc.HasCapability(unix.CAP_PERFMON))
 		},
 		"permission denied", "run as root, or grant CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE",
 	}
@@ -54,7 +47,7 @@ var (
 	paranoia = obstacle{
 		func() bool {
 			level, _ := strconv.Atoi(proc.Setting(paranoiaPath))
-			return level > 2 && !hasCapability(unix.CAP_SYS_ADMIN)
+			return level > 2 && !proc.HasCapability(unix.CAP_SYS_ADMIN)
 		},
 		"kernel.perf_event_paranoid is above 2, where CAP_PERFMON is not enough", "run as root, grant CAP_SYS_ADMIN, or set that sysctl to 2",
 	}

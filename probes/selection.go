@@ -99,6 +99,7 @@ func (s *selection) onCandidate(r *kernel.Candidate) {
 	pid := int(r.Head.Pid)
 	switch {
 	case pid == 0: // it is of another PID namespace
+	case r.Trigger == kernel.TriggerExit && kernel.String(r.Comm[:]) == proc.CopierName:
 	case s.name != "" && s.name != kernel.String(r.Comm[:]):
 	case r.HasCgroup && !s.containsCgroup(r.Cgroup.Path()):
 	case r.Trigger != kernel.TriggerExit && s.matches(pid, false):

@@ -62,7 +62,7 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 
 func (s *Session) start(mode trace.Mode) error {
 	start := &trace.Start{Version: s.options.Version, Mode: mode, Rank: Rank(), Latency: s.options.Latency, Host: proc.Host()}
-	start.StuckFaults, start.PageTables = mode != trace.ModeList && s.options.Latency, trace.No
+	start.StuckFaults, start.PageTables = mode == trace.ModeList || s.options.Latency, trace.No
 	if s.kernel.CanWalkPages() {
 		start.PageTables = trace.Yes
 	}

@@ -75,7 +75,11 @@ static __always_inline void finish_call(struct call_record *record, struct threa
 	record->faults = fault_counter(current()) - entry->faults;
 	record->before = entry->before;
 	record->map_count = BPF_CORE_READ(current(), mm, map_count);
-	send(record);
+	/* The file of new code must be read before it is deleted or unmounted. */
+	if (call == CALL_MMAP && entry->args[2] & PROT_EXEC && !(entry->args[3] & MAP_ANONYMOUS))
+		send_now(record);
+	else
+		send(record);
 }
 
 __noinline int send_call(struct thread *thread, enum call call, s64 result, enum room stack_room)

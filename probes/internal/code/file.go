@@ -26,8 +26,9 @@ type File struct {
 	// Image is nil unless the file has been mapped as code and could be read.
 	Image Image
 
-	library library
-	roles   map[uint64]role // by the offset of a function's start
+	generation uint32 // of the inode; 0 if it is not known
+	library    library
+	roles      map[uint64]role // by the offset of a function's start
 }
 
 // library is the part that a file plays.
@@ -67,7 +68,7 @@ func (f *File) IsVerbs() bool { return f.library == verbs }
 type Files struct {
 	unwind Unwinder
 
-	// A file that no process maps any more is collected, and its descriptor closed with it.
+	// A file that no process maps any more is collected, with its image.
 	known   map[Identity]weak.Pointer[File]
 	sweepAt int
 
@@ -89,6 +90,18 @@ func (fs *Files) Get(identity Identity) *File {
 	}
 	file := &File{Identity: identity, library: libraryOf(identity.Path)}
 	fs.known[identity] = weak.Make(file)
+	return file
+}
+
+// Renew returns the file that has an identity now. A new file may get the numbers
+// of one that was deleted or unmounted, but it then has another generation.
+func (fs *Files) Renew(identity Identity, generation uint32) *File {
+	file := fs.Get(identity)
+	if file.generation != 0 && file.generation != generation {
+		delete(fs.known, identity)
+		file = fs.Get(identity)
+	}
+	file.generation = generation
 	return file
 }
 

@@ -24,6 +24,7 @@ const (
 // mappedFile is the file behind a mapping.
 type mappedFile struct {
 	code.Identity
+	file     *code.File // held so that its generation is not forgotten before it is mapped
 	hugePage uint64
 	special  uint32 // the number of a device node
 	// Only the hook on ib_uverbs_mmap sets these.
@@ -33,8 +34,9 @@ type mappedFile struct {
 
 func (d *Decoder) onFile(record kernel.Record) {
 	r := kernel.As[kernel.File](record)
+	identity := code.Identity{Path: r.Path.Path(), Device: r.Device, Inode: r.Inode}
 	d.process(&r.Head).call(int(r.Head.Tid)).file = &mappedFile{
-		Identity: code.Identity{Path: r.Path.Path(), Device: r.Device, Inode: r.Inode},
+		Identity: identity, file: d.files.Renew(identity, r.Generation),
 		hugePage: r.HugePage, special: r.Special, uverbs: r.IsUverbs, dontCopy: r.DontCopy, driver: driver.ID(r.Driver),
 	}
 }

@@ -3,7 +3,6 @@ package live
 
 import (
 	"os"
-	"syscall"
 
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/decode"
@@ -67,51 +66,10 @@ func (m machine) Open(pid int) decode.Process {
 	return process{folder, m.kernel, pid}
 }
 
-func (machine) Identify(pids []int, path string) (code.Identity, bool) {
-	file := open(decode.ImageFile{Identity: code.Identity{Path: path, Inode: proc.AnyInode}, PIDs: pids})
-	if file == nil {
-		return code.Identity{}, false
-	}
-	defer func() { _ = file.Close() }()
-	var stat syscall.Stat_t
-	err := syscall.Fstat(int(file.Fd()), &stat)
-	return code.Identity{Path: path, Device: uint32(stat.Dev), Inode: stat.Ino}, err == nil
-}
-
-func (machine) OpenImage(wanted decode.ImageFile) code.Image {
-	if file := open(wanted); file != nil {
-		if img, err := image.Open(file); err == nil {
-			return img
-		}
-	}
-	return nil
-}
-
 func (machine) Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) []uint64 {
 	return image.Unwind(regs, stack, func(pc uint64) (*image.Image, uint64) {
 		found, offset := locate(pc)
 		img, _ := found.(*image.Image)
 		return img, offset
 	}, pcs)
-}
-
-func open(wanted decode.ImageFile) (file *os.File) {
-	for i, pid := range append(wanted.PIDs, os.Getpid()) {
-		folder, err := proc.OpenLive(pid)
-		if err != nil {
-			continue
-		}
-		if i == 0 && wanted.Executable {
-			file = folder.OpenExecutable(wanted.Inode)
-		} else if i == 0 && !wanted.Mapping.Empty() {
-			file = folder.OpenMapped(wanted.Mapping, wanted.Inode)
-		}
-		if file == nil {
-			file = folder.OpenInRoot(wanted.Path, wanted.Inode)
-		}
-		if folder.Close(); file != nil {
-			break
-		}
-	}
-	return file
 }

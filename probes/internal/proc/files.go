@@ -28,14 +28,25 @@ func (f Folder) OpenExecutable(inode uint64) *os.File {
 
 // OpenInRoot opens a path as the process sees it. Links cannot lead out of its root.
 func (f Folder) OpenInRoot(path string, inode uint64) *os.File {
+	return f.openFromRoot(path, inode, inRoot(0))
+}
+
+// OpenOnRootMount is OpenInRoot for a path that crosses no mount point.
+func (f Folder) OpenOnRootMount(path string, inode uint64) *os.File {
+	return f.openFromRoot(path, inode, inRoot(unix.RESOLVE_NO_XDEV))
+}
+
+func inRoot(resolve uint64) *unix.OpenHow {
+	return &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve | unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS}
+}
+
+func (f Folder) openFromRoot(path string, inode uint64, how *unix.OpenHow) *os.File {
 	root, err := unix.Openat(f.FD, "root", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}
 	defer func() { _ = unix.Close(root) }()
-	fd, err := unix.Openat2(root, path, &unix.OpenHow{
-		Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
-	})
+	fd, err := unix.Openat2(root, path, how)
 	return reopen(fd, err, inode)
 }
 
