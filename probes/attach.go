@@ -61,6 +61,8 @@ func List(options Options, target Target, emit func(trace.Event)) error {
 			folder.Close()
 		}
 	}
+	s.judgeWaits()
+	s.decoder.EndWaits()
 	s.decoder.SurveyAll(s.drain)
 	s.selection.warnIfNoMatch(s.decoder)
 	emit(&trace.Stop{Header: s.decoder.Now(0), Status: -1})

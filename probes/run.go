@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"qtrace/probes/internal/inherit"
 	"qtrace/trace"
@@ -26,24 +25,10 @@ type command struct {
 	process       *os.Process
 	result        atomic.Int32
 	releaseParent chan struct{}
-	seenEndedAt   time.Time
 }
 
 // status is as in [trace.Stop].
 func (c *command) status() int { return int(c.result.Load()) }
-
-// hasEnded reports whether the command has ended, and its descendants have too or
-// have had a second to: one that is exiting should not make the trace incomplete.
-func (c *command) hasEnded(live int) bool {
-	const grace = time.Second
-	if c.status() < 0 {
-		return false
-	}
-	if c.seenEndedAt.IsZero() {
-		c.seenEndedAt = time.Now()
-	}
-	return live == 0 || time.Since(c.seenEndedAt) >= grace
-}
 
 // Run starts a command and traces it from its first instruction, with its
 // threads and children, until it exits. A descendant that outlives it by more

@@ -26,10 +26,11 @@ type Session struct {
 	emit    func(trace.Event)
 	backlog []trace.Event // of the time before Stream
 
-	command   *command     // of Run
-	roots     map[int]bool // the live processes among a Target's PIDs
-	selection *selection
-	rdma      rdmaState
+	command       *command     // of Run
+	roots         map[int]bool // the live processes among a Target's PIDs
+	targetEndedAt time.Time
+	selection     *selection
+	rdma          rdmaState
 	coverage
 	lossCounts
 }
@@ -172,17 +173,24 @@ func (s *Session) Stream(ctx context.Context, emit func(trace.Event)) error {
 	return nil
 }
 
+// targetEnded reports whether the command or the target has ended, and its
+// descendants have too or have had a second to: one that is exiting should not be cut off.
 func (s *Session) targetEnded() bool {
-	if s.command != nil {
-		return s.command.hasEnded(len(s.members))
+	const grace = time.Second
+	if s.command != nil && s.command.status() < 0 || s.command == nil && (s.selection != nil || len(s.roots) > 0) {
+		return false
 	}
-	return s.selection == nil && len(s.roots) == 0
+	if s.targetEndedAt.IsZero() {
+		s.targetEndedAt = time.Now()
+	}
+	return len(s.members) == 0 || time.Since(s.targetEndedAt) >= grace
 }
 
 func (s *Session) tick() {
 	s.closeEndedFamilies()
 	s.selection.rescan()
 	s.decoder.SurveyDropped()
+	s.followWaits()
 	s.updateLosses()
 	if s.options.Tick != nil {
 		s.options.Tick()
@@ -195,12 +203,14 @@ func (s *Session) finish() {
 		stop.Status = s.command.status()
 	}
 	s.selection.scanAtEnd()
+	s.judgeWaits()
 	s.drain()
 	survivors := s.Processes()
 	s.stopFaults(func() { stop.Time = s.endSpan() })
 	if pids, missed := s.selection.takeCandidates(); missed || slices.ContainsFunc(pids, func(pid int) bool { return !s.decoder.Traces(pid) }) {
 		s.decoder.Incomplete("a process began or ended before it could be traced; qtrace run misses nothing")
 	}
+	s.decoder.EndWaits()
 	s.decoder.SurveyAll(s.drain)
 	s.reportFinalLosses()
 	if s.reported.Records > 0 {
@@ -229,7 +239,10 @@ func (s *Session) reportSurvivors(live []int, commandEnded bool) {
 	switch {
 	case commandEnded:
 		s.decoder.Incomplete(who + " outlived the command, and went on untraced; have the command wait, or stay in the foreground")
-	case s.command == nil && s.targetEnded():
+	case s.targetEndedAt.IsZero():
+	case slices.ContainsFunc(live, s.decoder.HasBuffers):
+		s.decoder.Incomplete(who + " outlived the target, with buffers, and went on untraced; attach to that process too")
+	default:
 		s.decoder.Warn(who + " outlived the target, and went on untraced")
 	}
 }
