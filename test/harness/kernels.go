@@ -23,6 +23,7 @@ var kernels = []kernel{
 	{series: guest.Linux510, coreOnly: true},
 	{series: guest.Linux61},
 	{series: guest.Linux612},
+	{series: guest.LinuxNewest, coreOnly: true},
 }
 
 // chosenKernels is nil without -kernels.

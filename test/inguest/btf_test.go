@@ -17,7 +17,11 @@ func stripModules(g *harness.Guest) {
 	g.T.Helper()
 	harness.Must(g.T, os.Mkdir(filepath.Join(g.Dir, "btf"), 0o755))
 	var load []string
-	for _, name := range []string{"ib_core", "ib_uverbs", "standin"} {
+	names := []string{"ib_core", "ib_uverbs", "standin"}
+	if _, err := g.Kernel.Module("ib_uverbs_support"); err == nil {
+		names = slices.Insert(names, 1, "ib_uverbs_support")
+	}
+	for _, name := range names {
 		original, err := g.Kernel.Standin()
 		if name != "standin" {
 			original, err = g.Kernel.Module(name)
@@ -27,7 +31,8 @@ func stripModules(g *harness.Guest) {
 		harness.Run(g.T, 0, need.Program(g.T, "objcopy"), "--remove-section=.BTF", original, filepath.Join(g.Dir, name+".ko"))
 		load = append(load, "insmod "+name+".ko")
 	}
-	g.Undo("rmmod standin ib_uverbs ib_core; " + reloadRDMA)
+	slices.Reverse(names)
+	g.Undo("rmmod " + strings.Join(names, " ") + "; " + reloadRDMA)
 	g.Run(unloadRDMA + " && " + strings.Join(load, " && ") + " && ! ls /sys/kernel/btf/{ib_core,ib_uverbs,standin}")
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -80,8 +81,9 @@ func traceClients(g *harness.Guest, variables, before string) (r *harness.Report
 	if r.RequireComplete(t); result.Status != 0 {
 		t.Fatal(result)
 	}
+	needed := map[bool]string{true: "yes", false: "no"}[g.Kernel.Series == guest.Linux510]
 	// UCX calls ibv_fork_init by itself.
-	harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: variables != "", Needed: "no"}, r.ForkProtection)
+	harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: variables != "", Needed: needed}, r.ForkProtection)
 	for _, f := range r.Findings {
 		if !slices.ContainsFunc(knownWarnings, func(known knownWarning) bool {
 			return known.program == r.Process(f.PID).Comm && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&

@@ -74,7 +74,7 @@ func TestDriversWithoutUsableTables(t *testing.T) {
 }
 
 const (
-	unloadRDMA = "rdma link delete rxe0 && rmmod standin rdma_rxe rdma_ucm rdma_cm iw_cm ib_cm ib_uverbs ib_core"
+	unloadRDMA = "rdma link delete rxe0 && rmmod standin rdma_rxe rdma_ucm rdma_cm iw_cm ib_cm ib_uverbs $(ls /sys/module | grep -x ib_uverbs_support) ib_core"
 	loadRDMA   = "modprobe ib_uverbs && insmod /run/standin.ko"
 	reloadRDMA = "test -d /sys/module/standin || { " + loadRDMA + "; }; modprobe -a rdma_rxe rdma_ucm && rdma link add rxe0 type rxe netdev lab"
 )

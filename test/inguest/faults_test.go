@@ -37,6 +37,7 @@ func TestFullPreemption(t *testing.T) {
 		const model = "/sys/kernel/debug/sched/preempt"
 		g.Undo("echo " + g.Run(`sed 's/.*(\(.*\)).*/\1/' `+model+" | tr -d '\n'").Stdout + " >" + model)
 		g.Run("echo full >" + model + " && grep '(full)' " + model)
+		traceRivals(g, "fentry")
 		m := g.Machine()
 		harness.AttachToChains(m, 2, harness.FentryLimit, harness.KretprobeLimit)
 

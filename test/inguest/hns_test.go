@@ -15,6 +15,11 @@ import (
 
 const ringGate = "--kind sq,sge,rq,srq,index --fail-on datapath-fault"
 
+// pinsForWriting says whether the kernel pins even a read-only ring with write access, after which it does not fault.
+func pinsForWriting(g *harness.Guest) bool {
+	return g.Kernel.Series == guest.Linux510 || g.Kernel.Series == guest.Linux61
+}
+
 // traceHNS checks every phase of every ring for one rdma-core, and returns the path of the report.
 func traceHNS(g *harness.Guest, library string, populated bool, pageBytes int) string {
 	t := g.T
@@ -26,7 +31,7 @@ func traceHNS(g *harness.Guest, library string, populated bool, pageBytes int) s
 	w.CheckMapsAreNamed(t, r)
 
 	status := 3
-	if populated || g.Kernel.Series == guest.Linux61 {
+	if populated || pinsForWriting(g) {
 		status = 0
 	}
 	harness.Run(t, status, harness.Qtrace(t), append([]string{"report", filepath.Join(g.Dir, harness.RecordingFile)}, strings.Fields(ringGate)...)...)
@@ -35,7 +40,7 @@ func traceHNS(g *harness.Guest, library string, populated bool, pageBytes int) s
 		switch pages := bytes / pageBytes; {
 		case populated:
 			want.Faults.Populate = pages
-		case g.Kernel.Series == guest.Linux61:
+		case pinsForWriting(g):
 			want.Faults.Pin = pages
 		default: // the pin maps the zero page and then unshares it
 			want.Faults.Pin, want.Faults.Datapath = 2*pages, pages
@@ -80,12 +85,12 @@ func checkProvider(t *testing.T, r *harness.Report, root, name string) {
 }
 
 func TestHNSBeforeAndAfterPopulate(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
 		traceHNS(g, harness.RDMACore(t, "44"), false, 4096)
 		before := traceHNS(g, harness.RDMACore(t, "63.1"), false, 4096)
 		after := traceHNS(g, harness.RDMACore(t, "64.0"), true, 4096)
-		if g.Kernel.Series == guest.Linux61 {
+		if pinsForWriting(g) {
 			return
 		}
 

@@ -157,7 +157,7 @@ func TestManyQueuesAndContexts(t *testing.T) {
 				faults, addresses[b.Address] = append(faults, b.Faults.Datapath), true
 			}
 		}
-		each := map[guest.Series]int{guest.Linux612: 128}[g.Kernel.Series]
+		each := map[guest.Series]int{guest.Linux612: 128, guest.LinuxNewest: 128}[g.Kernel.Series]
 		harness.Equal(t, "faults of each round's SQ", slices.Repeat([]int{each}, rounds), faults)
 		if len(addresses) == rounds {
 			t.Errorf("no queue came back at the same address: %v", addresses)

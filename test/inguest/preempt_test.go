@@ -1,0 +1,48 @@
+package inguest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"qtrace/test/guest"
+	"qtrace/test/harness"
+)
+
+// traceRivals requires every call of two threads that preempt each other inside the hooks, each once.
+func traceRivals(g *harness.Guest, hooks string) {
+	t := g.T
+	t.Helper()
+	g.Workloads("rivals")
+	tracer := g.Start("exec taskset -c 0 " + strings.TrimPrefix(harness.RunToReport, "exec ") + "--hooks " + hooks + " -- rivals")
+	var calls int
+	_, err := fmt.Sscan(tracer.Await("done").Stdout, &calls)
+	harness.Must(t, err)
+	if programs := g.Run("bpftool prog").Stdout; !strings.Contains(programs, "recursion_misses") {
+		t.Errorf("the kernel has skipped no program, so this shows nothing:\n%s", programs)
+	}
+	tracer.Input("\n")
+	tracer.Wait()
+	g.Machine().Report(harness.ReportFile).AllowMissedCalls(harness.MissedCalls{Marked: calls})
+}
+
+func TestThreadsPreemptedInsideHooks(t *testing.T) {
+	g := harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest})
+	traceRivals(g, "fentry")
+	traceRivals(g, "tracepoint")
+}
+
+func TestRpingUnderLazyPreemption(t *testing.T)            { traceRping(t, 1) }
+func TestWideTwentyRpingsUnderLazyPreemption(t *testing.T) { traceRping(t, 20) }
+
+func traceRping(t *testing.T, times int) {
+	g := harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest})
+	g.Run("grep '(lazy)' /sys/kernel/debug/sched/preempt")
+	const flags = " -C 10 -a 192.0.2.1"
+	for range times {
+		r, result := g.Trace("", harness.Sequence("rping -s"+flags+" & server=$!", awaitCMListener, "rping -c"+flags, "wait $server"))
+		if r.RequireComplete(t); result.Status != 0 || len(r.OfKind("sq")) != 2 {
+			t.Fatalf("want the send rings of both sides, got %d: %s", len(r.OfKind("sq")), result)
+		}
+	}
+}
