@@ -122,7 +122,7 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 		if about.Buffer != nil {
 			name = "fault " + about.Buffer.String()
 		}
-		name += when(e.Verb != trace.VerbNone, " in "+e.Verb.String())
+		name += when(e.Verb != trace.VerbNone, " in "+e.Verb.String()) + when(e.Unfinished, " (unfinished)")
 	case *trace.Advise:
 		name = "madvise " + e.Advice.String()
 		returned(e.Duration)

@@ -20,7 +20,7 @@ func stallBlock(r *report.Report, limit limits) block {
 	severalHosts := slices.ContainsFunc(r.Ranks, func(rank report.Rank) bool { return rank.Host != r.Host.Name })
 	stalls, _ := first(r.Stalls, limit.stalls)
 	for _, stall := range stalls {
-		s.Table.Add(layout.Text(stall.Time.Format(clockFormat), layout.Duration(stall.Duration), when(severalHosts, stall.Host),
+		s.Table.Add(layout.Text(stall.Time.Format(clockFormat), when(stall.Unfinished, "≥ ")+layout.Duration(stall.Duration), when(severalHosts, stall.Host),
 			joinKnown(" ", stall.Thread, strconv.Itoa(stall.TID)), cmp.Or(stall.Buffer, fileName(stall.Mapping), stall.Address.String()),
 			stall.Cause.String(), stall.Verb.String(), stall.CallSite)...)
 	}

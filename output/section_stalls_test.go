@@ -23,3 +23,13 @@ func TestAStallKeepsItsCallSite(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnfinishedStallIsALowerBound(t *testing.T) {
+	r := healthyReport()
+	r.Stalls[0].Unfinished = true
+	for _, format := range []Format{Text, Markdown, HTML} {
+		if text := written(t, format, r); !strings.Contains(text, "worst stall 14 µs or more") || !strings.Contains(text, "≥ 14 µs") {
+			t.Errorf("%s:\n%s", format, text)
+		}
+	}
+}

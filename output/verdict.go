@@ -82,9 +82,9 @@ func faultSummary(r *report.Report) (string, layout.Tone) {
 	elsewhere := max(r.DatapathFaults(), datapath) - datapath
 	span := " in " + layout.Duration(r.Duration)
 	if worst > 0 && elsewhere == 0 { // the worst on any memory is often a library being read in
-		span = "; the worst took " + layout.Duration(worst) + "; traced for " + layout.Duration(r.Duration)
+		span = "; the worst took " + stallTime(r, worst) + "; traced for " + layout.Duration(r.Duration)
 	} else if r.WorstStall > 0 {
-		span = "; worst stall " + layout.Duration(r.WorstStall) + span
+		span = "; worst stall " + stallTime(r, r.WorstStall) + span
 	}
 	narrowed := when(scope(r) != "", " in scope")
 	switch {
@@ -107,6 +107,12 @@ func faultSummary(r *report.Report) (string, layout.Tone) {
 		return "no data-path fault was seen until then" + span, layout.Warning
 	}
 	return "no queue" + narrowed + " faulted" + when(setup > 0, " in the data path") + span, layout.Good
+}
+
+// stallTime words the duration of a fault, which is a lower bound if that fault was not seen to end.
+func stallTime(r *report.Report, d time.Duration) string {
+	unfinished := slices.ContainsFunc(r.Stalls, func(s report.Stall) bool { return s.Unfinished && s.Duration == d })
+	return layout.Duration(d) + when(unfinished, " or more")
 }
 
 // coldPages predicts a buffer's faults on its next lap.

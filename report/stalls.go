@@ -23,6 +23,8 @@ type Stall struct {
 	Verb     trace.Verb    `json:"verb"`
 	Cause    trace.Cause   `json:"cause"`
 	CallSite string        `json:"call_site"`
+	// Unfinished says that it was not seen to end, so that Duration is a lower bound.
+	Unfinished bool `json:"unfinished"`
 }
 
 func mergeStalls(*sharedRemarks) sectionMerger {

@@ -48,7 +48,7 @@ func (s *stalls) add(p *ledger.Process, e *trace.Fault, b *ledger.Buffer) {
 	s.longest = slices.Insert(s.longest, at, stall{serial: s.ledger.Serial, Stall: report.Stall{
 		Time: start.Wall.Add(e.Time), Duration: e.Duration, Host: start.Host.Name,
 		PID: p.PID, TID: e.TID, Thread: p.ThreadName(e.TID), Address: report.Address(e.Address), Mapping: e.Mapping,
-		Buffer: b.Name(), Verb: e.Verb, Cause: e.Cause, CallSite: e.Stack.CallSite(),
+		Buffer: b.Name(), Verb: e.Verb, Cause: e.Cause, CallSite: e.Stack.CallSite(), Unfinished: e.Unfinished,
 	}})
 	if len(s.longest) >= limits.Stalls {
 		s.longest = s.longest[:limits.Stalls]

@@ -119,3 +119,11 @@ func TestAVerbThatHasNoNameIsCounted(t *testing.T) {
 	scrape(t, e, `qtrace_faults_total{cause="101",device="none",kind="none",phase="datapath",verb="100"} 1`,
 		`qtrace_findings_total{rule="datapath-fault",severity="warning"} 1`)
 }
+
+func TestAStuckFaultShowsWhileItLasts(t *testing.T) {
+	e := started(analysis.Options{})
+	for event := range tracetest.Stuck() {
+		e.Add(event)
+	}
+	scrape(t, e, `qtrace_live_findings{rule="stuck-fault",severity="error"} 1`)
+}

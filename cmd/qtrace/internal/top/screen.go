@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"qtrace/internal/layout"
+	"qtrace/report"
 )
 
 // previewed is how many of its faulting queues are shown under a process in the list.
@@ -81,6 +82,14 @@ func (s *screen) header() []string {
 		summary, tone = "no data-path fault was seen, but the trace "+r.BlindSpot(), layout.Warning
 	case queues == 0:
 		summary, tone = "no queue is live", layout.Strong
+	}
+	// A fault is counted when it ends, so one that is stuck shows only as a finding.
+	severe := figures{findings: slices.DeleteFunc(slices.Clone(r.Findings), func(f report.Finding) bool { return f.Severity != report.SeverityError })}
+	if rules := severe.rules(); rules != "" {
+		if tone == layout.Good {
+			summary = "no data-path fault has ended so far"
+		}
+		summary, tone = "error: "+rules+"; "+summary, layout.Bad
 	}
 	lines := []string{
 		s.paint(layout.Plain, "qtrace top on "+r.Host.Name+", "+s.taken.Format(time.TimeOnly)+": "+strings.Join([]string{

@@ -99,6 +99,13 @@ func TestABlindSpotIsNeverGreen(t *testing.T) {
 	w.shows(t, "^no data-path fault was seen, but the trace has 1 fault on devx memory")
 }
 
+func TestAStuckFaultLeadsTheScreen(t *testing.T) {
+	w := watch()
+	w.take(tracetest.Stuck())
+	w.after(time.Second)
+	w.shows(t, "^error: stuck-fault; no data-path fault has ended", cursor+"app 812 .*stuck-fault")
+}
+
 func TestAnyKeysOnAnyScreen(t *testing.T) {
 	random, paint := rand.New(rand.NewPCG(1, 2)), regexp.MustCompile(`\x1b\[[0-9;]*m`)
 	var laps []tracetest.Lap
