@@ -26,6 +26,7 @@ type Config struct {
 	KernelArgs string // added to the kernel's command line, such as "preempt=full"
 	CPUs       int
 	MemoryMiB  int
+	TwoNodes   bool // each of two CPUs has a NUMA node, with half of the memory
 }
 
 // Guest is a running guest. Its methods are safe for concurrent use.

@@ -26,6 +26,7 @@ func (g *Guest) qemu(config Config, initrd string) (*exec.Cmd, error) {
 	case hasKVM():
 		args = []string{"-accel", "kvm", "-cpu", "host"}
 	}
+	args = append(args, numaArgs(config)...)
 	program, err := lookPath(emulator)
 	if err != nil {
 		return nil, err
