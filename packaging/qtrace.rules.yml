@@ -33,13 +33,16 @@ groups:
             and the compaction of huge pages; the cause label of qtrace_faults_total says which.
 
       - alert: QtraceMemoryError
-        expr: increase(qtrace_findings_total{severity="error"}[10m]) > 0
+        # A fault that is still stuck is not yet in the counter.
+        expr: >-
+          increase(qtrace_findings_total{severity="error"}[10m]) > 0
+          or qtrace_live_findings{rule="stuck-fault"} > 0
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.rule }} on {{ $labels.instance }}"
           description: >-
-            A process crashed, may send stale data, or could not pin memory.
+            A process crashed, hangs in a fault, may send stale data, or could not pin memory.
             `qtrace explain {{ $labels.rule }}` gives the mechanism and the fix.
 
       - alert: QtraceMemoryWarning

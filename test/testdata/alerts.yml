@@ -78,6 +78,19 @@ tests:
         eval_time: 19m
         exp_samples: []
 
+  - name: a thread that stays stuck
+    interval: 1m
+    input_series:
+      - series: qtrace_live_findings{job="qtrace", instance="a", rule="stuck-fault", severity="error"}
+        values: 0 0 0 1x15 0 0
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="QtraceMemoryError"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
   - name: a spill
     interval: 1m
     input_series:
