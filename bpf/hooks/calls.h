@@ -23,8 +23,8 @@
 #define MAX_IOVECS 1024
 
 enum {
-	MADV_DONTNEED = 4, MADV_FREE = 8, MADV_REMOVE = 9, MADV_DONTFORK = 10, MADV_PAGEOUT = 21,
-	MADV_DONTNEED_LOCKED = 24, MADV_GUARD_INSTALL = 102,
+	MADV_DONTNEED = 4, MADV_FREE = 8, MADV_REMOVE = 9, MADV_DONTFORK = 10, MADV_DOFORK = 11,
+	MADV_PAGEOUT = 21, MADV_DONTNEED_LOCKED = 24, MADV_GUARD_INSTALL = 102,
 };
 
 /* The result of the munmap call that the thread reported as it began. */
@@ -116,6 +116,9 @@ __noinline enum room stack_room_of(struct process *process, struct entry *entry,
 	if (!process || !entry)
 		return NO_STACK;
 	args = entry->args;
+	/* libibverbs retries a DOFORK of unmapped memory page by page, and no finding names such a call. */
+	if (call == CALL_MADVISE && args[2] == MADV_DOFORK && result == -ENOMEM)
+		return routine_room(process);
 	if (result < 0)
 		return ROOM_RARE_STACKS;
 	switch (call) {
