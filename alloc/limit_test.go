@@ -59,8 +59,10 @@ func TestMapCountLimit(t *testing.T) {
 	_, mmapErr := new(Allocator).Alloc(Spec{Kind: CQ, Size: 1})
 	must(t, errors.Join(lastErr, unix.Munmap(filler), unix.Munmap(last)))
 
-	for _, err := range []error{protectErr, heapErr, releaseErr, mmapErr} {
-		wantErr(t, err, ErrMapCount)
+	for call, err := range map[string]error{"Protect": protectErr, "Alloc on the heap": heapErr, "Release": releaseErr, "Alloc by mmap": mmapErr} {
+		if !errors.Is(err, ErrMapCount) {
+			t.Errorf("%s: got error %v, want %v", call, err, ErrMapCount)
+		}
 	}
 	wantDontFork(t, spanOf(pagesOf(mem, 0, 3)))
 	must(t, errors.Join(left.Release(), middle.Release(), right.Release(), neighbour.Free()))

@@ -60,6 +60,12 @@ func madvise(s span, advice int) error {
 	return nil
 }
 
+func isMapped(page uintptr) bool {
+	var state byte
+	_, _, errno := unix.RawSyscall(unix.SYS_MINCORE, page, 1, uintptr(unsafe.Pointer(&state)))
+	return errno != unix.ENOMEM
+}
+
 // mapAligned maps anonymous memory. The kernel aligns to the page; for more,
 // it maps slack and trims it.
 func mapAligned(size, align, page, flags int) ([]byte, error) {
@@ -91,7 +97,7 @@ func explainMapping(err error) error {
 }
 
 // explainAdvice names the cause of failed fork advice. madvise_vma_behavior
-// turns a failed split into EAGAIN, and keeps ENOMEM for holes.
+// turns a failed split into EAGAIN, and keeps ENOMEM for holes. Linux 5.10 gives ENOMEM for both.
 func explainAdvice(err error) error {
 	switch {
 	case errors.Is(err, unix.EINVAL), !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.ENOMEM):

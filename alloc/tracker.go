@@ -86,17 +86,31 @@ func (t *forkTracker) doFork(s span) error {
 			return nil
 		}
 		if whole != s {
-			err = madvise(whole, unix.MADV_DOFORK)
+			s = whole
+			err = madvise(s, unix.MADV_DOFORK)
 		}
 		if errors.Is(err, unix.EINVAL) {
 			return doForkAroundHugePages(whole, err)
 		}
 	}
-	// ENOMEM means a hole, and that everything around it has been advised.
 	if errors.Is(err, unix.ENOMEM) {
-		return nil
+		return refusedSplit(s)
 	}
 	return err
+}
+
+// refusedSplit tells apart the two meanings of ENOMEM from MADV_DOFORK. After a hole everything around
+// it has been advised. But Linux 5.10 also says so at the map count, and then an end of s has not.
+func refusedSplit(s span) error {
+	for _, start := range []uintptr{s.start, s.end - uintptr(pageSize)} {
+		if !isMapped(start) {
+			continue
+		}
+		if err := madvise(span{start, start + uintptr(pageSize)}, unix.MADV_DOFORK); errors.Is(err, unix.ENOMEM) {
+			return err
+		}
+	}
+	return nil
 }
 
 // doForkAroundHugePages is for Linux 7.3, which refuses MADV_DOFORK on huge pages and

@@ -420,6 +420,12 @@ var staleCases = []ruleCase{
 	}, nil},
 }
 
+func atTheLimit(s *stream, r trace.Range, advice trace.Advice) {
+	s.start.Host.MaxMapCount = 1000
+	call := s.madvise(r, advice)
+	call.Errno, call.MapCount = syscall.ENOMEM, 1000
+}
+
 var madviseCases = []ruleCase{
 	{"part of a huge page", func(s *stream) {
 		s.mmap(at(ring, 4*mib)).PageSize = 2 * mib
@@ -433,6 +439,9 @@ var madviseCases = []ruleCase{
 		call := s.madvise(at(heap+page, page), trace.AdviceDontFork)
 		call.Errno, call.MapCount = syscall.EAGAIN, 1000
 	}, found("EAGAIN", "1,000 mappings", "vm.max_map_count")},
+	{"the map count on Linux 5.10", func(s *stream) { atTheLimit(s, at(heap+page, page), trace.AdviceDontFork) }, found("ENOMEM", "could not be split")},
+	{"DOFORK at that count", func(s *stream) { atTheLimit(s, at(heap+page, page), trace.AdviceDoFork) }, found("MADV_DOFORK", "could not be split")},
+	{"a hole at that count", func(s *stream) { atTheLimit(s, at(heap-page, 2*page), trace.AdviceDontFork) }, found("not mapped")},
 	{"a hole", func(s *stream) { s.madvise(at(heap-page, 2*page), trace.AdviceDontFork).Errno = syscall.ENOMEM }, found("not mapped")},
 	{"an odd address", func(s *stream) {
 		call := s.madvise(at(heap, page), trace.AdviceDontFork)

@@ -41,7 +41,7 @@ func checkAdviceFailure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, 
 		return
 	}
 	// Registration caches deregister what has long been unmapped, and with it went the advice.
-	if e.Advice == trace.AdviceDoFork && e.Errno == ledger.ErrNoMemory {
+	if e.Advice == trace.AdviceDoFork && e.Errno == ledger.ErrNoMemory && !refusedSplit(l, p, e) {
 		return
 	}
 	why, fix := whyAdviceFailed(l, p, e, populates)
@@ -80,8 +80,7 @@ func whyAdviceFailed(l *ledger.Ledger, p *ledger.Process, e *trace.Advise, popul
 		return "the range is mapped from a device", fixSkipDevice
 	case invalid && populates:
 		return "the mapping does not allow that access, or the kernel is older than 5.14", fixPopulateAccess
-	case e.Errno == ledger.ErrAgain && !populates:
-		// madvise turns the ENOMEM of a refused split into EAGAIN.
+	case refusedSplit(l, p, e) && !populates:
 		return fmt.Sprintf("the mapping could not be split, with %s mappings and a vm.max_map_count of %s",
 			layout.Count(p.MapCount), layout.Count(limit)), fixForPressure(l, p, e.Stack)
 	case e.Errno == ledger.ErrNoMemory && (!populates || !p.IsMapped(pages)):
@@ -92,6 +91,13 @@ func whyAdviceFailed(l *ledger.Ledger, p *ledger.Process, e *trace.Advise, popul
 		return "a page could not be had: it lies past the end of its file, or the huge pages have run out", fixBackPages
 	}
 	return "the kernel refused the range", fixCheckAdvice
+}
+
+// refusedSplit reports whether advice failed at the limit on mappings. madvise says that with EAGAIN,
+// but on Linux 5.10 with ENOMEM, as it does for a hole.
+func refusedSplit(l *ledger.Ledger, p *ledger.Process, e *trace.Advise) bool {
+	limit := l.Session.Start.Host.MaxMapCount
+	return e.Errno == ledger.ErrAgain || e.Errno == ledger.ErrNoMemory && limit > 0 && p.MapCount >= limit && p.IsMapped(l.Pages(e.Range))
 }
 
 // fixForHugePage leaves RDMAV_HUGEPAGES_SAFE out if the call is known not to come from libibverbs, which alone reads it.
