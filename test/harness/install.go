@@ -6,14 +6,28 @@ import (
 	"qtrace/test/guest"
 )
 
-// BareQtrace is qtrace in a guest whose modules have no BTF, where the one on the PATH adds --btf.
-const BareQtrace = "/run/bare/qtrace"
+// In a guest whose modules have no BTF, the qtrace on the PATH adds --btf.
+const (
+	ModuleTypes = "/run/btf" // the folder that it gives
+	bareFolder  = "/run/bare"
+	bareQtrace  = bareFolder + "/qtrace"
+	// Bare goes before a command in any guest, and keeps --btf from being added.
+	Bare = "PATH=" + bareFolder + ":$PATH "
+)
+
+// ModulesHaveBTF reports whether the guest's kernel reads types from modules, as from Linux 5.11.
+func (g *Guest) ModulesHaveBTF() bool {
+	g.T.Helper()
+	types, err := g.Kernel.ModuleTypes()
+	Must(g.T, err)
+	return len(types) == 0
+}
 
 const withTypes = `#!/bin/sh
 case " $* " in *" --btf"*) ;; *) case $1 in run | attach | ls | top | serve | doctor)
-	command=$1; shift; set -- "$command" --btf /run/btf "$@"
+	command=$1; shift; set -- "$command" --btf ` + ModuleTypes + ` "$@"
 esac esac
-exec ` + BareQtrace + ` "$@"
+exec ` + bareQtrace + ` "$@"
 `
 
 // installQtrace puts qtrace on the PATH, with the types of the modules if they lack their own.
@@ -28,9 +42,9 @@ func (g *Guest) installQtrace() {
 	if Must(g.T, err); len(types) == 0 {
 		return
 	}
-	script := "set -e; mkdir /run/btf /run/bare; mv /run/bin/qtrace " + BareQtrace
+	script := fmt.Sprintf("set -e; mkdir %s %s; mv /run/bin/qtrace %s", ModuleTypes, bareFolder, bareQtrace)
 	for module, file := range types {
-		script += fmt.Sprintf("; install -m 644 %s /run/btf/%s.ko", guest.Quote(file), module)
+		script += fmt.Sprintf("; install -m 644 %s %s/%s.ko", guest.Quote(file), ModuleTypes, module)
 	}
 	g.Run(script + "; printf %s " + guest.Quote(withTypes) + " >/run/bin/qtrace; chmod 755 /run/bin/qtrace")
 }

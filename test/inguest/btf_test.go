@@ -39,24 +39,29 @@ func stripModules(g *harness.Guest) {
 func TestModulesWithoutBTF(t *testing.T) {
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
-		stripModules(g)
+		types := harness.ModuleTypes
+		if g.ModulesHaveBTF() {
+			stripModules(g)
+			types = "btf"
+		}
 		const laps = "lap hns_0 mlx5_0"
 
-		r, w := g.TraceWitnessed("--btf btf", laps)
+		r, w := g.TraceWitnessed("--btf "+types, laps)
 		w.CheckHeapIsNamed(t, r)
 
 		// fentry needs the types, and so sees nothing of these modules.
-		r, result := g.Trace("--hooks fentry --fail-on child-crash", laps)
+		r, result := g.Trace("--hooks fentry --fail-on child-crash", harness.Bare+laps)
 		if result.Status != 4 || !harness.Mentions(r.Incomplete, "hns_0") || !harness.Mentions(r.Incomplete, "cannot be seen") {
 			t.Errorf("want status 4 and the devices that cannot be seen; got %d and %q", result.Status, r.Incomplete)
 		}
 
 		// With no types at all, each ring lies in a pinned range of the right type of object.
-		r, result = g.Trace("--fail-on child-crash", harness.Witnessed+laps)
+		r, result = g.Trace("--fail-on child-crash", harness.Bare+harness.Witnessed+laps)
 		if result.Status != 4 || !harness.Mentions(r.Incomplete, "hns_0") || !harness.Mentions(r.Incomplete, "--btf") {
 			t.Errorf("want status 4, the device and the remedy; got %d and %q", result.Status, r.Incomplete)
 		}
 		w = g.ReadWitness()
+		w.CheckVerbs(t, r)
 		onRings := 0
 		for _, f := range w.Faults {
 			if f.Ring != nil {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -56,6 +55,21 @@ func reportedObjects(r *harness.Report) map[harness.RDMAObject]bool {
 	return objects
 }
 
+// unlistedType is "srq" where the kernel does not list SRQs, as before Linux 5.13.
+func unlistedType(g *harness.Guest) string {
+	g.T.Helper()
+	if g.Try("rdma res show srq").Stderr == "error: Invalid argument\n" {
+		return "srq"
+	}
+	return ""
+}
+
+func lessType(objects map[harness.RDMAObject]bool, name string) map[harness.RDMAObject]bool {
+	objects = maps.Clone(objects)
+	maps.DeleteFunc(objects, func(object harness.RDMAObject, _ bool) bool { return object.Object == name })
+	return objects
+}
+
 // removeStandin leaves rxe0 alone until the test ends, for libfabric tries every device.
 func removeStandin(g *harness.Guest) {
 	g.T.Helper()
@@ -81,9 +95,8 @@ func traceClients(g *harness.Guest, variables, before string) (r *harness.Report
 	if r.RequireComplete(t); result.Status != 0 {
 		t.Fatal(result)
 	}
-	needed := map[bool]string{true: "yes", false: "no"}[g.Kernel.Series == guest.Linux510]
 	// UCX calls ibv_fork_init by itself.
-	harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: variables != "", Needed: needed}, r.ForkProtection)
+	harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: variables != "", Needed: forkProtectionNeeded(g)}, r.ForkProtection)
 	for _, f := range r.Findings {
 		if !slices.ContainsFunc(knownWarnings, func(known knownWarning) bool {
 			return known.program == r.Process(f.PID).Comm && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&
@@ -102,10 +115,11 @@ func TestRealClientsOnSoftRoCE(t *testing.T) {
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("reslog")
 		removeStandin(g)
-		r, pids := traceClients(g, "", "LD_PRELOAD=/run/bin/reslog ")
+		unlisted := unlistedType(g)
+		r, pids := traceClients(g, "", "RESLOG_SKIP="+unlisted+" LD_PRELOAD=/run/bin/reslog ")
 		found := reportedObjects(r)
 		maps.DeleteFunc(found, func(object harness.RDMAObject, _ bool) bool { return !slices.Contains(pids, object.PID) })
-		harness.Equal(t, "objects", listedObjects(t, string(g.Read("resources"))), found)
+		harness.Equal(t, "objects", listedObjects(t, string(g.Read("resources"))), lessType(found, unlisted))
 		for i, client := range rxeClients {
 			counts := map[string]int{}
 			for object := range found {
@@ -131,7 +145,7 @@ func TestListOfAWaitingServerAgreesWithRun(t *testing.T) {
 		want := listedObjects(t, g.Run("for type in cq qp srq mr; do rdma res show $type; done").Stdout)
 		listed, _ := g.List("")
 		listed.RequireComplete(t)
-		harness.Equal(t, "objects", want, reportedObjects(listed))
+		harness.Equal(t, "objects", want, lessType(reportedObjects(listed), unlistedType(g)))
 
 		g.Run(pingpong + " 127.0.0.1")
 		traced, _ := server.Finish()

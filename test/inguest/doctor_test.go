@@ -1,6 +1,7 @@
 package inguest
 
 import (
+	"slices"
 	"testing"
 
 	"qtrace/test/guest"
@@ -24,20 +25,43 @@ func TestLeastCapabilities(t *testing.T) {
 			harness.Must(t, harness.Match(m.Doctor(3, harness.AsNobody(capabilities...)+harness.DoctorCommand), `^failed privileges`))
 		}
 
+		// Linux 5.10 charges BPF memory to the memlock limit. Attach and run each try one remedy.
+		forAttach, forRun := least, least
+		if g.Kernel.Series == guest.Linux510 {
+			harness.Must(t, harness.Match(m.Doctor(3, lowMemlock+least+harness.DoctorCommand), `^failed probes: .*memlock limit; .*CAP_SYS_RESOURCE.*ulimit -l`))
+			forAttach = lowMemlock + harness.AsNobody(append(slices.Clone(leastCapabilities), "sys_resource")...)
+			forRun = "prlimit --memlock=unlimited " + least
+		}
+
 		// The target is root's.
 		lap := g.Start(harness.Witnessed + "lap -w hns_0 mlx5_0")
 		lap.Await("ready")
-		tracer := m.Attach(least, "", lap.PID())
+		tracer := m.Attach(forAttach, "", lap.PID())
 		lap.Input("\n")
 		r := tracer.Ended(0)
 		w := g.ReadWitness()
 		w.Check(t, r)
 		w.CheckHeapIsNamed(t, r)
 
-		m.Run(least + "qtrace run --format json -o report.json -- lap hns_0 mlx5_0")
+		m.Run(forRun + "qtrace run --format json -o report.json -- lap hns_0 mlx5_0")
 		run := m.Report(harness.ReportFile)
 		run.RequireComplete(t)
 		harness.Equal(t, "faults under run, against attach", datapathByKind(r), datapathByKind(run))
+	})
+}
+
+// lowMemlock goes before a command, and gives it the kernel's default limit from before Linux 5.16.
+const lowMemlock = "prlimit --memlock=65536 "
+
+// qtrace lifts the limit for its own maps. The command must not gain by that, since the limit decides what it can register.
+func TestTheCommandKeepsALowMemlockLimit(t *testing.T) {
+	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
+		g.Workloads("lap")
+		m := g.Machine()
+		limits := m.Run("ulimit -l 64; " + harness.RunToReport + "-- " +
+			harness.Sequence("grep locked /proc/self/limits", harness.Witnessed+"lap -d 1024 hns_0"))
+		harness.Must(t, harness.Match(limits, `^Max locked memory +65536 +65536 `))
+		g.ReadWitness().Check(t, m.Report(harness.ReportFile))
 	})
 }
 

@@ -23,6 +23,10 @@ func TestDriversWithoutUsableTables(t *testing.T) {
 		g.Workloads("lap")
 		reloadStandin(g, `sed 's/\x00mtr\x00/\x00mtx\x00/' /run/standin.ko >/run/renamed.ko &&
 			! cmp -s /run/standin.ko /run/renamed.ko && insmod /run/renamed.ko pvrdma=1`)
+		if types := harness.ModuleTypes + "/standin.ko"; !g.ModulesHaveBTF() {
+			g.Run("mount --bind /run/renamed.ko " + types)
+			g.Undo("umount " + types)
+		}
 
 		r, _ := g.Trace("", harness.Witnessed+"lap -q 2 vmw_pvrdma0 hns_0")
 		w := g.ReadWitness()

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -34,10 +35,13 @@ func TestSIGKILLLeavesTheKernelAsItWas(t *testing.T) {
 
 func TestFullPreemption(t *testing.T) {
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
-		const model = "/sys/kernel/debug/sched/preempt"
-		g.Undo("echo " + g.Run(`sed 's/.*(\(.*\)).*/\1/' `+model+" | tr -d '\n'").Stdout + " >" + model)
-		g.Run("echo full >" + model + " && grep '(full)' " + model)
-		traceRivals(g, "fentry")
+		// Linux 5.10 keeps the model that it was built with.
+		if g.Kernel.Series != guest.Linux510 {
+			const model = "/sys/kernel/debug/sched/preempt"
+			g.Undo("echo " + g.Run(`sed 's/.*(\(.*\)).*/\1/' `+model+" | tr -d '\n'").Stdout + " >" + model)
+			g.Run("echo full >" + model + " && grep '(full)' " + model)
+			traceRivals(g, "fentry")
+		}
 		m := g.Machine()
 		harness.AttachToChains(m, 2, harness.FentryLimit, harness.KretprobeLimit)
 

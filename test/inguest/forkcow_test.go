@@ -9,6 +9,14 @@ import (
 	"qtrace/test/harness"
 )
 
+// forkProtectionNeeded is what a report from the guest must say.
+func forkProtectionNeeded(g *harness.Guest) string {
+	if g.Kernel.Series == guest.Linux510 {
+		return "yes"
+	}
+	return "no"
+}
+
 // The witness is the data that arrives. Of these kernels, only Linux 5.10 sends stale bytes, from hugetlb.
 func TestForkUnprotectedAgreesWithTheBytesThatArrive(t *testing.T) {
 	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
@@ -37,7 +45,6 @@ func TestForkUnprotectedAgreesWithTheBytesThatArrive(t *testing.T) {
 				}
 			}
 		}
-		needed := map[bool]string{true: "yes", false: "no"}[g.Kernel.Series == guest.Linux510]
-		harness.Equal(t, "the need for fork protection", needed, r.ForkProtection.Needed)
+		harness.Equal(t, "the need for fork protection", forkProtectionNeeded(g), r.ForkProtection.Needed)
 	})
 }

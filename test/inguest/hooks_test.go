@@ -19,7 +19,12 @@ func TestHookMechanisms(t *testing.T) {
 				if hooks == "kprobe" {
 					allowed.Reasons, allowed.Most = []string{harness.KretprobeLimit}, 4*64
 				}
-				r, result := g.Trace("--hooks "+hooks+" --fail-on error", harness.Witnessed+harness.Sequence(
+				// fentry cannot hook a module without BTF. By default the RDMA core then gets kprobes, and the rest fentry.
+				flags := "--hooks " + hooks
+				if hooks == "fentry" && !g.ModulesHaveBTF() {
+					flags = ""
+				}
+				r, result := g.Trace(flags+" --fail-on error", harness.Witnessed+harness.Sequence(
 					"swarm", "lap -d 2048 "+strings.Join(standinDevices, " "), harness.RDMACore(t, "64.0")+"lap",
 					"shapes resize-cq rxe0", "shapes resize-cq mthca0", "shapes reregister hns_0"))
 				if !strings.Contains(string(r.Raw), `"hooks": "`+hooks+`"`) {

@@ -169,7 +169,8 @@ func bufferName(r *harness.Report, pid int, address uint64) string {
 }
 
 // checkFindings checks that a workload got these findings and no other, and returns their fixes.
-func checkFindings(t *testing.T, r *harness.Report, a pitfallResult, wanted []wantedFinding) (fixes string) {
+func checkFindings(g *harness.Guest, r *harness.Report, a pitfallResult, wanted []wantedFinding) (fixes string) {
+	t := g.T
 	t.Helper()
 	findings := findingsOf(r, a.pid)
 	for _, v := range wanted {
@@ -177,6 +178,9 @@ func checkFindings(t *testing.T, r *harness.Report, a pitfallResult, wanted []wa
 		if i < 0 {
 			t.Errorf("%s: no %s among %+v", a.name, v.rule, findingsOf(r, a.pid))
 			continue
+		}
+		if g.Kernel.Series == guest.Linux510 { // its madvise has another errno for the map count
+			v.message = strings.Replace(v.message, "EAGAIN", "ENOMEM", 1)
 		}
 		f := findings[i]
 		if f.Severity != v.severity || f.CallSite != v.site || !regexp.MustCompile(v.message).MatchString(f.Message) ||
@@ -242,7 +246,7 @@ func checkPitfalls(t *testing.T, g *harness.Guest) {
 	for i, a := range pitfallResults(t, result.Stdout, len(faulty)) {
 		p := pitfalls[i]
 		harness.Equal(t, "what happened to "+p.name, p.outcome, a.outcome)
-		fixes := checkFindings(t, r, a, p.findings)
+		fixes := checkFindings(g, r, a, p.findings)
 		checkCrashes(t, r, a)
 		for _, remedy := range p.remedies {
 			if !strings.Contains(fixes, remedy.words) {
@@ -250,7 +254,7 @@ func checkPitfalls(t *testing.T, g *harness.Guest) {
 			}
 		}
 	}
-	harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: true, Needed: "no"}, r.ForkProtection)
+	harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: true, Needed: forkProtectionNeeded(g)}, r.ForkProtection)
 
 	r, result = g.Trace("", harness.Sequence(healthy...))
 	r.RequireComplete(t)
@@ -308,8 +312,8 @@ func TestPitfallsFoundLate(t *testing.T) {
 		traced.RequireComplete(t)
 		for i, p := range late {
 			a := pitfallResults(t, jobs[i].Wait().Stdout, 1)[0]
-			checkFindings(t, listed, a, p.listed)
-			checkFindings(t, traced, a, slices.Concat(p.listed, p.later))
+			checkFindings(g, listed, a, p.listed)
+			checkFindings(g, traced, a, slices.Concat(p.listed, p.later))
 			checkCrashes(t, traced, a)
 		}
 		// A page for the message, and 1 MiB.

@@ -93,8 +93,9 @@ int main(int argc, char **argv)
 	lap("file", map(MAP_PRIVATE, fileno(file)));
 	lap("MAP_POPULATE", populating(anonymous(MAP_POPULATE)));
 	ring = anonymous(0);
-	populating(madvise(ring, bytes, MADV_POPULATE_WRITE));
-	lap("MADV_POPULATE_WRITE", ring);
+	/* Advice on no bytes fails only if the kernel does not know it, as before Linux 5.14. */
+	if (!populating(madvise(ring, bytes, MADV_POPULATE_WRITE)) || !madvise(ring, 0, MADV_POPULATE_WRITE))
+		lap("MADV_POPULATE_WRITE", ring);
 	ring = anonymous(0);
 	populating(mlock(ring, bytes));
 	lap("mlock", ring);

@@ -2,7 +2,7 @@
 /*
  * A library for LD_PRELOAD. Just before a program destroys an RDMA object, and when it exits, this
  * appends what "rdma res" shows of the program to the file "resources". Every object of even a
- * short-lived client is thus listed at least once.
+ * short-lived client is thus listed at least once. RESLOG_SKIP names a type that the kernel cannot list.
  *
  * build: -shared -fPIC
  */
@@ -12,6 +12,8 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +24,8 @@ static void list(char *type)
 	pid_t child;
 	int status;
 
+	if (!strcmp(type, getenv("RESLOG_SKIP") ?: ""))
+		return;
 	snprintf(pid, sizeof(pid), "%d", getpid());
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "resources", O_WRONLY | O_CREAT | O_APPEND, 0644);
