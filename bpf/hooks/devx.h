@@ -26,11 +26,10 @@ struct devx_record {
 	struct head head;
 	u64 file;
 	u8 command[272];
-	u8 reply[16];
 };
 
-/* uverbs_copy_to(attrs, index, from, size) */
-ON_ENTRY(reply, 4)
+/* uverbs_copy_to(attrs, index, from, size). Linux 6.12 lets no fentry program read "from", a const void *. */
+ON_ENTRY(reply, 1)
 {
 	struct thread *thread = traced_thread();
 	struct devx_record *record;
@@ -64,6 +63,5 @@ ON_ENTRY(reply, 4)
 	if (length > sizeof(record->command))
 		length = sizeof(record->command);
 	bpf_probe_read_user(record->command, length, (void *)attr.data);
-	bpf_probe_read_kernel(record->reply, sizeof(record->reply), (void *)scalar(third));
 	send(record);
 }

@@ -46,9 +46,9 @@ func (d *Decoder) onDEVX(record kernel.Record) {
 	r := kernel.As[kernel.Devx](record)
 	q := &d.process(&r.Head).devx
 	q.prepare()
-	if queue, ok := driver.ParseDEVX(r.Command[:], r.Reply[:]); ok {
+	if queue, ok := driver.ParseDEVX(r.Command[:]); ok {
 		q.created[int(r.Head.Tid)] = queue
-	} else if number, ready := driver.ParseDEVXChange(r.Command[:], r.Reply[:]); q.qps[devxKey{r.File, number}] != nil {
+	} else if number, ready := driver.ParseDEVXChange(r.Command[:]); q.qps[devxKey{r.File, number}] != nil {
 		q.endSetup(q.qps[devxKey{r.File, number}], ready...)
 	}
 }
@@ -73,7 +73,7 @@ func (d *Decoder) addDEVX(o *object, header trace.Header) {
 	}
 	queue, ok := q.created[header.TID]
 	delete(q.created, header.TID)
-	if o.found || !ok || queue.Object != o.Object.Object || queue.Number != o.Number {
+	if o.found || !ok || queue.Object != o.Object.Object {
 		d.judgeWhole(o, header)
 		return
 	}

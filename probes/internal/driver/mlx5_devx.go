@@ -18,7 +18,7 @@ func devxObject(s scope) describer {
 	id := s.field("obj_id")
 	return func(v values, o *Object) {
 		opcode := uint16(v.of(id) >> 32)
-		queue, ok := ParseDEVX(binary.BigEndian.AppendUint16(nil, opcode), nil)
+		queue, ok := ParseDEVX(binary.BigEndian.AppendUint16(nil, opcode))
 		if opcode == devxCreateXRCSRQ { // a queue whose command is not read
 			queue.Object, ok = trace.ObjectSRQ, true
 		}
@@ -35,11 +35,8 @@ func devxUmem(s scope) describer {
 	}
 }
 
-// [ParseDEVX] reads this much of a command and of its reply.
-const (
-	DEVXCommandBytes = 268
-	DEVXReplyBytes   = 12
-)
+// DEVXCommandBytes is how much of a command [ParseDEVX] reads.
+const DEVXCommandBytes = 268
 
 // ifcField is a big-endian field of a firmware command, placed in bits as in mlx5_ifc.h.
 type ifcField struct{ at, width int }
@@ -78,8 +75,7 @@ const (
 
 var (
 	devxOpcode = ifcField{0, 16}
-	devxStatus = ifcField{0, 8}     // in the reply
-	devxNumber = ifcField{0x48, 24} // in the reply to a creation, and in a command that changes an object
+	devxNumber = ifcField{0x48, 24} // in a command that changes an object
 
 	devxCQEntrySize, devxCQLogSize = ifcField{0x88, 3}, ifcField{0xe3, 5}
 	devxCQRing                     = devxPlace{ifcField{0x2c0, 32}, ifcField{0x280, 64}}
@@ -109,9 +105,8 @@ var devxWQs = map[uint64]struct {
 }
 
 // ParseDEVX describes the queue that a successful MLX5_IB_METHOD_DEVX_OBJ_CREATE
-// made. Its rings join [ByUmem]. It is not ok for a command that makes no queue.
-func ParseDEVX(command, reply []byte) (o Object, ok bool) {
-	o.Number = uint32(devxNumber.of(reply))
+// made, but for its number. Its rings join [ByUmem]. It is not ok for a command that makes no queue.
+func ParseDEVX(command []byte) (o Object, ok bool) {
 	opcode := devxOpcode.of(command)
 	switch wq, isWQ := devxWQs[opcode]; {
 	case opcode == devxCreateCQ:
@@ -143,12 +138,12 @@ func ParseDEVX(command, reply []byte) (o Object, ok bool) {
 	return o, true
 }
 
-// ParseDEVXChange reads an MLX5_IB_METHOD_DEVX_OBJ_MODIFY. If that moved a QP to
+// ParseDEVXChange reads an MLX5_IB_METHOD_DEVX_OBJ_MODIFY. If that moves a QP to
 // another state, it returns the QP's number and the rings that may be in use from now on.
-func ParseDEVXChange(command, reply []byte) (qp uint32, ready []trace.Kind) {
+func ParseDEVXChange(command []byte) (qp uint32, ready []trace.Kind) {
 	qp = uint32(devxNumber.of(command))
 	switch opcode := devxOpcode.of(command); {
-	case devxStatus.of(reply) != 0 || opcode>>8 != devxCreateQP>>8:
+	case opcode>>8 != devxCreateQP>>8:
 		return 0, nil
 	// A QP in INIT takes receives, and no send. UCX clears an RC QP's SQ in that state.
 	case opcode == devxRST2INIT || opcode == devxINIT2INIT:

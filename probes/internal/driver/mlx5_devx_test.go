@@ -23,9 +23,8 @@ func TestDEVXFieldsAreTheKernels(t *testing.T) {
 	}
 
 	for path, got := range map[string]ifcField{
-		"create_cq_in.opcode": devxOpcode, "create_cq_out.cqn": devxNumber, "create_qp_out.qpn": devxNumber, "create_rmp_out.rmpn": devxNumber,
-		"create_xrq_out.xrqn": devxNumber, "create_sq_out.sqn": devxNumber, "create_rq_out.rqn": devxNumber,
-		"rst2init_qp_in.qpn": devxNumber, "init2rtr_qp_in.qpn": devxNumber, "init2rtr_qp_out.status": devxStatus,
+		"create_cq_in.opcode": devxOpcode,
+		"rst2init_qp_in.qpn":  devxNumber, "init2rtr_qp_in.qpn": devxNumber,
 		"destroy_umem_in.umem_id": {2*32 + 8, 24},
 
 		"create_cq_in.cq_context.cqe_sz": devxCQEntrySize, "create_cq_in.cq_context.log_cq_size": devxCQLogSize,
@@ -79,15 +78,13 @@ func TestAQPsRingsAreReadyByItsState(t *testing.T) {
 	for _, test := range []struct {
 		name   string
 		opcode uint16
-		status byte
 		want   []trace.Kind
 	}{
-		{"RST2INIT", 0x502, 0, []trace.Kind{trace.KindRQ}},
-		{"INIT2RTR", 0x503, 0, []trace.Kind{trace.KindRQ, trace.KindSQ}},
-		{"INIT2RTR that the firmware refused", 0x503, 3, nil},
-		{"MODIFY_RMP", 0x90d, 0, nil},
+		{"RST2INIT", 0x502, []trace.Kind{trace.KindRQ}},
+		{"INIT2RTR", 0x503, []trace.Kind{trace.KindRQ, trace.KindSQ}},
+		{"MODIFY_RMP", 0x90d, nil},
 	} {
-		qp, ready := ParseDEVXChange([]byte{byte(test.opcode >> 8), byte(test.opcode), 9: 1, 2, 3}, []byte{test.status})
+		qp, ready := ParseDEVXChange([]byte{byte(test.opcode >> 8), byte(test.opcode), 9: 1, 2, 3})
 		if !slices.Equal(ready, test.want) || ready != nil && qp != 0x010203 {
 			t.Errorf("%s: got QP %#x and %v", test.name, qp, ready)
 		}
@@ -101,7 +98,7 @@ func FuzzDEVXCommands(f *testing.F) {
 		f.Add(command[:16])
 	}
 	f.Fuzz(func(t *testing.T, command []byte) {
-		o, _ := ParseDEVX(command, command)
+		o, _ := ParseDEVX(command)
 		if len(o.Rings) > 3 || slices.ContainsFunc(o.Rings, func(r Ring) bool { return r.Bytes == 0 || r.Key == 0 || r.Join != ByUmem }) {
 			t.Errorf("got %+v", o)
 		}

@@ -128,7 +128,6 @@ type bpfDevxRecord struct {
 	Head    bpfHead
 	File    uint64
 	Command [272]uint8
-	Reply   [16]uint8
 }
 
 type bpfExecRecord struct {
