@@ -46,5 +46,7 @@ func (c Comparison) CheckRingsMoved(t *testing.T, pageBytes int, remaining ...st
 		}
 	}
 	Equal(t, "faults that moved to populate", want, moved)
-	Equal(t, "warnings", nil, c.Warnings)
+	if len(c.Warnings) > 0 {
+		t.Errorf("warnings: %q", c.Warnings)
+	}
 }

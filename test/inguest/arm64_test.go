@@ -2,6 +2,8 @@ package inguest
 
 import (
 	"path/filepath"
+	"regexp"
+	"slices"
 	"testing"
 
 	"qtrace/test/guest"
@@ -34,7 +36,10 @@ func TestWideARM64(t *testing.T) {
 	g.Sub("hns", func(t *testing.T, g *harness.Guest) {
 		before := traceHNS(g, "", false, arm64PageBytes)
 		after := traceHNS(g, guest.NewerRDMACore+"/run/bin/", true, arm64PageBytes)
-		harness.CompareReports(t, 0, before, after).CheckRingsMoved(t, arm64PageBytes)
+		c := harness.CompareReports(t, 0, before, after)
+		// The newer build touches its wrid arrays, and qtrace does not name all of those that never fault.
+		c.Warnings = slices.DeleteFunc(c.Warnings, regexp.MustCompile(`^AFTER names fewer buffers \(\d+ × wrid, then \d+\)`).MatchString)
+		c.CheckRingsMoved(t, arm64PageBytes)
 	})
 
 	g.Sub("causes by kprobes", func(t *testing.T, g *harness.Guest) {
