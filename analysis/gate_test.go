@@ -122,7 +122,12 @@ func TestARunThatDiedEarlyIsNoBaseline(t *testing.T) {
 func TestAGateAsksForItsEvidence(t *testing.T) {
 	listed := func(s *stream) { s.start.Mode, s.start.Latency = trace.ModeList, false }
 	untimed := func(s *stream) { s.start.Latency = false }
-	devx := func(s *stream) { s.name(trace.KindDEVX, at(ring+mib, page)) }
+	devx := func(s *stream) { s.start.PageTables = trace.Unknown; s.name(trace.KindDEVX, at(ring+mib, page)) }
+	splitDEVX := func(s *stream) { devx(s); s.start.PageTables = trace.Yes; s.touch(ring + mib) }
+	announcedDEVX := func(s *stream) {
+		s.start.PageTables = trace.Yes
+		s.touch(s.announce(trace.KindDEVX, at(ring+mib, page)).Start)
+	}
 	faultsOnDEVX := func(s *stream) { devx(s); s.touch(ring + mib) }
 	onDemand := func(s *stream) { s.name(trace.KindMR, at(ring+mib, page)).Backing = trace.BackingOnDemand }
 	wrid := func(s *stream) { s.name(trace.KindWRID, at(heap, page)).Backing = trace.BackingPlain }
@@ -151,6 +156,8 @@ func TestAGateAsksForItsEvidence(t *testing.T) {
 		{"warning", faultsOnDEVX, Options{}, "on devx memory"},
 		{"error", faultsOnDEVX, Options{}, ""},
 		{"datapath-fault", devx, Options{}, ""},
+		{"datapath-fault", splitDEVX, Options{}, ""},
+		{"datapath-fault", announcedDEVX, Options{}, "on devx memory"},
 		{"datapath-fault", onDemand, Options{}, "on-demand"},
 		{"datapath-fault", onDemand, kinds(trace.KindSQ), ""},
 		{"fork-stall", nothing, kinds(trace.KindSQ), "--kind"},

@@ -21,6 +21,9 @@ type Buffer struct {
 	Verbs    map[trace.Verb]uint64  `json:"verbs"`  // of its data-path faults
 	Causes   map[trace.Cause]uint64 `json:"causes"` // of its setup and data-path faults
 
+	// Split is for kind devx: the commands that build queues were read, so its queues are buffers of their own.
+	Split bool `json:"split,omitempty"`
+
 	Host    string        `json:"host"`
 	Rank    int           `json:"rank"`
 	Backing trace.Backing `json:"backing"`

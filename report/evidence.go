@@ -89,12 +89,12 @@ func isUnread(b *Buffer) bool {
 	return b.Live && b.Kind.IsQueue() && b.isOwnMemory() && b.Residency == nil
 }
 
-// faultsOnDEVX: a program builds queues in DEVX memory without telling the
-// kernel where, and writes to them without a verb.
+// faultsOnDEVX: a program writes to the queues in DEVX memory without a verb, so
+// their faults are findings only if it is known where they lie.
 func faultsOnDEVX(r *Report) string {
 	var faults, cold uint64
 	for i := range r.Buffers {
-		if b := &r.Buffers[i]; b.Kind == trace.KindDEVX {
+		if b := &r.Buffers[i]; b.Kind == trace.KindDEVX && !b.Split {
 			faults += excess(b.Faults.Datapath, b.DatapathFaults())
 			if r.Mode == trace.ModeList && b.Residency != nil {
 				cold += b.Residency.Cold

@@ -46,6 +46,8 @@ func (d *Describer) Describe(b *Buffer) report.Buffer {
 	return report.Buffer{
 		Identity: *b.ID, Live: b.Ended == 0, Pinned: b.wasPinned, DontFork: b.WasDontFork,
 		Unpinned: b.Ended == 0 && b.wasPinned && !b.PinnedNow(), Began: b.Serial, Ended: b.Ended,
+		// Only the first release says nothing of page tables, and it read no DEVX command.
+		Split:  b.ID.Kind == trace.KindDEVX && b.ID.Source == trace.SourceKernel && l.Session.Start.PageTables != trace.Unknown,
 		Faults: report.PhaseCounts{Populate: b.populate.faults, Pin: b.pin.faults, Setup: cpu.setup, Datapath: datapath.faults},
 		Verbs:  d.verbs.of(&datapath.verbs), Causes: d.causes.of(&cpu.causes),
 		Host: l.Session.Start.Host.Name, Rank: l.Session.Start.Rank, Backing: b.Backing,
