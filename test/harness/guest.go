@@ -22,6 +22,9 @@ type Guest struct {
 	*sharedGuest
 	T   *testing.T
 	Dir string // where commands start: empty, and at the same path on the host
+	// DefaultHooks lets Trace and Attach leave the choice of hooks to qtrace, as they do in a wide test.
+	// Otherwise they take tracepoints, which run the same handlers and start in a quarter of the time.
+	DefaultHooks bool
 }
 
 // Sub runs a subtest on the same guest.

@@ -75,7 +75,7 @@ func (m *sharedGuest) lend(t *testing.T) *Guest {
 			t.Error(err)
 		}
 	})
-	return &Guest{m, t, dir}
+	return &Guest{sharedGuest: m, T: t, Dir: dir}
 }
 
 func closeGuests() (err error) {

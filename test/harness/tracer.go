@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -60,6 +61,9 @@ func (g *Guest) List(flags string, pids ...int) (*Report, guest.Result) {
 func (g *Guest) startTracer(command, flags, tail string) Tracer {
 	g.T.Helper()
 	Must(g.T, os.RemoveAll(filepath.Join(g.Dir, ReportFile)))
+	if !strings.Contains(flags, "--hooks") && !g.DefaultHooks && !wideTier() {
+		flags += " --hooks tracepoint"
+	}
 	recorded := !strings.Contains(flags, "--record")
 	if recorded {
 		flags += " --record " + RecordingFile
@@ -81,6 +85,9 @@ func (tr Tracer) Finish() (*Report, guest.Result) {
 	}
 	return ParseReport(g.T, data), result
 }
+
+// wideTier reports whether make test-wide has chosen the tests.
+func wideTier() bool { return strings.Contains(flag.Lookup("test.run").Value.String(), "Wide") }
 
 func pidFlags(pids []int) (flags string) {
 	for _, pid := range pids {

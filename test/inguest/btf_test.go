@@ -38,6 +38,7 @@ func stripModules(g *harness.Guest) {
 
 func TestModulesWithoutBTF(t *testing.T) {
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+		g.DefaultHooks = true
 		g.Workloads("lap")
 		types := harness.ModuleTypes
 		if g.ModulesHaveBTF() {

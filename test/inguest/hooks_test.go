@@ -9,7 +9,7 @@ import (
 )
 
 func TestHookMechanisms(t *testing.T) {
-	harness.OnEveryKernel(t, func(_ *testing.T, g *harness.Guest) {
+	harness.OnKernels(t, func(_ *testing.T, g *harness.Guest) {
 		g.Workloads("lap", "shapes", "swarm")
 		for _, hooks := range []string{"fentry", "kprobe", "tracepoint"} {
 			g.Sub(hooks, func(t *testing.T, g *harness.Guest) {
@@ -22,7 +22,7 @@ func TestHookMechanisms(t *testing.T) {
 				// fentry cannot hook a module without BTF. By default the RDMA core then gets kprobes, and the rest fentry.
 				flags := "--hooks " + hooks
 				if hooks == "fentry" && !g.ModulesHaveBTF() {
-					flags = ""
+					flags = "--hooks auto"
 				}
 				r, result := g.Trace(flags+" --fail-on error", harness.Witnessed+harness.Sequence(
 					"swarm", "lap -d 2048 "+strings.Join(standinDevices, " "), harness.RDMACore(t, "64.0")+"lap",

@@ -37,6 +37,7 @@ func TestWideTwentyRpingsUnderLazyPreemption(t *testing.T) { traceRping(t, 20) }
 
 func traceRping(t *testing.T, times int) {
 	g := harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest})
+	g.DefaultHooks = true
 	g.Run("grep '(lazy)' /sys/kernel/debug/sched/preempt")
 	const flags = " -C 10 -a 192.0.2.1"
 	for range times {
