@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -44,7 +45,11 @@ func TestUnusualObjects(t *testing.T) {
 		for _, b := range r.OfKind("mr") {
 			backings = append(backings, b.Backing)
 		}
-		harness.Equal(t, "backings of the registrations", []string{"pinned", "device"}, backings)
+		want := []string{"pinned", "device"}
+		if g.Kernel.Series == guest.Linux510 { // it cannot register a dma-buf
+			want = want[:1]
+		}
+		harness.Equal(t, "backings of the registrations", want, backings)
 		harness.Equal(t, "findings", nil, r.Findings)
 	})
 }

@@ -169,7 +169,10 @@ static void device_memory(void)
 	char *lookalike = cold_memory(REGION_BYTES);
 
 	made(ibv_reg_dm_mr(adapter.pd, dm, 0, 1024, IBV_ACCESS_ZERO_BASED));
-	made(ibv_reg_dmabuf_mr(adapter.pd, (uintptr_t)lookalike, REGION_BYTES, 0, STDIN_FILENO, IBV_ACCESS_LOCAL_WRITE));
+	/* Before Linux 5.12 there is no such command. */
+	if (!ibv_reg_dmabuf_mr(adapter.pd, (uintptr_t)lookalike, REGION_BYTES, 0, STDIN_FILENO, IBV_ACCESS_LOCAL_WRITE) &&
+	    errno != EPROTONOSUPPORT)
+		err(1, "ibv_reg_dmabuf_mr");
 	memset(lookalike, 1, REGION_BYTES);
 }
 
