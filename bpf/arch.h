@@ -15,6 +15,7 @@ enum {
 #define REG_IP ip
 #define REG_FP bp
 #define REG_FIRST di
+#define REG_RESULT ax
 #define REG_SYSCALL orig_ax
 #define LINK_REGISTER(r) 0
 #define SYSCALL_ARGS(r) { DIRECT(r, di), DIRECT(r, si), DIRECT(r, dx), DIRECT(r, r10), DIRECT(r, r8), DIRECT(r, r9) }
@@ -34,6 +35,7 @@ enum {
 #define REG_IP pc
 #define REG_FP regs[29]
 #define REG_FIRST regs[0]
+#define REG_RESULT regs[0]
 #define REG_SYSCALL syscallno
 #define LINK_REGISTER(r) DIRECT(r, regs[30])
 #define SYSCALL_ARGS(r) \

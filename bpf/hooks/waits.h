@@ -118,6 +118,15 @@ static __always_inline enum outcome next_wait(struct process *process, struct ta
 	return OUTCOME_AGAIN;
 }
 
+/* Whether the current thread is on its way out of a system call that its pending fault has made fail. */
+static __always_inline bool failed_this_call(struct pending *fault)
+{
+	const s64 efault = 14;
+
+	return (fault->flags & (FAULT_IN_KERNEL | FAULT_HALTED)) == FAULT_IN_KERNEL && fault->completed == fault_counter(current()) &&
+	       (s64)BPF_CORE_READ(user_regs(), REG_RESULT) == -efault;
+}
+
 /*
  * Reports the fault that a signal has taken the current thread out of, if any. Its stack is still
  * the one that it faulted on. refused says that the fault itself raised the signal.
@@ -126,7 +135,7 @@ __noinline int interrupt_fault(struct process *process, struct thread *thread, u
 {
 	if (!process || !thread || !thread->fault.detail)
 		return 0;
-	if (!is_unfinished(&thread->fault) || in_system_call(user_regs())) {
+	if (in_system_call(user_regs()) ? !failed_this_call(&thread->fault) : !is_unfinished(&thread->fault)) {
 		flush_fault(process, thread);
 		return 0;
 	}
