@@ -106,7 +106,11 @@ func TestRandomBytesInTheTargetsRegistry(t *testing.T) {
 		for _, b := range r.Buffers {
 			named += b.Faults.Datapath
 		}
-		if named < faults || len(r.Buffers) < 50 || !harness.Mentions(r.Warnings, "no valid range") {
+		// A late attach leaves out those where nothing is mapped.
+		var traced struct{ Mode string }
+		r.Decode(&traced)
+		least := map[string]int{"run": 50, "attach": 10}[traced.Mode]
+		if named < faults || len(r.Buffers) < least || !harness.Mentions(r.Warnings, "no valid range") {
 			r.T.Errorf("%d of %d faults on %d buffers, with the warnings %q", named, faults, len(r.Buffers), r.Warnings)
 		}
 	})

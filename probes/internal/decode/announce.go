@@ -34,12 +34,12 @@ func (d *Decoder) onAnnouncement(record kernel.Record) {
 	}
 	event := trace.Buffer{Header: d.header(&r.Head), Stack: p.context(record).Stack}
 	for i := range r.Count {
-		d.announce(p, r.First+i*slotBytes, &r.Slots[i], event)
+		d.announce(p, r.First+i*slotBytes, &r.Slots[i], event, true)
 	}
 }
 
 // announce decodes the new contents of the slot at an address.
-func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event trace.Buffer) {
+func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event trace.Buffer, mapped bool) {
 	if last := p.announced.get(address); last != nil {
 		if age := int32(now.Sequence - last.sequence); age == 0 || age < 0 && last.found {
 			return
@@ -68,6 +68,11 @@ func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event t
 	event.Source, event.Number, event.Name = trace.SourceAnnounced, now.Number, kernel.String(now.Name[:])
 	event.DontFork = now.Flags&flagDontFork != 0
 	ready := slot{address: address, sequence: now.Sequence, found: event.Found, event: &event, at: event.Range}
+	// Its memory has been given up, or DONTFORK kept it from this child. The program may map there again.
+	if !mapped {
+		p.announced.set(ready.movedTo(trace.Range{}))
+		return
+	}
 	p.announced.set(ready)
 	d.nameSlot(p, &ready, event.Header)
 }
@@ -100,14 +105,10 @@ func (d *Decoder) findAnnouncements(p *process, live Process, registry trace.Ran
 			if s.Sequence%2 != 0 || *s != *kernel.As[kernel.Slot](after[at:]) {
 				continue
 			}
-			// A child's registry also lists the buffers that DONTFORK kept from it.
-			if s.State == slotReady && s.Bytes > 0 && !anyMapped(mappings, span(s.Address, s.Bytes)) {
-				continue
-			}
 			if s.State != slotFree {
 				live.MarkBuffer(s.Address, s.Bytes)
 			}
-			d.announce(p, rest.Start+at, s, trace.Buffer{Header: d.Now(p.pid), Found: true})
+			d.announce(p, rest.Start+at, s, trace.Buffer{Header: d.Now(p.pid), Found: true}, anyMapped(mappings, span(s.Address, s.Bytes)))
 		}
 	}
 }
