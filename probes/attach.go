@@ -37,6 +37,8 @@ func Attach(options Options, target Target) (*Session, error) {
 		return nil, err
 	}
 	s.beginSpan()
+	// The pages of a pin that was found must be known before the process changes them, or ends.
+	s.decoder.CompareQueuedPins(s.drain)
 	return s, nil
 }
 

@@ -60,7 +60,13 @@ func (d *Decoder) surveyAllPins(drain func()) {
 		}
 	}
 	slices.SortStableFunc(d.uncompared, func(a, b *heldPin) int { return int(a.newestBuffer() - b.newestBuffer()) })
-	// What a drain adds meanwhile must not keep the trace from ending.
+	d.CompareQueuedPins(drain)
+}
+
+// CompareQueuedPins compares the pins that wait for it, such as those from before the trace.
+func (d *Decoder) CompareQueuedPins(drain func()) {
+	const maxAtOnce = 256
+	// What a drain adds meanwhile must not keep this from ending.
 	for left := len(d.uncompared); left > 0; left -= maxAtOnce {
 		d.comparePins(maxAtOnce, drain)
 	}
