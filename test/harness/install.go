@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"strings"
 
 	"qtrace/test/guest"
 )
@@ -42,9 +43,9 @@ func (g *Guest) installQtrace() {
 	if Must(g.T, err); len(types) == 0 {
 		return
 	}
-	script := fmt.Sprintf("set -e; mkdir %s %s; mv /run/bin/qtrace %s", ModuleTypes, bareFolder, bareQtrace)
+	script := []string{fmt.Sprintf("set -e; mkdir %s %s; mv /run/bin/qtrace %s", ModuleTypes, bareFolder, bareQtrace)}
 	for module, file := range types {
-		script += fmt.Sprintf("; install -m 644 %s %s/%s.ko", guest.Quote(file), ModuleTypes, module)
+		script = append(script, fmt.Sprintf("install -m 644 %s %s/%s.ko", guest.Quote(file), ModuleTypes, module))
 	}
-	g.Run(script + "; printf %s " + guest.Quote(withTypes) + " >/run/bin/qtrace; chmod 755 /run/bin/qtrace")
+	g.Run(strings.Join(script, "; ") + "; printf %s " + guest.Quote(withTypes) + " >/run/bin/qtrace; chmod 755 /run/bin/qtrace")
 }

@@ -86,7 +86,7 @@ func (s *Script) Run(flags uintptr) (pid int, err error) {
 // Reap waits for a child to end.
 func Reap(pid int) {
 	for {
-		if _, err := unix.Wait4(pid, nil, unix.WALL, nil); err != unix.EINTR { //nolint:errorlint // it is a bare errno
+		if _, err := unix.Wait4(pid, nil, unix.WALL, nil); err != unix.EINTR {
 			return
 		}
 	}
