@@ -15,18 +15,19 @@ func populate(mem []byte, prefaulted bool) error {
 	if prefaulted {
 		return checkResident(mem)
 	}
-	pages := spanOf(mem).round(pageSize)
-	err := madvise(pages, unix.MADV_POPULATE_WRITE)
-	// Advice on no bytes fails only if the kernel does not know it (before 5.14).
-	if errors.Is(err, unix.EINVAL) && madvise(span{pages.start, pages.start}, unix.MADV_POPULATE_WRITE) != nil {
+	if !knowsPopulate() {
 		touch(mem)
 		return nil
 	}
-	if err != nil {
+	if err := madvise(spanOf(mem).round(pageSize), unix.MADV_POPULATE_WRITE); err != nil {
 		return fmt.Errorf("%w: %w", ErrPopulate, err)
 	}
 	return nil
 }
+
+// knowsPopulate is false before Linux 5.14. Advice on no bytes fails only if the kernel
+// does not know it, and asking first keeps an expected refusal out of a tracer's findings.
+func knowsPopulate() bool { return !errors.Is(madvise(span{}, unix.MADV_POPULATE_WRITE), unix.EINVAL) }
 
 // touch writes to each page. Adding zero atomically keeps the contents, and
 // takes one fault where a load and a store would take two.

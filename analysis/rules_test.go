@@ -427,6 +427,7 @@ func atTheLimit(s *stream, r trace.Range, advice trace.Advice) {
 }
 
 var madviseCases = []ruleCase{
+	{"asking for the advice", func(s *stream) { s.madvise(trace.Range{}, trace.AdvicePopulateWrite).Errno = syscall.EINVAL }, nil},
 	{"part of a huge page", func(s *stream) {
 		s.mmap(at(ring, 4*mib)).PageSize = 2 * mib
 		s.madvise(at(ring, page), trace.AdviceDontFork).Errno = syscall.EINVAL

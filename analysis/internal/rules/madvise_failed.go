@@ -40,6 +40,10 @@ func checkAdviceFailure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, 
 	if !populates && e.Advice != trace.AdviceDontFork && e.Advice != trace.AdviceDoFork {
 		return
 	}
+	// Advice on no bytes asks whether the kernel knows it.
+	if e.Empty() && e.Start == 0 {
+		return
+	}
 	// Registration caches deregister what has long been unmapped, and with it went the advice.
 	if e.Advice == trace.AdviceDoFork && e.Errno == ledger.ErrNoMemory && !refusedSplit(l, p, e) {
 		return

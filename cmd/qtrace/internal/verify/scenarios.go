@@ -3,6 +3,8 @@ package verify
 import (
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"qtrace/alloc"
 	"qtrace/alloc/dca"
 	"qtrace/report"
@@ -27,6 +29,15 @@ var (
 	faultsWhenCleared = []claim{populateFaults(none), setupFaults(onePerPage), datapathFaults(none), noFindings}
 	faultsWhenMapped  = []claim{populateFaults(onePerPage), setupFaults(none), datapathFaults(none), noFindings}
 )
+
+// faultsWhenAdvised is for memory that alloc did not map. Before Linux 5.14 there is no advice
+// to populate it, so alloc writes to each page, and the faults are set-up.
+func faultsWhenAdvised() []claim {
+	if _, _, errno := unix.Syscall(unix.SYS_MADVISE, 0, 0, unix.MADV_POPULATE_WRITE); errno == unix.EINVAL {
+		return []claim{populateFaults(none), datapathFaults(none), noFindings}
+	}
+	return faultsWhenMapped
+}
 
 func and(claims []claim, more ...claim) []claim { return slices.Concat(claims, more) }
 
@@ -81,8 +92,8 @@ var scenarios = []scenario{
 		and(faultsWhenPosted, dontForkCalls(none), returnedBlocks(onePerQueue)),
 	}, {
 		"populated", custom(true, false),
-		"Populate faults it in without writing to it",
-		and(faultsWhenMapped, dontForkCalls(none), returnedBlocks(onePerQueue)),
+		"Populate faults it in without changing it",
+		and(faultsWhenAdvised(), dontForkCalls(none), returnedBlocks(onePerQueue)),
 	}, {
 		"declined", custom(false, true),
 		"the heap steps in, and its blocks never reach the custom free",
