@@ -53,16 +53,16 @@ func TestLeastCapabilities(t *testing.T) {
 // lowMemlock goes before a command, and gives it the kernel's default limit from before Linux 5.16.
 const lowMemlock = "prlimit --memlock=65536 "
 
-// qtrace lifts the limit for its own maps. The command must not gain by that, since the limit decides what it can register.
+// Linux 5.10 charges qtrace's maps to the limit, so qtrace lifts it.
+// The command must not gain by that, since the limit decides what it can register.
 func TestTheCommandKeepsALowMemlockLimit(t *testing.T) {
-	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
-		g.Workloads("lap")
-		m := g.Machine()
-		limits := m.Run("ulimit -l 64; " + harness.RunToReport + "-- " +
-			harness.Sequence("grep locked /proc/self/limits", harness.Witnessed+"lap -d 1024 hns_0"))
-		harness.Must(t, harness.Match(limits, `^Max locked memory +65536 +65536 `))
-		g.ReadWitness().Check(t, m.Report(harness.ReportFile))
-	})
+	g := harness.NewGuest(t, guest.Config{Series: guest.Linux510})
+	g.Workloads("lap")
+	m := g.Machine()
+	limits := m.Run("ulimit -l 64; " + harness.RunToReport + "-- " +
+		harness.Sequence("grep locked /proc/self/limits", harness.Witnessed+"lap -d 1024 hns_0"))
+	harness.Must(t, harness.Match(limits, `^Max locked memory +65536 +65536 `))
+	g.ReadWitness().Check(t, m.Report(harness.ReportFile))
 }
 
 // Lockdown cannot be undone, so this guest is for it alone.

@@ -37,10 +37,7 @@ func TestFullPreemption(t *testing.T) {
 	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
 		// Linux 5.10 keeps the model that it was built with.
 		if g.Kernel.Series != guest.Linux510 {
-			const model = "/sys/kernel/debug/sched/preempt"
-			g.Undo("echo " + g.Run(`sed 's/.*(\(.*\)).*/\1/' `+model+" | tr -d '\n'").Stdout + " >" + model)
-			g.Run("echo full >" + model + " && grep '(full)' " + model)
-			traceRivals(g, "fentry")
+			preemptFully(g)
 		}
 		m := g.Machine()
 		harness.AttachToChains(m, 2, harness.FentryLimit, harness.KretprobeLimit)

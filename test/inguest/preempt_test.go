@@ -32,6 +32,20 @@ func TestThreadsPreemptedInsideHooks(t *testing.T) {
 	traceRivals(g, "tracepoint")
 }
 
+// preemptFully lasts until the test ends.
+func preemptFully(g *harness.Guest) {
+	const model = "/sys/kernel/debug/sched/preempt"
+	g.Undo("echo " + g.Run(`sed 's/.*(\(.*\)).*/\1/' `+model+" | tr -d '\n'").Stdout + " >" + model)
+	g.Run("echo full >" + model + " && grep '(full)' " + model)
+}
+
+// On Linux 6.1 these threads make the kernel skip no program.
+func TestWideThreadsFullyPreemptedInsideHooks(t *testing.T) {
+	g := harness.NewGuest(t, guest.Config{Series: guest.Linux612})
+	preemptFully(g)
+	traceRivals(g, "fentry")
+}
+
 func TestRpingUnderLazyPreemption(t *testing.T)            { traceRping(t, 1) }
 func TestWideTwentyRpingsUnderLazyPreemption(t *testing.T) { traceRping(t, 20) }
 
