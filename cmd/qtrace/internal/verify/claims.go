@@ -3,6 +3,9 @@ package verify
 import (
 	"slices"
 
+	"golang.org/x/sys/unix"
+
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -70,3 +73,20 @@ func named(kind trace.Kind) claim {
 }
 
 func noFindings(v *Variant) Check { return Check{"findings", uint64(len(v.Findings)), 0} }
+
+// noFindingsOnHugePages allows for a kernel that refuses MADV_DOFORK on them, as
+// Linux 7.3 does. There qtrace must say just that.
+func noFindingsOnHugePages(v *Variant) Check {
+	const bytes = 2 << 20
+	mem, err := unix.Mmap(-1, 0, bytes, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_HUGETLB|unix.MAP_NORESERVE)
+	if err != nil {
+		return noFindings(v)
+	}
+	defer func() { _ = unix.Munmap(mem) }()
+	if unix.Madvise(mem, unix.MADV_DOFORK) == nil {
+		return noFindings(v)
+	}
+	return once("reports whose only finding is the kernel's refusal of MADV_DOFORK", func(v *Variant) bool {
+		return slices.Equal(v.Findings, []string{report.RuleMadviseFailed})
+	})(v)
+}

@@ -105,7 +105,7 @@ var scenarios = []scenario{
 	}, {
 		"huge pages", postTo(&alloc.Allocator{Backing: alloc.Huge, Fork: alloc.DontFork}),
 		"clearing takes one fault per huge page, and the advice covers whole ones",
-		and(faultsWhenCleared, onHugePages, keptBytes(wholePages)),
+		[]claim{populateFaults(none), setupFaults(onePerPage), datapathFaults(none), noFindingsOnHugePages, onHugePages, keptBytes(wholePages)},
 	}}},
 	{"dca", "a QP that borrows pages from a pool while it has work, as with DCA", []variant{{
 		"lazy pool", pooled(false, 0),
