@@ -34,26 +34,29 @@ func TestSIGKILLLeavesTheKernelAsItWas(t *testing.T) {
 }
 
 func TestFullPreemption(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
-		// Linux 5.10 keeps the model that it was built with.
-		if g.Kernel.Series != guest.Linux510 {
-			preemptFully(g)
-		}
-		m := g.Machine()
-		harness.AttachToChains(m, 2, harness.FentryLimit, harness.KretprobeLimit)
+	traceUnderFullPreemption(t, harness.NewGuest(t, harness.AnyKernel))
+}
+func TestWideFullPreemption(t *testing.T) { harness.OnKernels(t, traceUnderFullPreemption) }
 
-		// With one CPU for both, the tracer's system calls and the faults preempt each other.
-		w := m.StartTarget("exec taskset -c 0 strain")
-		tracer := m.Attach("taskset -c 0", "", w.ID)
-		before := w.KernelFaults()
-		faults := w.Do("touch 10000") + w.Do("churn 300")
-		w.Do("storm 20000")
-		all := w.KernelFaults() - before
-		r := tracer.Stop(0)
-		if r.RequireExact(faults, "sq", "rq"); r.Faults() != all {
-			t.Errorf("%d faults in all, and the kernel counted %d", r.Faults(), all)
-		}
-	})
+func traceUnderFullPreemption(t *testing.T, g *harness.Guest) {
+	// Linux 5.10 keeps the model that it was built with.
+	if g.Kernel.Series != guest.Linux510 {
+		preemptFully(g)
+	}
+	m := g.Machine()
+	harness.AttachToChains(m, 2, harness.FentryLimit, harness.KretprobeLimit)
+
+	// With one CPU for both, the tracer's system calls and the faults preempt each other.
+	w := m.StartTarget("exec taskset -c 0 strain")
+	tracer := m.Attach("taskset -c 0", "", w.ID)
+	before := w.KernelFaults()
+	faults := w.Do("touch 10000") + w.Do("churn 300")
+	w.Do("storm 20000")
+	all := w.KernelFaults() - before
+	r := tracer.Stop(0)
+	if r.RequireExact(faults, "sq", "rq"); r.Faults() != all {
+		t.Errorf("%d faults in all, and the kernel counted %d", r.Faults(), all)
+	}
 }
 
 // An exec that gains privileges strips the task's perf events.

@@ -27,9 +27,11 @@ func traceRivals(g *harness.Guest, hooks string) {
 }
 
 func TestThreadsPreemptedInsideHooks(t *testing.T) {
-	g := harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest})
-	traceRivals(g, "fentry")
-	traceRivals(g, "tracepoint")
+	traceRivals(harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest}), "tracepoint")
+}
+
+func TestWideThreadsPreemptedInsideFentryHooks(t *testing.T) {
+	traceRivals(harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest}), "fentry")
 }
 
 // preemptFully lasts until the test ends.

@@ -34,7 +34,7 @@ func datapathByKind(r *harness.Report) harness.FaultTable {
 }
 
 func TestEveryProvider(t *testing.T) {
-	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
 		confirm := func(g *harness.Guest, r *harness.Report) harness.Witness {
 			w := g.ReadWitness()

@@ -7,7 +7,7 @@ import (
 )
 
 func TestVerifyInGuest(t *testing.T) {
-	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
 		g.Set(hugePagesFile, "4")
 		g.Set("/sys/kernel/mm/transparent_hugepage/enabled", "always")
 		reports := harness.ParseVerify(t, g.Run("qtrace verify --format json --depth 1024 --entry-size 1024").Stdout, harness.VerifyScenarios, "")
