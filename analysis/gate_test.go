@@ -160,6 +160,7 @@ func TestAGateAsksForItsEvidence(t *testing.T) {
 		{"datapath-fault", announcedDEVX, Options{}, "on devx memory"},
 		{"datapath-fault", onDemand, Options{}, "on-demand"},
 		{"datapath-fault", onDemand, kinds(trace.KindSQ), ""},
+		{"stale-pin", func(s *stream) { s.start.PageTables = trace.No }, Options{}, "page tables"},
 		{"fork-stall", nothing, kinds(trace.KindSQ), "--kind"},
 		{"stale-pin", wrid, kinds(trace.KindWRID), "no pinned buffer"},
 		{"warning", wrid, kinds(trace.KindWRID), ""},

@@ -55,7 +55,7 @@ var needs = map[string][]Evidence{
 	RuleForkUnprotected: {EvidenceEvents, EvidenceAllKinds},
 	RuleForkStall:       {EvidenceEvents, EvidenceAllKinds},
 	RuleChildCrash:      {EvidenceEvents},
-	RuleStalePin:        {EvidenceEvents, EvidencePinned},
+	RuleStalePin:        {EvidenceEvents, EvidencePinned, EvidencePageTables},
 	RuleMadviseFailed:   {EvidenceEvents},
 	RuleVMAPressure:     {EvidenceAllKinds},
 	RulePinFailed:       {EvidenceEvents},
