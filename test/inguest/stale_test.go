@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -106,9 +107,9 @@ func traceRoutes(t *testing.T, g *harness.Guest, flags string, routes []staleRou
 func TestStalePinByEveryRoute(t *testing.T) {
 	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
 		routes := slices.Clone(staleRoutes)
-		// These two calls came with Linux 6.10 and 6.13.
+		// These two calls came with Linux 6.10 and 6.13, so the newest kernel must not leave them out.
 		for _, route := range []staleRoute{{"repage sealed", false, "", ""}, {"repage guard", true, "warning", "to MADV_GUARD_INSTALL in disturb"}} {
-			if g.Workloads("repage"); g.Try(route.command).Status == 0 {
+			if g.Workloads("repage"); g.Kernel.Series == guest.LinuxNewest || g.Try(route.command).Status == 0 {
 				routes = append(routes, route)
 			}
 		}
