@@ -19,10 +19,11 @@ const (
 
 // lossCounts is what has been reported as lost.
 type lossCounts struct {
-	reported      kernel.Losses
-	skippedFaults uint64
-	skippedRuns   kernel.Skipped
-	comparedAt    time.Time
+	reported       kernel.Losses
+	skippedFaults  uint64
+	skippedKprobes uint64
+	preempted      skipCount
+	comparedAt     time.Time
 }
 
 func (s *Session) reportLoss(faults, others uint64, reason string) {
@@ -44,6 +45,8 @@ func (s *Session) updateLosses() {
 	} else if time.Since(s.comparedAt) > compareEvery {
 		s.compareWithPerf()
 		s.comparedAt = time.Now()
+	} else if s.preempted.inDoubt() {
+		s.reportSkippedRuns()
 	}
 }
 
@@ -103,5 +106,5 @@ func (s *Session) reportFinalLosses() {
 	if known := s.decoder.Faults() + s.reported.Faults + s.skippedFaults; s.kernel.ClosedCount() > known {
 		s.reportLoss(s.kernel.ClosedCount()-known, 0, runsSkipped)
 	}
-	s.reportSkippedRuns()
+	s.reportLastSkippedRuns()
 }

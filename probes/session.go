@@ -76,6 +76,7 @@ func (s *Session) start(mode trace.Mode) error {
 			return err
 		}
 		s.rdma.hook(s.kernel, s.options.Hooks)
+		s.kernel.ForgetSkips()
 	}
 	start.Hooks, start.Wall, s.decoder = s.kernel.Mechanism(kernel.GroupCalls), time.Now(), decode.New(s.machine, s.deliver)
 	s.decoder.Problems = s.rdma.problems

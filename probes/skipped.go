@@ -39,16 +39,43 @@ func (h hooksInUse) unpaired() string {
 
 const kprobeSkipped = "the kernel skipped a kprobe while another BPF program or map call had the CPU; stop that tracer"
 
-func (s *Session) reportSkippedRuns() {
-	const tries, pause = 25, 2 * time.Millisecond
-	now, before := s.kernel.Skipped(), s.skippedRuns
-	// An event counts as skipped until its thread has reached a spare.
-	for try := 0; try < tries && now.Preempted > before.Preempted; try++ {
-		time.Sleep(pause)
-		now.Preempted = min(now.Preempted, s.kernel.Skipped().Preempted)
+// skipCount tells lost events from those whose thread is still on its way to a spare.
+// Such a thread may be preempted too, so only a count that stays up is a loss.
+type skipCount struct {
+	reported uint64
+	least    uint64    // of the readings since roseAt
+	roseAt   time.Time // zero unless the count is in doubt
+}
+
+func (c *skipCount) inDoubt() bool { return !c.roseAt.IsZero() }
+
+// read takes the kernel's count at a time, and returns how many more events are now known to be lost.
+func (c *skipCount) read(count uint64, now time.Time) (lost uint64) {
+	const patience = time.Second
+	if !c.inDoubt() {
+		c.least, c.roseAt = count, now
 	}
-	now.Preempted, now.Kprobes = max(now.Preempted, before.Preempted), max(now.Kprobes, before.Kprobes)
-	s.skippedRuns = now
-	s.reportLoss(0, now.Preempted-before.Preempted, s.hooksInUse().preempted())
-	s.reportLoss(0, now.Kprobes-before.Kprobes, kprobeSkipped)
+	c.least = max(min(c.least, count), c.reported)
+	if c.least > c.reported && now.Sub(c.roseAt) < patience {
+		return 0
+	}
+	lost, c.reported, c.roseAt = c.least-c.reported, c.least, time.Time{}
+	return lost
+}
+
+func (s *Session) reportSkippedRuns() {
+	now := s.kernel.Skipped()
+	s.reportLoss(0, s.preempted.read(now.Preempted, time.Now()), s.hooksInUse().preempted())
+	if now.Kprobes > s.skippedKprobes {
+		s.reportLoss(0, now.Kprobes-s.skippedKprobes, kprobeSkipped)
+		s.skippedKprobes = now.Kprobes
+	}
+}
+
+func (s *Session) reportLastSkippedRuns() {
+	const pause = 5 * time.Millisecond
+	s.preempted.roseAt = time.Time{} // earlier readings lack the latest losses
+	for s.reportSkippedRuns(); s.preempted.inDoubt(); s.reportSkippedRuns() {
+		time.Sleep(pause)
+	}
 }

@@ -2,16 +2,17 @@ package kernel
 
 import (
 	"slices"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 )
 
-// hookRuns tells how many events a hook has missed since it was attached.
+// hookRuns tells how many events a hook has missed since the trace began.
 type hookRuns struct {
 	first   *ebpf.Program // the copy that runs first
 	rescues func() uint64 // of the spares, or nil
-	before  int64         // the balance when the last copy was attached
+	before  int64         // the balance at that time
 }
 
 // balance is the skipped runs less the rescues. A rescue follows its skip, so it is read first: the result is never too low.
@@ -25,7 +26,26 @@ func (h *hookRuns) balance() (skipped int64) {
 	return skipped
 }
 
-func (h *hookRuns) missed() uint64 { return uint64(max(0, h.balance()-h.before)) }
+// missed also corrects a starting balance that counted a thread on its way to a spare, which would hide a loss.
+func (h *hookRuns) missed() uint64 {
+	now := h.balance()
+	h.before = min(h.before, now)
+	return uint64(now - h.before)
+}
+
+// ForgetSkips begins the count of [Kernel.Skipped], and must come before any process is traced. While
+// programs are being loaded, the loading threads often preempt each other in hooks that still lack their spares.
+func (k *Kernel) ForgetSkips() {
+	const tries, pause = 25, 2 * time.Millisecond
+	for _, hook := range k.hooks {
+		attached := hook.before
+		hook.before = hook.balance()
+		for try := 0; try < tries && hook.rescues != nil && hook.before > attached; try++ {
+			time.Sleep(pause)
+			hook.before = min(hook.before, hook.balance())
+		}
+	}
+}
 
 func (k *Kernel) countMisses(hook *hookRuns) {
 	k.mu.Lock()
