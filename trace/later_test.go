@@ -68,7 +68,7 @@ func noticeOf(what unknown, at Header) *Notice {
 
 // The events after the skipped part use its string, its stack, its time and its PID.
 func TestWhatALaterVersionAddedIsSkipped(t *testing.T) {
-	stack := &Stack{Frames: []Frame{{"post", "/bin/app", 64}}}
+	stack := &Stack{Frames: []Frame{{Function: "post", File: "/bin/app", Offset: 64}}}
 	later := &laterStop{Stop{Header{500, 812, 813}, 3}, "[anon]", stack, Range{4096, 8192}, 9}
 	rest := []Event{&Fault{Header: Header{600, 812, 812}, Mapping: "[anon]", Stack: stack}, &Exec{Header{700, 812, 812}, "post"}, &Stop{}}
 	skipped := []Event{noticeOf(unknownEvent, later.Header)}

@@ -26,7 +26,7 @@ func faultsOf(pattern string, n int) []Event {
 	random := rand.New(rand.NewPCG(5, 6))
 	stacks := make([]*Stack, 200)
 	for i := range stacks {
-		stacks[i] = &Stack{Frames: []Frame{{"post", "/usr/bin/app", uint64(i)}, {"main", "/usr/bin/app", 64}}}
+		stacks[i] = &Stack{Frames: []Frame{{Function: "post", File: "/usr/bin/app", Offset: uint64(i)}, {Function: "main", File: "/usr/bin/app", Offset: 64}}}
 	}
 	events := make([]Event, n, n+1)
 	fault := Fault{Header: Header{PID: 812, TID: 812}, Mapping: "[anon]"}

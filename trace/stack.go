@@ -15,6 +15,8 @@ type Stack struct {
 	// outside the C and Go runtimes, libibverbs and the providers. It is the
 	// outermost frame if unwinding got no further than those.
 	Site int
+	// Cut says that the walk ended before the thread's entry, so outer frames are missing.
+	Cut bool
 }
 
 // Frame is one position in the code.
@@ -22,14 +24,38 @@ type Frame struct {
 	Function string // "" in a stripped file
 	File     string // the executable or library; "" if unknown
 	Offset   uint64 // in File, or else the address
+	// Source and Line are the place in Function's source code, if File has DWARF. For
+	// inlined code they give the line of Function at which it was inlined.
+	Source string
+	Line   int
+	// BuildID is that of File, in hexadecimal. It lets debug files name the frame later.
+	BuildID string
 }
 
 // CallSite names the application's call site, or is "" for a nil stack.
 func (s *Stack) CallSite() string {
-	if s == nil || s.Site < 0 || s.Site >= len(s.Frames) {
+	if !s.hasSite() {
 		return ""
 	}
 	return s.Frames[s.Site].String()
+}
+
+// CallSiteLine returns the [Frame.SourceLine] of the call site, or "" for a nil stack.
+func (s *Stack) CallSiteLine() string {
+	if !s.hasSite() {
+		return ""
+	}
+	return s.Frames[s.Site].SourceLine()
+}
+
+func (s *Stack) hasSite() bool { return s != nil && s.Site >= 0 && s.Site < len(s.Frames) }
+
+// SourceLine returns the source file's name and the line, such as "send.c:42", or "" if they are not known.
+func (f Frame) SourceLine() string {
+	if f.Source == "" || f.Line <= 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s:%d", path.Base(f.Source), f.Line)
 }
 
 // String returns the function's name, or else file+offset.
@@ -50,11 +76,23 @@ func (s *Stack) code(c *codec) {
 		integers(c, &frame.Offset)
 	})
 	c.endOfFormat1()
+	c.flags(&s.Cut)
+	for i := range s.Frames {
+		frame := &s.Frames[i]
+		c.texts(&frame.BuildID, &frame.Source)
+		integers(c, &frame.Line)
+	}
 }
 
 func (s *Stack) describe(l *fields.List) {
 	l.Text("call_site", s.CallSite())
+	if line := s.CallSiteLine(); line != "" {
+		l.Text("call_site_line", line)
+	}
 	l.Stack("stack", (*frameNames)(s))
+	if s != nil && s.Cut {
+		l.Flag("stack_cut", true)
+	}
 }
 
 // frameNames is a stack, or nil, as [fields.Frames].
