@@ -51,6 +51,11 @@ type Report struct {
 	WorstStall time.Duration `json:"worst_stall_ns"`
 	Stalls     []Stall       `json:"stalls"` // the ten longest, longest first
 
+	Owners []Owner `json:"owners"` // those that hold most first
+	Pinned Pinned  `json:"pinned_timeline"`
+	// OwnerSamples is for profiles, and is not part of the JSON.
+	OwnerSamples []OwnerSample `json:"-"`
+
 	Madvise        []Madvise      `json:"madvise"` // by advice
 	ForkProtection ForkProtection `json:"fork_protection"`
 	Crashes        []Crash        `json:"crashes"`

@@ -22,6 +22,7 @@ var constructors = []func(*ledger.Ledger) section{
 	newEvidence,
 	newProcesses,
 	newBuffers,
+	newOwners,
 	newStalls,
 	newMadvise,
 	newForkProtection,
