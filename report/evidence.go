@@ -19,6 +19,7 @@ const (
 	EvidenceWholeTime    Evidence = "whole-time"
 	EvidenceAllKinds     Evidence = "all-kinds"
 	EvidencePinned       Evidence = "pinned"
+	EvidenceControlCalls Evidence = "control-calls"
 	EvidenceQueue        Evidence = "queue"
 	EvidenceLiveQueue    Evidence = "live-queue"
 	EvidenceVerbs        Evidence = "verbs"
@@ -59,6 +60,7 @@ var evidenceChecks = map[Evidence]evidenceCheck{
 	EvidencePinned: {ofJob: true, lacks: func(r *Report) string {
 		return when(len(r.Scope.Kinds) > 0 && !r.hasBuffer(func(b *Buffer) bool { return b.Pinned }), "saw no pinned buffer"+r.ofKinds())
 	}},
+	EvidenceControlCalls: {lacks: func(*Report) string { return "" }}, // only Lacks says so
 	EvidenceQueue: {ofJob: true, lacks: func(r *Report) string {
 		// With --kind mr the question is about faults inside verbs, and the queues are out of sight.
 		asked := len(r.Scope.Kinds) == 0 || slices.ContainsFunc(r.Scope.Kinds, trace.Kind.IsQueue)

@@ -19,6 +19,11 @@ type Pin struct {
 	MemlockLimit uint64 // bytes, or [Unlimited]; CAP_IPC_LOCK counts as no limit
 	PinnedBytes  uint64 // by the process, afterwards
 	Stack        *Stack // only where it failed
+	// For and Device are those of the [Control] call that it is part of, if that was seen to begin.
+	For    Object
+	Device string
+	// UserNamespace says whether the process is in one, where CAP_IPC_LOCK does not lift the limit.
+	UserNamespace Answer
 }
 
 func (e *Pin) describe(l *fields.List) string {
@@ -40,4 +45,7 @@ func (e *Pin) code(c *codec) {
 	c.flags(&e.Writable)
 	c.stack(&e.Stack)
 	c.endOfFormat1()
+	label(c, &e.For)
+	c.texts(&e.Device)
+	label(c, &e.UserNamespace)
 }

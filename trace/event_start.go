@@ -20,6 +20,8 @@ type Start struct {
 	PageTables Answer
 	// StuckFaults says that the trace watches for faults that never end.
 	StuckFaults bool
+	// ControlCalls says that the trace has [Control], [Holding] and [Unpin] events for what happens in it.
+	ControlCalls bool
 }
 
 // Host describes the traced machine.
@@ -67,4 +69,5 @@ func (e *Start) code(c *codec) {
 	label(c, &e.PageTables)
 	c.flags(&e.StuckFaults)
 	c.flags(&e.Host.CopiesSmallPages)
+	c.flags(&e.ControlCalls)
 }

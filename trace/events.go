@@ -35,6 +35,9 @@ var eventTypes = [...]func() storedEvent{
 	23: newEvent[PinCheck],
 	30: newEvent[Wait],
 	31: newEvent[Remap],
+	32: newEvent[Control],
+	33: newEvent[Unpin],
+	34: newEvent[Holding],
 }
 
 // A storedEvent is an event of this package. Each has a file of its own.

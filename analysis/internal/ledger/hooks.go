@@ -28,6 +28,16 @@ type Hooks struct {
 	Dropped func(p *Process, pages trace.Range, by *Drop)
 	// Deregistered says that the kernel's object behind b is gone.
 	Deregistered func(b *Buffer)
+	// ObjectBegan says that a process holds o, which a call made or the trace found.
+	ObjectBegan func(o *Object)
+	// ObjectResized says that the Bytes of o have changed.
+	ObjectResized func(o *Object, before uint64, t time.Duration)
+	// ObjectEnded says that o is gone. At an exec or an exit it follows SpaceEnding.
+	ObjectEnded func(o *Object, how End, t time.Duration)
+	// Called is for every control call, in or out of scope. It follows the three hooks above.
+	Called func(c *Call)
+	// PinnedChanged says that the PinnedBytes of p have changed. It is not called for an exec or an exit.
+	PinnedChanged func(p *Process, before uint64, t time.Duration)
 	// DontFork says that b is kept from children. It may come more than once.
 	DontFork func(b *Buffer)
 	// Marked says that m lies over b, whichever of the two came first.
@@ -56,6 +66,11 @@ type hookLists struct {
 	reassigned    []func(uint64, *Buffer)
 	dropped       []func(*Process, trace.Range, *Drop)
 	deregistered  []func(*Buffer)
+	objectBegan   []func(*Object)
+	objectResized []func(*Object, uint64, time.Duration)
+	objectEnded   []func(*Object, End, time.Duration)
+	called        []func(*Call)
+	pinnedChanged []func(*Process, uint64, time.Duration)
 	dontFork      []func(*Buffer)
 	marked        []func(*Buffer, *Mark, trace.Header)
 	namesComplete []func()
@@ -75,6 +90,11 @@ func (l *Ledger) Listen(h Hooks) {
 	addHook(&l.hooks.reassigned, h.Reassigned)
 	addHook(&l.hooks.dropped, h.Dropped)
 	addHook(&l.hooks.deregistered, h.Deregistered)
+	addHook(&l.hooks.objectBegan, h.ObjectBegan)
+	addHook(&l.hooks.objectResized, h.ObjectResized)
+	addHook(&l.hooks.objectEnded, h.ObjectEnded)
+	addHook(&l.hooks.called, h.Called)
+	addHook(&l.hooks.pinnedChanged, h.PinnedChanged)
 	addHook(&l.hooks.dontFork, h.DontFork)
 	addHook(&l.hooks.marked, h.Marked)
 	addHook(&l.hooks.namesComplete, h.NamesComplete)

@@ -33,6 +33,8 @@ type Ledger struct {
 	endedBuffers retained[*Buffer]
 	folder       *Describer // of the buffers that are folded
 
+	objects map[trace.ObjectID]*Object
+
 	history  history
 	verbs    Counts[trace.Verb]
 	samples  samples
@@ -51,6 +53,7 @@ func New(scope report.Scope, forgetEnded bool) *Ledger {
 		wakeAt:      never,
 		byPID:       map[int]*Process{},
 		byID:        map[trace.BufferID]*Buffer{},
+		objects:     map[trace.ObjectID]*Object{},
 		groups:      map[GroupKey]*DatapathGroup{},
 	}
 	l.folder = l.NewDescriber()
@@ -121,6 +124,12 @@ func (l *Ledger) apply(event trace.Event) (*Buffer, report.Phase) {
 		return l.populate(l.processOf(e.PID).keeper(), e), report.PhasePopulate
 	case *trace.Pin:
 		return l.pin(l.processOf(e.PID).keeper(), e), report.PhasePin
+	case *trace.Unpin:
+		l.setPinned(l.processOf(e.PID), e.PinnedBytes, e.Time)
+	case *trace.Control:
+		return l.addControl(l.processOf(e.PID), e), report.PhaseNone
+	case *trace.Holding:
+		return l.addHolding(l.processOf(e.PID), e), report.PhaseNone
 	case *trace.Tally:
 		l.addTally(l.processOf(e.PID), e)
 	case *trace.Map:
@@ -137,7 +146,7 @@ func (l *Ledger) apply(event trace.Event) (*Buffer, report.Phase) {
 	case *trace.Thread:
 		l.processOf(e.PID).nameThread(e.TID, e.Comm)
 	case *trace.Usage:
-		l.processOf(e.PID).addUsage(e)
+		l.addUsage(l.processOf(e.PID), e)
 	case *trace.Signal:
 		l.addSignal(l.processOf(e.PID), e)
 	case *trace.Exec:

@@ -112,7 +112,7 @@ func (l *Ledger) pin(p *Process, e *trace.Pin) *Buffer {
 		f.share = share{e.Faults, e.Duration}
 		p.pinFaults += e.Faults
 	}
-	p.PinnedBytes, p.MemlockLimit = e.PinnedBytes, e.MemlockLimit
+	l.notePin(p, e)
 	if e.Errno != 0 {
 		l.orphanFailedPin(p, e)
 		return nil

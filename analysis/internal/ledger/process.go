@@ -72,6 +72,7 @@ type Space struct {
 	foundIn   *Process // the parent, if the trace found both running
 	Forked    bool
 	forkAdvice
+	objects
 
 	State State
 }
@@ -141,6 +142,7 @@ func (l *Ledger) endSpace(p *Process, t time.Duration) {
 	for _, hook := range l.hooks.spaceEnding {
 		hook(p, t)
 	}
+	l.endObjects(p, t)
 	for p.live != nil {
 		l.endBuffer(p.live, t)
 	}
@@ -167,7 +169,8 @@ func (l *Ledger) endProcess(p *Process, t time.Duration) {
 	}
 }
 
-func (p *Process) addUsage(e *trace.Usage) {
+func (l *Ledger) addUsage(p *Process, e *trace.Usage) {
+	l.setPinned(p, e.PinnedBytes, e.Time)
 	p.MapCount, p.PinnedBytes, p.MemlockLimit, p.ForkSafe = e.MapCount, e.PinnedBytes, e.MemlockLimit, e.ForkSafe
 }
 

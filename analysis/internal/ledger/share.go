@@ -22,6 +22,7 @@ func (l *Ledger) leaveSpace(p *Process, t time.Duration) {
 	if len(p.users) < 2 {
 		l.endSpace(p, t)
 	} else {
+		p.passObjects(p.users[1])
 		for b := range p.LiveBuffers {
 			b.passTo(p.users[1])
 		}

@@ -23,13 +23,9 @@ func newPinFailed(l *ledger.Ledger, out findings.Sink) hooks {
 	}}}
 }
 
-// checkPinFailure follows ib_umem_get: a limit of 0 is EPERM, and a request
-// past any other is ENOMEM. Pages count each time that they are pinned.
 func checkPinFailure(l *ledger.Ledger, out findings.Sink, p *ledger.Process, e *trace.Pin) {
 	request := l.Pages(e.Range).Bytes()
-	refused := e.Errno == ledger.ErrPermission && e.MemlockLimit == 0 ||
-		e.Errno == ledger.ErrNoMemory && e.MemlockLimit != trace.Unlimited && e.PinnedBytes+request > e.MemlockLimit
-	if !refused {
+	if !l.RefusedByMemlock(e) {
 		return
 	}
 	b := p.Buffers.BufferAt(e.Start)

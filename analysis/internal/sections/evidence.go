@@ -21,6 +21,9 @@ func newEvidence(l *ledger.Ledger) section {
 		if !start.StuckFaults {
 			r.Lacks = append(r.Lacks, report.Lack{Evidence: report.EvidenceDurations, Reason: "did not watch for faults that never end"})
 		}
+		if !start.ControlCalls {
+			r.Lacks = append(r.Lacks, report.Lack{Evidence: report.EvidenceControlCalls, Reason: "did not watch the calls that create and destroy objects"})
+		}
 		if onDEVX > 0 {
 			r.Lacks = append(r.Lacks, report.Lack{
 				Evidence: report.EvidenceKnownRoles, Reason: "has " + layout.Plural(onDEVX, "fault") + " on devx memory, which may hold queues",
