@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"qtrace/internal/layout"
 	"qtrace/internal/limits"
@@ -27,16 +28,23 @@ type Finding struct {
 
 	Kind trace.Kind `json:"kind"` // of Buffer
 	Verb trace.Verb `json:"verb"` // of a datapath-fault
+
+	// Lost is the time that all its repeats cost, or 0 if the harm is of another kind.
+	Lost time.Duration `json:"lost_ns"`
+	// First and Last are when its repeats happened. They are zero where the rule judges a state.
+	First time.Time `json:"first,omitzero"`
+	Last  time.Time `json:"last,omitzero"`
 }
 
 // Remedy is the id of a fix, such as "populate-ring". The words of a fix change
 // with the provider and between releases; its id does not. docs/findings.md lists them.
 type Remedy string
 
-// Compare orders findings as a report does: the more severe first, then in the
-// order of [Rules], then the higher count first.
+// Compare orders findings as a report does: the more severe first, then the one that
+// lost more time, then in the order of [Rules], then the higher count first.
 func (f Finding) Compare(other Finding) int {
-	return cmp.Or(cmp.Compare(other.Severity, f.Severity), cmp.Compare(ruleIndex(f.Rule), ruleIndex(other.Rule)), cmp.Compare(other.Count, f.Count))
+	return cmp.Or(cmp.Compare(other.Severity, f.Severity), cmp.Compare(other.Lost, f.Lost),
+		cmp.Compare(ruleIndex(f.Rule), ruleIndex(other.Rule)), cmp.Compare(other.Count, f.Count))
 }
 
 // findingKey says which findings of different traces are the same.
@@ -54,6 +62,9 @@ type mergedFinding struct {
 	trace   string
 	total   uint64
 	traces  int
+
+	lost        time.Duration
+	first, last time.Time
 }
 
 type findingsMerger struct {
@@ -83,6 +94,13 @@ func (m findingsMerger) add(r *Report) {
 			merged.Finding, merged.trace = f, name
 		}
 		merged.total += f.Count
+		merged.lost += f.Lost
+		if !f.First.IsZero() && (merged.first.IsZero() || f.First.Before(merged.first)) {
+			merged.first = f.First
+		}
+		if f.Last.After(merged.last) {
+			merged.last = f.Last
+		}
 		if !seen[merged] {
 			seen[merged] = true
 			merged.traces++
@@ -95,6 +113,7 @@ func (m findingsMerger) fill(r *Report) {
 	for _, merged := range m.findings {
 		f := merged.Finding
 		f.Count, f.Message = merged.total, prefixed(merged.trace, f.Message)
+		f.Lost, f.First, f.Last = merged.lost, merged.first, merged.last
 		if merged.traces > 1 {
 			f.Message += "; also in " + layout.Plural(merged.traces-1, "more trace") + ", " + layout.Count(merged.total) + " in all"
 		}

@@ -27,7 +27,7 @@ func (p *presence) UnmarshalJSON(value []byte) error {
 // outline has the fields that a gate relies on. Decoded, a field that was
 // taken out would read as "nothing happened".
 type outline struct {
-	Complete, Incomplete, Lost, Mode, Latency, Verbs, Crashes, Failure, Lacks presence
+	Complete, Incomplete, Lost, Mode, Latency, Verbs, Crashes, Failure, Lacks, Time presence
 
 	CommandStatus presence `json:"command_status"`
 	CrashCount    presence `json:"crash_count"`

@@ -48,6 +48,9 @@ func Parse(data []byte) (*Report, error) {
 	} else if fields.isFirstRelease() {
 		r.fillInFirstRelease()
 	}
+	if fields.Time != given {
+		r.Time.Unseen = []string{"was saved without an account of time"}
+	}
 	r.fillIn()
 	return r, nil
 }

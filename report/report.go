@@ -50,6 +50,8 @@ type Report struct {
 	Stall      time.Duration `json:"stall_ns"`
 	WorstStall time.Duration `json:"worst_stall_ns"`
 	Stalls     []Stall       `json:"stalls"` // the ten longest, longest first
+	// Time ranks faults together with everything else that memory costs.
+	Time TimeAccount `json:"time"`
 
 	Owners []Owner `json:"owners"` // those that hold most first
 	Pinned Pinned  `json:"pinned_timeline"`

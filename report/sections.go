@@ -25,6 +25,7 @@ var sections = []section{
 	{mergeFailures, nil},
 	{mergeLacks, narrowLacks},
 	{mergeStalls, nil},
+	{mergeTime, nil},
 	{mergeMadvise, nil},
 	{mergeForkProtection, nil},
 	{mergeCrashes, nil},

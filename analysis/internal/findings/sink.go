@@ -2,6 +2,7 @@ package findings
 
 import (
 	"cmp"
+	"time"
 
 	"qtrace/analysis/internal/ledger"
 	"qtrace/internal/layout"
@@ -17,6 +18,7 @@ type Firing struct {
 	Buffer   *ledger.Buffer // may be nil
 	Stack    *trace.Stack   // gives the call site; may be nil
 	Remedy   Remedy
+	Lost     time.Duration // the time that it cost, which orders findings of equal severity
 	// The repeat with the highest Weight gives the finding its message; of equals, the first.
 	Weight  uint64
 	Message func() string
@@ -55,6 +57,12 @@ func (s Sink) Record(f Firing) *Entry {
 		k.process = p
 	}
 	entry := s.table.entry(k)
+	entry.Lost += max(0, f.Lost)
+	if at := l.Session.Start.Wall.Add(f.Head.Time); entry.Count == 0 {
+		entry.First, entry.Last = at, at
+	} else if at.After(entry.Last) {
+		entry.Last = at
+	}
 	if entry.Count++; entry.Count > 1 && f.Weight <= entry.weight {
 		return entry
 	}
@@ -68,6 +76,7 @@ func (s Sink) Record(f Firing) *Entry {
 	entry.Finding = report.Finding{
 		Rule: s.rule, Severity: k.severity, Message: f.Message(), Fix: f.Remedy.text, Remedy: f.Remedy.id, Count: entry.Count,
 		PID: p.PID, TID: f.Head.TID, Buffer: f.Buffer.Name(), CallSite: k.site, Kind: k.kind,
+		Lost: entry.Lost, First: entry.First, Last: entry.Last,
 	}
 	return entry
 }

@@ -27,6 +27,7 @@ type DatapathGroup struct {
 	Serial      uint64
 	Faults      uint64
 	Stall       time.Duration
+	First, Last time.Duration
 	Causes      Counts[trace.Cause]
 	Buffers     uint64
 	MoreBuffers bool // some buffers had too many other call sites to be among them
@@ -110,6 +111,10 @@ func (l *Ledger) countDatapath(p *Process, f *fault, b *Buffer, known *knownSite
 	if s == minus {
 		return
 	}
+	if group.Faults == 1 {
+		group.First = f.time
+	}
+	group.First, group.Last = min(group.First, f.time), max(group.Last, f.time)
 	if b != nil {
 		group.Buffers += oneIf(isNew)
 		group.MoreBuffers = group.MoreBuffers || faults == 0

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"qtrace/analysis/internal/findings"
 	"qtrace/analysis/internal/ledger"
@@ -19,7 +20,7 @@ func newDatapathFault(l *ledger.Ledger, out findings.Sink) hooks {
 	h := hooks{judge: func(draft findings.Sink) {
 		for group := range l.DatapathGroups() {
 			if group.Faults > 0 {
-				draft.Write(describeGroup(group), remedyFor(group.Reason, group.Setting), group.Serial)
+				draft.Write(describeGroup(group, l.Session.Start.Wall), remedyFor(group.Reason, group.Setting), group.Serial)
 			}
 		}
 	}}
@@ -29,8 +30,9 @@ func newDatapathFault(l *ledger.Ledger, out findings.Sink) hooks {
 	return h
 }
 
-func describeGroup(d *ledger.DatapathGroup) report.Finding {
+func describeGroup(d *ledger.DatapathGroup, start time.Time) report.Finding {
 	found := report.Finding{Count: d.Faults, PID: d.PID, TID: d.TID, CallSite: d.Site, Kind: d.Kind, Verb: d.Verb}
+	found.Lost, found.First, found.Last = d.Stall, start.Add(d.First), start.Add(d.Last)
 	text := d.Memory
 	if d.Buffer != nil {
 		found.Buffer = d.Buffer.String()

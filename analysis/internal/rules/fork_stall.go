@@ -21,6 +21,7 @@ func newForkStall(l *ledger.Ledger, out findings.Sink) hooks {
 		p, e := f.Parent, f.Event
 		out.Fire(findings.Firing{
 			Process: p, Head: e.Header, Buffer: f.Copied.Largest, Stack: e.Stack, Remedy: fixForFork(l, f.Copied.Largest), Weight: f.Copied.Bytes,
+			Lost: e.Duration,
 			Message: func() string {
 				text := fmt.Sprintf("a fork%s copied %s of pinned pages, most in %s", where(p, e.Stack, e.TID), layout.Bytes(f.Copied.Bytes), introduce(f.Copied.Largest))
 				if e.Duration > 0 {

@@ -60,7 +60,7 @@ func newStuckFault(l *ledger.Ledger, out findings.Sink) hooks {
 func (s stuckFault) fire(out findings.Sink) {
 	entry := out.Record(findings.Firing{
 		Process: s.process, Head: s.Header, Buffer: s.buffer, Stack: s.Stack, Remedy: fixStuckFault,
-		Weight: uint64(max(s.Duration, 0)), Message: s.message,
+		Weight: uint64(max(s.Duration, 0)), Lost: s.Duration, Message: s.message,
 		Repeats: func(count uint64) string { return layout.Plural(count, "thread") },
 	})
 	if entry == nil {

@@ -24,6 +24,7 @@ var constructors = []func(*ledger.Ledger) section{
 	newBuffers,
 	newOwners,
 	newStalls,
+	newTime,
 	newMadvise,
 	newForkProtection,
 	newCrashes,
