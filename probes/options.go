@@ -41,6 +41,9 @@ type Command struct {
 	// Args holds the program, which is looked up in PATH, and its arguments.
 	// A script without #! is run by /bin/sh.
 	Args []string
+	// Duration, if above 0, ends the trace after that time, though the command still
+	// runs. The trace then covers a span of time, as one of [Attach] does.
+	Duration time.Duration
 	// Env is the environment; nil means the caller's.
 	Env []string
 	// Each of these that is nil is the caller's own.

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"qtrace/probes/internal/inherit"
 	"qtrace/trace"
@@ -24,11 +25,15 @@ var (
 type command struct {
 	process       *os.Process
 	result        atomic.Int32
+	timeUp        atomic.Bool
 	releaseParent chan struct{}
 }
 
 // status is as in [trace.Stop].
 func (c *command) status() int { return int(c.result.Load()) }
+
+// outlastsTrace reports whether the command still runs though its [Command.Duration] is up. c may be nil.
+func (c *command) outlastsTrace() bool { return c != nil && c.timeUp.Load() && c.status() < 0 }
 
 // Run starts a command and traces it from its first instruction, with its
 // threads and children, until it exits. A descendant that outlives it by more
@@ -56,7 +61,14 @@ func Run(options Options, c Command) (*Session, error) {
 		s.Close()
 		return nil, err
 	}
-	go s.command.wait(s.kernel.Ring.Wake)
+	wake := s.kernel.Ring.Wake
+	go s.command.wait(wake)
+	if c.Duration > 0 {
+		time.AfterFunc(c.Duration, func() {
+			s.command.timeUp.Store(true)
+			wake()
+		})
+	}
 	return s, nil
 }
 

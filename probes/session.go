@@ -163,7 +163,7 @@ func (s *Session) Stream(ctx context.Context, emit func(trace.Event)) error {
 			s.tick()
 			next = time.Now().Add(s.options.Delay)
 		}
-		if ctx.Err() != nil || s.targetEnded() {
+		if ctx.Err() != nil || s.command.outlastsTrace() || s.targetEnded() {
 			break
 		}
 		if !s.hasWork() {
@@ -202,6 +202,7 @@ func (s *Session) finish() {
 	stop := &trace.Stop{Status: -1}
 	if s.command != nil {
 		stop.Status = s.command.status()
+		stop.TimeUp = stop.Status < 0 && s.command.timeUp.Load()
 	}
 	s.selection.scanAtEnd()
 	s.judgeWaits()
@@ -217,7 +218,11 @@ func (s *Session) finish() {
 	if s.reported.Records > 0 {
 		survivors = s.Processes() // the others had ended, and the record of that was lost
 	}
-	s.reportSurvivors(survivors, stop.Status >= 0)
+	if stop.TimeUp {
+		s.decoder.Warn("the trace covers only the start of its command, which still ran when the time was up")
+	} else {
+		s.reportSurvivors(survivors, stop.Status >= 0)
+	}
 	s.decoder.WarnAboutBudget()
 	s.selection.warnIfNoMatch(s.decoder)
 	s.deliver(stop)

@@ -40,7 +40,8 @@ type reporter struct {
 	lines     *feed   // nil without --events
 	streams   []*feed // lines, and a format that is made of events
 	saved     time.Time
-	status    int // the command's, or -1
+	status    int  // the command's, or -1
+	timeUp    bool // the command outlasted its --duration
 
 	// closedPipe is called when whoever reads the events has gone.
 	closedPipe func()
@@ -119,7 +120,7 @@ func (r *reporter) add(event trace.Event) {
 			debug.SetGCPercent(50)
 		}
 	case *trace.Stop:
-		r.status = event.Status
+		r.status, r.timeUp = event.Status, event.TimeUp
 	}
 	r.analyzer.Add(event)
 }

@@ -26,7 +26,10 @@ report goes to standard error, and standard output is left to the command.
 
 If the command fails, its status is qtrace's. Otherwise a gate that fails gives
 3, and one that cannot tell gives 4. qtrace's own failures give 125, and a
-command that cannot be run or found gives 126 or 127.`,
+command that cannot be run or found gives 126 or 127.
+
+With --duration the trace covers only that much of the command. The command and
+its descendants then get SIGTERM, which does not count as a failure.`,
 		example: `sudo qtrace run -- ib_write_bw --size 4096
 sudo qtrace run --kind sq,rq --fail-on datapath-fault -- ./app
 mpirun -n 4 qtrace run --record 'job.%h.%r.qt' -- ./app`,
@@ -38,11 +41,15 @@ mpirun -n 4 qtrace run --record 'job.%h.%r.qt' -- ./app`,
 			live.declare(flags)
 			probe.declare(flags)
 			user := flags.String("user", "", "run the command as `USER`, a name or UID[:GID]")
+			duration := flags.Duration("duration", 0, "stop after this `TIME`, such as 10s or 5m, and end the command")
 			return func(args []string) error {
-				if len(args) == 0 {
+				switch {
+				case len(args) == 0:
 					return usageErrorf("give a command to run")
+				case flags.Changed("duration") && *duration <= 0:
+					return usageErrorf("--duration must be above 0, not %s", *duration)
 				}
-				program := probes.Command{Args: args}
+				program := probes.Command{Args: args, Duration: *duration}
 				if flags.Changed("user") {
 					if err := becomeUser(&program, *user); err != nil {
 						return err
@@ -82,20 +89,50 @@ func run(flags *liveFlags, options probes.Options, program probes.Command) error
 		return err
 	}
 
+	if r.timeUp {
+		outputs.End()
+		terminate(session.Processes())
+	}
 	err = r.finish()
 	switch {
 	case r.status > 0:
 		return exitError{status(r.status), err}
-	case r.status < 0:
+	case r.status < 0 && !r.timeUp:
 		return errors.Join(context.Cause(ctx), err)
 	}
 	return err
 }
 
+// grace is how long a command has to end after a signal.
+const grace = 3 * time.Second
+
+// terminate sends SIGTERM to what a command had running when its time was up, and waits for that to end.
+func terminate(pids []int) {
+	running := map[int]int{} // a pidfd is readable once its process has ended, reaped or not
+	for _, pid := range pids {
+		if fd, err := unix.PidfdOpen(pid, 0); err == nil {
+			running[pid] = fd
+		}
+	}
+	for _, fd := range running {
+		_ = unix.PidfdSendSignal(fd, unix.SIGTERM, nil, 0) // it may have ended
+	}
+	deadline := time.Now().Add(grace)
+	for pid, fd := range running {
+		ended, err := 0, error(unix.EINTR)
+		for errors.Is(err, unix.EINTR) {
+			ended, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(max(0, time.Until(deadline).Milliseconds())))
+		}
+		if ended < 1 {
+			say(fmt.Sprintf("qtrace: process %d still runs, untraced, %v after SIGTERM", pid, grace))
+		}
+		_ = unix.Close(fd)
+	}
+}
+
 // relaySignal passes a signal on to the command and gives it time to end, so
 // that the report has its last moments. A second signal cuts that short.
 func relaySignal(signals <-chan os.Signal, command *os.Process, giveUp context.CancelCauseFunc) {
-	const grace = 3 * time.Second
 	received, _ := (<-signals).(syscall.Signal)
 	if received != syscall.SIGINT || !inForeground() {
 		_ = command.Signal(received) // it may have ended

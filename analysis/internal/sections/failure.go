@@ -64,7 +64,7 @@ func (f *failure) add(event trace.Event) {
 	case *trace.Stop:
 		if e.Status > 0 && f.command == "" {
 			f.command = fmt.Sprintf("the command ended with status %d", e.Status)
-		} else if e.Status < 0 && f.ledger.Session.Start.Mode == trace.ModeRun {
+		} else if e.Status < 0 && !e.TimeUp && f.ledger.Session.Start.Mode == trace.ModeRun {
 			f.command = cmp.Or(f.command, "the trace stopped before the command had ended")
 		}
 	}
