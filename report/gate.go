@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"qtrace/internal/spelling"
 	"qtrace/trace"
 )
 
@@ -38,8 +39,8 @@ func parseGate(spec string, comparing bool) (Gate, error) {
 	if spec == "" {
 		return gate, nil
 	}
-	for name := range strings.SplitSeq(spec, ",") {
-		name = strings.TrimSpace(name)
+	for typed := range strings.SplitSeq(spec, ",") {
+		name := spelling.Fold(typed)
 		var severity Severity
 		switch {
 		case slices.Contains(ruleNames(), name):
@@ -57,7 +58,7 @@ func parseGate(spec string, comparing bool) (Gate, error) {
 			if comparing {
 				valid = slices.Insert(valid, 0, gateRegression)
 			}
-			return Gate{}, fmt.Errorf("unknown rule or severity %q; use one of %s", name, strings.Join(valid, ", "))
+			return Gate{}, spelling.Unknown("rule or severity", strings.TrimSpace(typed), valid)
 		}
 	}
 	return gate, nil

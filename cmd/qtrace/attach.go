@@ -13,7 +13,7 @@ import (
 func attachCommand() command {
 	return command{
 		name:    "attach",
-		usage:   "(-p PID | --name NAME | --cgroup PATH | --all) [flags]",
+		usage:   "([-p] PID | --name NAME | --cgroup PATH | --all) [flags]",
 		summary: "Trace running processes and their descendants",
 		description: `Traces running processes and their descendants, present and future, until they
 end, the time is up, or Ctrl-C. Queues that exist already are found. The

@@ -36,7 +36,7 @@ values. The .deb and the .rpm install both.`,
 			next := flags.Bool("next", false, "tell the script how the last of the arguments may go on")
 			flags.Lookup("next").Hidden = true
 			return func(args []string) error {
-				text, ok := map[string]string{"bash": bashCompletion, "zsh": zshCompletion}[strings.Join(args, " ")]
+				text, ok := map[string]string{"bash": bashCompletion, "zsh": zshCompletion}[strings.ToLower(strings.Join(args, " "))]
 				if *next && len(args) > 0 {
 					text = complete(args[:len(args)-1], args[len(args)-1]).String()
 				} else if !ok {
@@ -105,7 +105,7 @@ func complete(before []string, word string) completion {
 
 func (c command) complete(before []string, word string) completion {
 	flags, _ := c.flags()
-	runs, flagsEnded := strings.Contains(c.usage, "COMMAND"), false
+	runs, flagsEnded := c.runs(), false
 	for i := 0; i < len(before); i++ {
 		switch flag := lookUpFlag(flags, before[i]); {
 		case !flagsEnded && before[i] == "--":
@@ -134,7 +134,8 @@ func (c command) complete(before []string, word string) completion {
 	case strings.Contains(c.usage, "SCENARIO"):
 		return offer(word, "", plainChoices(verify.Names()...))
 	case strings.Contains(c.usage, "RULE"):
-		return offer(word, "", ruleChoices())
+		others := topicNames()[len(report.Rules()):]
+		return offer(word, "", append(ruleChoices(), plainChoices(others...)...))
 	case c.usage == "SHELL":
 		return offer(word, "", plainChoices("bash", "zsh"))
 	}
@@ -165,7 +166,7 @@ func (c command) completeValue(flag *pflag.Flag, word, kept string) completion {
 	case "PID":
 		return offer(word, kept, processChoices())
 	case "KINDS":
-		choices = enumChoices[trace.Kind]()
+		choices = append(enumChoices[trace.Kind](), choice{word: "qp"})
 	case "VERBS":
 		choices = enumChoices[trace.Verb]()
 	case "RULES":

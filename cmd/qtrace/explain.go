@@ -1,42 +1,89 @@
 package main
 
 import (
+	"embed"
 	"fmt"
+	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
+	"qtrace/internal/spelling"
 	"qtrace/report"
 )
 
 func explainCommand() command {
 	return command{
 		name:    "explain",
-		usage:   "[RULE...]",
+		usage:   "[RULE | CAUSE | REASON]...",
 		summary: "Explain a finding, and how to fix it",
-		description: `Prints the mechanism behind a rule, when it stays silent, and the fix. With no
-rule it lists them all. The text is that of docs/findings.md.`,
+		description: `Prints the mechanism behind a rule, when it stays silent, and the fix. The text
+is that of docs/findings.md. It also explains the cause of a fault and the
+reason for a delay. With no name it lists them all.`,
 		example: `qtrace explain
-qtrace explain stale-pin`,
+qtrace explain stale-pin write-protect`,
 		setUp: func(*pflag.FlagSet) action { return explain },
 	}
+}
+
+// explanations has a file GROUP_NAME.md for each topic that is no rule.
+//
+//go:embed explanations/*.md
+var explanations embed.FS
+
+// A topic is something that explain has a text on. Two groups may share a name.
+type topic struct{ group, name, text string }
+
+func topics() (all []topic) {
+	for _, rule := range report.Rules() {
+		text, _ := analysis.Explain(rule.Name) // it is a rule
+		all = append(all, topic{"rule", rule.Name, text})
+	}
+	files, _ := fs.ReadDir(explanations, "explanations") // it is embedded
+	for _, file := range files {
+		text, _ := explanations.ReadFile("explanations/" + file.Name())
+		group, name, _ := strings.Cut(strings.TrimSuffix(file.Name(), ".md"), "_")
+		all = append(all, topic{group, name, string(text)})
+	}
+	return all
+}
+
+func topicNames() (names []string) {
+	for _, t := range topics() {
+		if !slices.Contains(names, t.name) {
+			names = append(names, t.name)
+		}
+	}
+	return names
+}
+
+// topicsCalled ignores the punctuation that is copied from a report with a name.
+func topicsCalled(word string) []topic {
+	name := spelling.Fold(strings.Trim(word, ":,.`\"'"))
+	return slices.DeleteFunc(topics(), func(t topic) bool { return t.name != name })
 }
 
 // unmarked takes out what only a Markdown viewer needs.
 var unmarked = strings.NewReplacer("## ", "", "**", "", "`", "")
 
-func explain(rules []string) error {
-	texts := make([]string, len(rules))
-	for i, rule := range rules {
-		text, err := analysis.Explain(rule)
-		if err != nil {
-			return usageErrorf("%w", err)
-		}
-		texts[i] = unmarked.Replace(text)
+func explain(words []string) error {
+	if phrase := strings.Join(words, " "); len(topicsCalled(phrase)) > 0 {
+		words = []string{phrase}
 	}
-	if len(rules) == 0 {
-		texts = []string{ruleTable()}
+	var texts []string
+	for _, word := range words {
+		found := topicsCalled(word)
+		if len(found) == 0 {
+			return usageErrorf("%w", spelling.Unknown("rule, cause or reason", word, topicNames()))
+		}
+		for _, t := range found {
+			texts = append(texts, unmarked.Replace(t.text))
+		}
+	}
+	if len(words) == 0 {
+		texts = []string{ruleTable(), topicList("cause", "Causes of a fault") + topicList("reason", "Reasons for a delay")}
 	}
 	_, err := fmt.Print(strings.Join(texts, "\n"))
 	return err
@@ -48,4 +95,17 @@ func ruleTable() string {
 		fmt.Fprintf(&table, "%-17s %-8v %s\n", rule.Name, rule.Severity, rule.Summary)
 	}
 	return table.String()
+}
+
+func topicList(group, title string) string {
+	var names []string
+	for _, t := range topics() {
+		if t.group == group {
+			names = append(names, t.name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return title + ": " + strings.Join(names, " ") + "\n"
 }

@@ -10,26 +10,30 @@ import (
 	"qtrace/output"
 	"qtrace/probes"
 	"qtrace/report"
-	"qtrace/trace"
 )
 
 // outputFlags say how and where to write a result.
 type outputFlags struct {
 	format output.Format
 	path   string
+
+	flags   *pflag.FlagSet
+	formats string
 }
 
-// declare adds the flags. formats lists, for the help, those that the command can write.
+// declare adds the flags. formats lists those that the command can write.
 func (f *outputFlags) declare(flags *pflag.FlagSet, formats string) {
+	f.flags, f.formats = flags, formats
 	flags.Var(nameValue(&f.format), "format", "the `FORMAT` to write: "+formats)
-	flags.StringVarP(&f.path, "output", "o", "", "write to `FILE`")
+	flags.StringVarP(&f.path, "output", "o", "", "write to `FILE`; an ending such as .json chooses the format")
 }
 
-// open returns the file that -o names, or else standard.
+// open returns the file that -o names, or else standard. The format is settled only then.
 func (f *outputFlags) open(standard *os.File) (*outfile.File, error) {
 	if f.path == "" {
 		return outputs.Standard(standard), nil
 	}
+	f.chooseFormat()
 	return createOutput(f.path)
 }
 
@@ -38,7 +42,11 @@ func (f *outputFlags) check(out *outfile.File, inputs []string) error {
 	if f.format == output.Pprof && out.IsTerminal() {
 		return usageErrorf("a profile is binary; give -o FILE")
 	}
-	return checkNotInput(out, "-o", inputs...)
+	if err := checkNotInput(out, "-o", inputs...); err != nil {
+		return err
+	}
+	f.hintAtRecord()
+	return nil
 }
 
 // outputOptions turns colour on for a terminal, unless the environment objects.
@@ -70,11 +78,6 @@ func (f *reportFlags) eventLines(standard *os.File, out, record *outfile.File) *
 		return outputs.Standard(os.Stderr)
 	}
 	return lines
-}
-
-func declareScope(flags *pflag.FlagSet, scope *analysis.Options) {
-	flags.Var(namesValue[trace.Kind](&scope.Kinds), "kind", "only buffers of these `KINDS`, such as sq,rq,cq")
-	flags.Var(namesValue[trace.Verb](&scope.Verbs), "verb", "only faults inside these `VERBS`, such as post_send")
 }
 
 // gateValue is --fail-on. Repeating it adds to the gate, so that no part of one is dropped unseen.

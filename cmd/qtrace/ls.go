@@ -11,13 +11,13 @@ import (
 func lsCommand() command {
 	return command{
 		name:    "ls",
-		usage:   "[-p PID] [flags]",
+		usage:   "[PID...] [flags]",
 		summary: "List the buffers of one process or of all, now",
 		description: `Lists the queues and registrations that exist now, and predicts which will fault
 on first use. With no selection it lists every process that uses RDMA. It
 attaches no hook and costs the processes nothing.`,
 		example: `sudo qtrace ls
-sudo qtrace ls -p 812 --fail-on cold-buffer`,
+sudo qtrace ls 812 --fail-on cold-buffer`,
 		setUp: func(flags *pflag.FlagSet) action {
 			var target targetFlags
 			var live liveFlags

@@ -3,7 +3,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -11,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
+
+	"qtrace/internal/spelling"
 )
 
 // command is one word after qtrace. Its help, manual page and completions all come from here.
@@ -51,9 +52,9 @@ func dispatch(args []string) status {
 	case len(args) == 0:
 		writeOverview(os.Stderr)
 		return statusUsage
-	case args[0] == "--version":
+	case spelling.Fold(args[0]) == "--version":
 		args = []string{"version"}
-	case slices.Contains([]string{"help", "-h", "--help"}, args[0]):
+	case slices.Contains([]string{"help", "-h", "-help", "--help"}, spelling.Fold(args[0])):
 		if len(args) == 1 {
 			writeOverview(os.Stdout)
 			return statusOK
@@ -61,11 +62,11 @@ func dispatch(args []string) status {
 		args = []string{args[1], "--help"}
 	}
 	for _, c := range commands() {
-		if c.name == args[0] {
+		if c.name == spelling.Fold(args[0]) {
 			return c.exitStatus(c.execute(args[1:]))
 		}
 	}
-	return command{}.exitStatus(usageErrorf("unknown command %q", args[0]))
+	return command{}.exitStatus(unknownCommand(args[0]))
 }
 
 // flags returns the command's flags, and the action that reads them.
@@ -73,27 +74,19 @@ func (c command) flags() (*pflag.FlagSet, action) {
 	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.SetOutput(io.Discard)
+	flags.SetNormalizeFunc(foldFlagName)
 	return flags, c.setUp(flags)
 }
 
 func (c command) execute(args []string) error {
 	flags, act := c.flags()
-	switch err := flags.Parse(args); {
+	args, err := c.parse(flags, args)
+	switch {
 	case errors.Is(err, pflag.ErrHelp):
 		c.writeHelp(os.Stdout, flags)
 		return nil
 	case err != nil:
-		return usageErrorf("%w", plainFlagError(err))
+		return usageErrorf("%w", err)
 	}
-	return act(flags.Args())
-}
-
-// plainFlagError drops the text in which pflag repeats a bad value.
-func plainFlagError(err error) error {
-	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		if own, ok := errors.AsType[valueError](err); ok {
-			return fmt.Errorf("--%s: %w", invalid.GetFlag().Name, own.error)
-		}
-	}
-	return err
+	return act(args)
 }

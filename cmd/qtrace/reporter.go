@@ -97,6 +97,7 @@ func (r *reporter) open(standard *os.File, inputs []string) (err error) {
 	if r.record.Overwrites(r.out) || r.record.IsTerminal() {
 		return sharedRecordingError(path)
 	}
+	hintAtOutput(path)
 	return checkNotInput(r.record, "--record", inputs...)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -43,17 +44,21 @@ func nameValue[T any, P named[T]](value P) *parsedValue {
 }
 
 // namesValue is a flag that takes names with commas between them, and may be repeated.
-func namesValue[T any, P named[T]](values *[]T) *parsedValue {
+func namesValue[T comparable, P named[T]](values *[]T) *parsedValue {
 	return &parsedValue{parse: func(text string) error {
 		for name := range strings.SplitSeq(text, ",") {
-			var value T
 			if name = strings.TrimSpace(name); name == "" {
 				return fmt.Errorf("%q has an empty name", text)
 			}
-			if err := P(&value).UnmarshalText([]byte(name)); err != nil {
-				return err
+			for _, own := range ownNames(name) {
+				var value, none T
+				if P(&value).UnmarshalText([]byte(own)) != nil || value == none {
+					return P(&value).UnmarshalText([]byte(name)) // the error has what was typed
+				}
+				if !slices.Contains(*values, value) {
+					*values = append(*values, value)
+				}
 			}
-			*values = append(*values, value)
 		}
 		return nil
 	}}
@@ -82,13 +87,13 @@ func pidsValue(pids *[]int) *parsedValue {
 func ringSizeValue(size *int) *parsedValue {
 	return &parsedValue{fmt.Sprintf("%dM", *size>>20), func(text string) error {
 		const largest = 1 << 30
-		digits, shift := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(text), "B"), "I"), 0
+		digits, shift := strings.TrimSuffix(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), "B"), "I"), 0
 		for i, unit := range []string{"K", "M", "G"} {
 			if rest, ok := strings.CutSuffix(digits, unit); ok && shift == 0 {
 				digits, shift = rest, 10*(i+1)
 			}
 		}
-		n, err := strconv.ParseUint(digits, 10, 31)
+		n, err := strconv.ParseUint(strings.TrimSpace(digits), 10, 31)
 		if n <<= shift; err != nil || bits.OnesCount64(n) != 1 || n < uint64(os.Getpagesize()) || n > largest {
 			return fmt.Errorf("%q is not a power of two from %dK to 1G", text, os.Getpagesize()>>10)
 		}

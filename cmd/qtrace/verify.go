@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/cmd/qtrace/internal/verify"
+	"qtrace/internal/spelling"
 	"qtrace/output"
 	"qtrace/report"
 )
@@ -44,7 +45,13 @@ qtrace verify --list`,
 				if flags.Changed("child") {
 					return verify.Child(*request, os.Stdout)
 				}
-				options.Scenarios, options.Probes = args, probe.Options
+				for _, name := range args {
+					if at := spelling.Index(verify.Names(), name); at >= 0 {
+						name = verify.Names()[at]
+					}
+					options.Scenarios = append(options.Scenarios, name)
+				}
+				options.Probes = probe.Options
 				return runVerify(options, out, *list)
 			}
 		},

@@ -2,11 +2,11 @@
 package enum
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
+
+	"qtrace/internal/spelling"
 )
 
 // Names holds the names of the values 0, 1, 2 and so on.
@@ -35,12 +35,12 @@ func (n Names[T]) Name(value T) string {
 	return strconv.Itoa(int(value))
 }
 
-// Parse stores the value that has this name.
+// Parse stores the value that has this name, in any letter case.
 func (n Names[T]) Parse(name []byte, value *T) error {
-	index := slices.Index(n.names, string(name))
+	index := spelling.Index(n.names, string(name))
 	if index < 0 {
 		named := slices.DeleteFunc(slices.Clone(n.names), func(name string) bool { return name == "" })
-		return fmt.Errorf("unknown %s %q; use one of %s", n.what, name, strings.Join(named, ", "))
+		return spelling.Unknown(n.what, string(name), named)
 	}
 	*value = T(index)
 	return nil
