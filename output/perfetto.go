@@ -132,6 +132,8 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 		returned(e.Duration)
 	case *trace.Notice:
 		name = cmp.Or(when(e.Incomplete, "INCOMPLETE trace"), name)
+	case *trace.Warming:
+		name = cmp.Or(when(!e.DryRun, "WARMED by qtrace"), name)
 	case *trace.Loss:
 		name = "INCOMPLETE trace"
 	case *trace.Thread:

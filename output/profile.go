@@ -80,7 +80,8 @@ func flamePath(sample *report.Sample) []string {
 
 func writeFolded(w io.Writer, r *report.Report, _ Options) error {
 	// The format has no comments, so root frames carry the warnings into the picture.
-	root := when(r.WhyFailed() != "", "[inconclusive: the program failed];") + when(!r.Complete, "[incomplete trace];")
+	root := when(r.WhyFailed() != "", "[inconclusive: the program failed];") + when(!r.Complete, "[incomplete trace];") +
+		when(r.Warmed(), "[warmed by qtrace];")
 	faults := map[string]uint64{}
 	for i := range r.Samples {
 		path := flamePath(&r.Samples[i])

@@ -12,6 +12,9 @@ var listingSection = section{blocks: listingBlocks, in: inListing}
 
 // listingBlocks has every buffer, process by process.
 func listingBlocks(r *report.Report, _ limits) []block {
+	if r.Warming != nil { // it has a table of its own
+		return nil
+	}
 	var blocks []block
 	buffers := owners(r)
 	for _, p := range r.Processes {

@@ -14,6 +14,7 @@ var sections = []section{
 	listingSection,
 	rankSection,
 	bufferSection,
+	warmingSection,
 	stallSection,
 	madviseSection,
 	residencySection,

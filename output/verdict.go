@@ -27,7 +27,9 @@ func severityTone(severity report.Severity) layout.Tone {
 // queues to watch, the program did its work, nothing was missed, and nothing was found.
 func verdict(r *report.Report) (string, layout.Tone) {
 	summary, tone := faultSummary(r)
-	if r.Mode == trace.ModeList {
+	if r.Mode == trace.ModeList && r.Warming != nil {
+		summary, tone = warmingSummary(r)
+	} else if r.Mode == trace.ModeList {
 		summary, tone = coldSummary(r)
 	}
 	errors, warnings := rulesOf(r, layout.Bad), rulesOf(r, layout.Warning)
@@ -40,6 +42,7 @@ func verdict(r *report.Report) (string, layout.Tone) {
 	return joinKnown("; ",
 		inconclusive(r.WhyFailed()),
 		when(!r.Complete, "INCOMPLETE trace"),
+		warmedMark(r),
 		when(errors != "", "error: "+errors),
 		when(r.CrashTotal() > 0 && !strings.Contains(errors, report.RuleChildCrash), layout.Plural(r.CrashTotal(), "crash")),
 		when(warnings != "", "warning: "+warnings),

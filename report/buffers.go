@@ -38,6 +38,10 @@ type Buffer struct {
 	CallSites []CallSite `json:"call_sites"` // of its data-path faults, at most four, busiest first
 	Madvise   []Madvise  `json:"madvise"`    // the calls that covered any of it, by advice
 
+	// Warmed is the pages whose faults qtrace took, or in a dry run would take, and LeftCold those that it did not.
+	Warmed   uint64                      `json:"warmed"`
+	LeftCold map[trace.ColdReason]uint64 `json:"left_cold,omitempty"`
+
 	Residency *Residency `json:"residency,omitempty"` // nil if it was never read
 	PageMap   *PageMap   `json:"page_map,omitempty"`  // nil but for a queue buffer that faulted on the CPU
 
@@ -157,6 +161,7 @@ func Fold(sums []Buffer, b *Buffer) []Buffer {
 	sum.SetupTime += b.SetupTime
 	sum.PopulateTime += b.PopulateTime
 	sum.PinTime += b.PinTime
+	sum.Warmed += b.Warmed
 	sum.CallSites = BusiestSites(append(sum.CallSites, b.CallSites...))
 	for _, call := range b.Madvise {
 		sum.Madvise = AddMadvise(sum.Madvise, call)

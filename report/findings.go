@@ -81,7 +81,7 @@ func (m findingsMerger) add(r *Report) {
 	name := traceName(r)
 	seen := map[*mergedFinding]bool{}
 	for _, f := range r.Findings {
-		key := findingKey{rule: f.Rule, severity: f.Severity, fix: f.Fix, site: f.CallSite, kind: f.Kind, verb: f.Verb}
+		key := findingKey{rule: f.Rule, severity: f.Severity, fix: lastingFix(f.Fix), site: f.CallSite, kind: f.Kind, verb: f.Verb}
 		if m.findings[key] == nil && len(m.findings) >= limits.Findings {
 			key.site = ""
 			m.warnings.add("", limits.FindingsWarning)

@@ -38,6 +38,8 @@ type Report struct {
 	Scope     Scope           `json:"scope"`
 	Devices   []Device        `json:"devices"`
 	Libraries []Library       `json:"libraries"`
+	// Warming is nil unless qtrace was asked to warm buffers. See [Report.Warmed].
+	Warming *Warming `json:"warming,omitempty"`
 
 	Processes []Process `json:"processes"` // in order of appearance
 	Buffers   []Buffer  `json:"buffers"`   // in order of appearance

@@ -22,6 +22,7 @@ type sectionMerger struct {
 // A section may read what those before it have filled in or narrowed.
 var sections = []section{
 	{mergeSession, narrowSession},
+	{mergeWarming, nil},
 	{mergeFailures, nil},
 	{mergeLacks, narrowLacks},
 	{mergeStalls, nil},

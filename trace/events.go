@@ -38,6 +38,8 @@ var eventTypes = [...]func() storedEvent{
 	32: newEvent[Control],
 	33: newEvent[Unpin],
 	34: newEvent[Holding],
+	53: newEvent[Warming],
+	54: newEvent[Warm],
 }
 
 // A storedEvent is an event of this package. Each has a file of its own.

@@ -53,6 +53,7 @@ func (d *Describer) Describe(b *Buffer) report.Buffer {
 		Host: l.Session.Start.Host.Name, Rank: l.Session.Start.Rank, Backing: b.Backing,
 		Stall: datapath.stall, WorstStall: datapath.worst, SetupTime: cpu.setupTime, PopulateTime: b.populate.time, PinTime: b.pin.time,
 		CreatedAt: d.sites.of(b.Stack), CallSites: datapath.hits.callSites(), Madvise: append([]report.Madvise{}, b.madvise...),
+		Warmed: b.warmedPages(), LeftCold: b.leftCold(),
 		Residency: l.describeResidency(b), PageMap: l.pageMap(b, cpu, datapath),
 	}
 }

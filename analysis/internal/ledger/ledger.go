@@ -116,6 +116,8 @@ func (l *Ledger) apply(event trace.Event) (*Buffer, report.Phase) {
 		return l.processOf(e.PID).Buffers.BufferAt(e.Address), report.PhaseNone
 	case *trace.Residency:
 		return l.addResidency(e), report.PhaseNone
+	case *trace.Warm:
+		return l.addWarm(e), report.PhaseNone
 	case *trace.PinCheck:
 		return l.byID[e.ID], report.PhaseNone
 	case *trace.Advise:
@@ -161,7 +163,7 @@ func (l *Ledger) apply(event trace.Event) (*Buffer, report.Phase) {
 
 func describesBuffer(event trace.Event) bool {
 	switch event.(type) {
-	case *trace.Buffer, *trace.Residency:
+	case *trace.Buffer, *trace.Residency, *trace.Warm:
 		return true
 	}
 	return false

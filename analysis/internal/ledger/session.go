@@ -18,6 +18,7 @@ type Session struct {
 	Losses     []trace.Loss // one for each reason
 	Incomplete Remarks
 	Warnings   Remarks
+	Warming    *report.Warming // nil unless it was asked for
 	// Late, if not nil, gets the events past the end of the scope, which no hook does.
 	Late func(trace.Event)
 }
@@ -47,6 +48,8 @@ func (l *Ledger) addToSession(event trace.Event) {
 		if isPageSize(e.Host.PageSize) {
 			l.PageSize = e.Host.PageSize
 		}
+	case *trace.Warming:
+		s.addWarming(e)
 	case *trace.Stop:
 		s.Status = e.Status
 	case *trace.Device:

@@ -18,6 +18,7 @@ type section struct {
 // A section may read what those before it have filled in.
 var constructors = []func(*ledger.Ledger) section{
 	newSession,
+	newWarming,
 	newFailure,
 	newEvidence,
 	newProcesses,
