@@ -20,6 +20,7 @@ type Fault struct {
 	Stack    *Stack // nil if the rate budget was exceeded
 	// Unfinished says that it was not seen to end, so that Duration is a lower bound.
 	Unfinished bool
+	Delay      Delay
 }
 
 func (e *Fault) describe(l *fields.List) string {
@@ -33,12 +34,16 @@ func (e *Fault) describe(l *fields.List) string {
 	l.Flag("code", e.Code)
 	e.Stack.describe(l)
 	l.Flag("unfinished", e.Unfinished)
+	e.Delay.describe(l)
 	return "fault"
 }
 
 // code stores the fields that came after format 1. They take no room in a fault
 // where all are stored as 0, so none may be a difference from another value.
-func (e *Fault) code(c *codec) { c.flags(&e.Unfinished) }
+func (e *Fault) code(c *codec) {
+	c.flags(&e.Unfinished)
+	e.Delay.code(c)
+}
 
 // Faults are most of a recording, so they have no length, and most of their
 // fields are stored only when they differ from those of the previous fault.

@@ -22,6 +22,8 @@ type Start struct {
 	StuckFaults bool
 	// ControlCalls says that the trace has [Control], [Holding] and [Unpin] events for what happens in it.
 	ControlCalls bool
+	// Operations says that each memory call and fork has an [Operation], if Hooks watch them.
+	Operations bool
 }
 
 // Host describes the traced machine.
@@ -70,4 +72,5 @@ func (e *Start) code(c *codec) {
 	c.flags(&e.StuckFaults)
 	c.flags(&e.Host.CopiesSmallPages)
 	c.flags(&e.ControlCalls)
+	c.flags(&e.Operations)
 }

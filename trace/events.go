@@ -40,6 +40,7 @@ var eventTypes = [...]func() storedEvent{
 	34: newEvent[Holding],
 	53: newEvent[Warming],
 	54: newEvent[Warm],
+	42: newEvent[Operation],
 }
 
 // A storedEvent is an event of this package. Each has a file of its own.
