@@ -21,6 +21,11 @@ type Buffer struct {
 	Verbs    map[trace.Verb]uint64  `json:"verbs"`  // of its data-path faults
 	Causes   map[trace.Cause]uint64 `json:"causes"` // of its setup and data-path faults
 
+	// These count on an on-demand registration. OnDemand is nil on other memory, and if the trace could not see them.
+	DeviceFaults  uint64    `json:"device_faults"`
+	Invalidations uint64    `json:"invalidations"`
+	OnDemand      *OnDemand `json:"on_demand,omitempty"`
+
 	// Split is for kind devx: the commands that build queues were read, so its queues are buffers of their own.
 	Split bool `json:"split,omitempty"`
 
@@ -147,9 +152,7 @@ func Fold(sums []Buffer, b *Buffer) []Buffer {
 	}
 	sum := &sums[at]
 	foldSize(sum, b)
-	if b.Backing == trace.BackingOnDemand {
-		sum.Backing = b.Backing // a gate must still see it
-	}
+	foldOnDemand(sum, b)
 	sum.Folded += max(1, b.Folded)
 	sum.Bytes += b.Bytes
 	sum.Pinned, sum.DontFork = sum.Pinned || b.Pinned, sum.DontFork || b.DontFork

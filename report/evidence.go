@@ -20,6 +20,7 @@ const (
 	EvidenceAllKinds     Evidence = "all-kinds"
 	EvidencePinned       Evidence = "pinned"
 	EvidenceControlCalls Evidence = "control-calls"
+	EvidenceKindMR       Evidence = "kind-mr"
 	EvidenceQueue        Evidence = "queue"
 	EvidenceLiveQueue    Evidence = "live-queue"
 	EvidenceVerbs        Evidence = "verbs"
@@ -80,10 +81,12 @@ var evidenceChecks = map[Evidence]evidenceCheck{
 	EvidencePageTables: {blindSpot: true, lacks: func(r *Report) string {
 		return when(r.Mode == trace.ModeList && r.hasBuffer(isUnread), "could not read the pages of every queue")
 	}},
+	EvidenceKindMR: {lacks: func(r *Report) string {
+		return when(len(r.Scope.Kinds) > 0 && !slices.Contains(r.Scope.Kinds, trace.KindMR), "is narrowed by --kind, which leaves out the registrations")
+	}},
 	EvidenceKnownRoles: {blindSpot: true, lacks: faultsOnDEVX},
 	EvidenceDeviceFaults: {blindSpot: true, lacks: func(r *Report) string {
-		return when(r.hasBuffer(func(b *Buffer) bool { return b.Backing == trace.BackingOnDemand }),
-			"has on-demand memory, on which the device's own faults are not seen")
+		return when(r.hasBuffer((*Buffer).hidesDeviceFaults), "has on-demand memory, on which the device's own faults are not seen")
 	}},
 }
 

@@ -6,6 +6,7 @@ import "slices"
 const (
 	RuleDatapathFault   = "datapath-fault"
 	RuleStuckFault      = "stuck-fault"
+	RuleDeviceFault     = "device-fault"
 	RuleColdBuffer      = "cold-buffer"
 	RuleDontForkSpill   = "dontfork-spill"
 	RuleDontForkLeak    = "dontfork-leak"
@@ -31,6 +32,7 @@ type Rule struct {
 // unusual ones.
 var rules = []Rule{
 	{Name: RuleDatapathFault, Severity: SeverityWarning, Summary: "a queue buffer, or any memory inside a verb, faulted in the data path"},
+	{Name: RuleDeviceFault, Severity: SeverityWarning, Summary: "the device faults on an on-demand registration"},
 	{Name: RuleColdBuffer, Severity: SeverityNote, Summary: "a live queue buffer has pages that will fault on first use"},
 	{Name: RuleDontForkSpill, Severity: SeverityWarning, Summary: "DONTFORK on a buffer takes in other data in its pages"},
 	{Name: RuleDontForkLeak, Severity: SeverityWarning, Summary: "memory stays DONTFORK after its last buffer is gone"},
@@ -49,6 +51,7 @@ var rules = []Rule{
 // rule also needs a complete trace, and so all of its hook groups.
 var needs = map[string][]Evidence{
 	RuleDatapathFault:   {EvidenceEvents, EvidenceQueue, EvidenceVerbs, EvidenceKnownRoles, EvidenceDeviceFaults},
+	RuleDeviceFault:     {EvidenceEvents, EvidenceDeviceFaults, EvidenceKindMR},
 	RuleColdBuffer:      {EvidenceLiveQueue, EvidencePageTables, EvidenceKnownRoles},
 	RuleDontForkSpill:   {},
 	RuleDontForkLeak:    {},

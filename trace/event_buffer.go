@@ -31,6 +31,8 @@ type Buffer struct {
 	Stack    *Stack // of its creation
 	// Checked says that its pinned pages are known, so that a [PinCheck] tells of each that is replaced.
 	Checked bool
+	// DeviceWatched says that it is on demand, and that each [DeviceFault] and [Invalidation] on it is seen.
+	DeviceWatched bool
 }
 
 func (e *Buffer) describe(l *fields.List) string {
@@ -64,4 +66,5 @@ func (e *Buffer) code(c *codec) {
 	c.stack(&e.Stack)
 	c.endOfFormat1()
 	c.flags(&e.Checked)
+	c.flags(&e.DeviceWatched)
 }

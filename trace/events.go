@@ -41,6 +41,8 @@ var eventTypes = [...]func() storedEvent{
 	53: newEvent[Warming],
 	54: newEvent[Warm],
 	42: newEvent[Operation],
+	36: newEvent[DeviceFault],
+	37: newEvent[Invalidation],
 }
 
 // A storedEvent is an event of this package. Each has a file of its own.

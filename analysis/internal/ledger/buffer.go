@@ -108,6 +108,7 @@ func (l *Ledger) addBuffer(p *Process, e *trace.Buffer) *Buffer {
 	}
 	b.names[nameIndex(e.Source)], l.byID[e.ID] = e.ID, b
 	b.shown = l.Scope.HasKind(b.ID.Kind)
+	b.watchDevice(e)
 	l.peakBuffers = max(l.peakBuffers, len(l.byID))
 	if e.Source == trace.SourceAnnounced {
 		p.announced++

@@ -43,7 +43,7 @@ func (d *Describer) Describe(b *Buffer) report.Buffer {
 	l := d.ledger
 	cpu := cmp.Or(b.cpu, &cpuFaults{})
 	datapath := cmp.Or(cpu.datapath, &datapathFaults{})
-	return report.Buffer{
+	described := report.Buffer{
 		Identity: *b.ID, Live: b.Ended == 0, Pinned: b.wasPinned, DontFork: b.WasDontFork,
 		Unpinned: b.Ended == 0 && b.wasPinned && !b.PinnedNow(), Began: b.Serial, Ended: b.Ended,
 		// Only the first release says nothing of page tables, and it read no DEVX command.
@@ -56,6 +56,8 @@ func (d *Describer) Describe(b *Buffer) report.Buffer {
 		Warmed: b.warmedPages(), LeftCold: b.leftCold(),
 		Residency: l.describeResidency(b), PageMap: l.pageMap(b, cpu, datapath),
 	}
+	b.describeOnDemand(&described)
+	return described
 }
 
 // sharedMaps lets buffers with equal counts share one map. The maps would otherwise be half of a report's size.

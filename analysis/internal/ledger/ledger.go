@@ -120,6 +120,10 @@ func (l *Ledger) apply(event trace.Event) (*Buffer, report.Phase) {
 		return l.addWarm(e), report.PhaseNone
 	case *trace.PinCheck:
 		return l.byID[e.ID], report.PhaseNone
+	case *trace.DeviceFault:
+		return l.addDeviceFault(e), report.PhaseNone
+	case *trace.Invalidation:
+		return l.addInvalidation(e), report.PhaseNone
 	case *trace.Advise:
 		return l.advise(l.processOf(e.PID), e), report.PhaseNone
 	case *trace.Populate:
