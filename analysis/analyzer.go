@@ -42,7 +42,7 @@ func (a *Analyzer) Add(event trace.Event) {
 }
 
 func (a *Analyzer) observe(event trace.Event, known ledger.Attribution) {
-	about := Attribution{Phase: known.Phase, Omitted: known.Omitted}
+	about := Attribution{Phase: known.Phase, Omitted: known.Omitted || a.ledger.OmitsObject(event)}
 	if known.Buffer != nil {
 		about.Buffer = known.Buffer.ID
 	}

@@ -15,6 +15,9 @@ const (
 	RuleChildCrash      = "child-crash"
 	RuleStalePin        = "stale-pin"
 	RuleMadviseFailed   = "madvise-failed"
+	RuleRegisterSlow    = "register-slow"
+	RuleRegisterChurn   = "register-churn"
+	RulePinLeak         = "pin-leak"
 	RuleVMAPressure     = "vma-pressure"
 	RulePinFailed       = "pin-failed"
 )
@@ -42,6 +45,9 @@ var rules = []Rule{
 	{Name: RuleStalePin, Severity: SeverityWarning, Severities: []Severity{SeverityNote, SeverityError},
 		Summary: "pinned pages are dropped and their address is used again"},
 	{Name: RuleMadviseFailed, Severity: SeverityWarning, Summary: "fork or populate advice fails"},
+	{Name: RuleRegisterSlow, Severity: SeverityWarning, Summary: "one registration takes 100 ms or more, mostly to fault its pages in"},
+	{Name: RuleRegisterChurn, Severity: SeverityWarning, Summary: "the same pages are registered 100 times or more, each after the last was released"},
+	{Name: RulePinLeak, Severity: SeverityWarning, Summary: "memory stays pinned after the process gave it up, or what one call site holds keeps growing"},
 	{Name: RuleVMAPressure, Severity: SeverityWarning, Summary: "DONTFORK takes a process past 80% of vm.max_map_count"},
 	{Name: RulePinFailed, Severity: SeverityError, Summary: "the memlock limit refuses a registration or a queue"},
 	{Name: RuleStuckFault, Severity: SeverityError, Summary: "a thread is in a page fault that does not end"},
@@ -60,6 +66,9 @@ var needs = map[string][]Evidence{
 	RuleChildCrash:      {EvidenceEvents},
 	RuleStalePin:        {EvidenceEvents, EvidencePinned, EvidencePageTables},
 	RuleMadviseFailed:   {EvidenceEvents},
+	RuleRegisterSlow:    {EvidenceEvents, EvidenceControlCalls, EvidenceKindMR},
+	RuleRegisterChurn:   {EvidenceEvents, EvidenceControlCalls, EvidenceKindMR},
+	RulePinLeak:         {EvidenceEvents, EvidenceControlCalls, EvidenceKindMR},
 	RuleVMAPressure:     {EvidenceAllKinds},
 	RulePinFailed:       {EvidenceEvents},
 	RuleStuckFault:      {EvidenceDurations, EvidenceWholeTime},

@@ -33,6 +33,10 @@ type Report struct {
 	ForkProtection ForkProtection `json:"fork_protection"`
 	Crashes        []Crash        `json:"crashes"`
 
+	// Slow has the findings of register-slow, and Findings does not. A busy machine
+	// can make any registration of untouched memory slow, so they cannot be foretold.
+	Slow []Finding `json:"-"`
+
 	Raw []byte     `json:"-"`
 	T   testing.TB `json:"-"`
 }
@@ -136,6 +140,8 @@ func ParseReport(t testing.TB, data []byte) *Report {
 	if r.Complete != (len(r.Incomplete) == 0) || r.Complete && r.Lost > 0 {
 		t.Errorf("complete is %t with %d lost and the reasons %q", r.Complete, r.Lost, r.Incomplete)
 	}
+	r.Slow = r.OfRule("register-slow")
+	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Rule == "register-slow" })
 	placed := r.OtherFaults
 	for _, b := range r.Buffers {
 		placed += b.Faults.Setup + b.Faults.Datapath
