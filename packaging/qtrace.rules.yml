@@ -48,12 +48,34 @@ groups:
       - alert: QtraceMemoryWarning
         expr: >-
           increase(qtrace_findings_total{severity="warning", rule!="datapath-fault"}[10m]) > 0
-          or qtrace_live_findings{severity="warning", rule=~"dontfork-leak|vma-pressure"} > 0
+          or qtrace_live_findings{severity="warning", rule=~"dontfork-leak|vma-pressure|pin-leak"} > 0
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.rule }} on {{ $labels.instance }}"
           description: On the host, `qtrace top` names the process, and `qtrace explain {{ $labels.rule }}` gives the fix.
+
+      - alert: QtraceMemlockNearLimit
+        expr: qtrace_memlock_used_ratio > 0.9
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A process on {{ $labels.instance }} has pinned {{ $value | humanizePercentage }} of its memlock limit
+          description: >-
+            Its next registration or queue may be refused. On the host, `qtrace top --sort pinned` names the
+            process, and Enter shows the call sites that hold the memory.
+
+      - alert: QtraceSlowRegistrations
+        expr: sum by (job, instance) (rate(qtrace_control_call_seconds_sum{object="mr"}[5m])) > 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Processes on {{ $labels.instance }} keep spending time on registrations
+          description: >-
+            {{ $value | printf "%.2f" }} seconds of each second go to register and deregister memory. On the host,
+            `qtrace top --sort registrations` names the process, and Enter shows its call sites.
 
       - alert: QtraceLosingEvents
         expr: sum without (type) (increase(qtrace_lost_events_total[10m])) > 0

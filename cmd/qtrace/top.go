@@ -32,7 +32,7 @@ sudo qtrace top -p 812 --sort stall --interval 5s --duration 1m > top.log`,
 			var options top.Options
 			watch.declare(flags)
 			flags.DurationVar(&options.Interval, "interval", time.Second, "the `TIME` between updates")
-			flags.Var(nameValue(&options.Order), "sort", "sort by this `COLUMN`: rate, datapath, stall, faults, pinned, findings or name")
+			flags.Var(nameValue(&options.Order), "sort", "sort by this `COLUMN`: rate, datapath, stall, faults, pinned, held, registrations, device, findings or name")
 			return func(args []string) error {
 				if options.Interval < 10*time.Millisecond {
 					return usageErrorf("--interval must be at least 10ms, not %s", options.Interval)

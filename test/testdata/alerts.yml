@@ -114,6 +114,71 @@ tests:
         eval_time: 19m
         exp_samples: [{labels: '{alertname="QtraceMemoryWarning"}', value: 1}]
 
+  - name: pinned memory that leaks
+    interval: 1m
+    input_series:
+      - series: qtrace_live_findings{job="qtrace", instance="a", rule="pin-leak", severity="warning"}
+        values: 1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: [{labels: '{alertname="QtraceMemoryWarning"}', value: 1}]
+
+  - name: faults of the device
+    interval: 1m
+    input_series:
+      - series: qtrace_findings_total{job="qtrace", instance="a", rule="device-fault", severity="warning"}
+        values: 0 0 0 256x17
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="QtraceMemoryWarning"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+
+  - name: little memlock left
+    interval: 1m
+    input_series:
+      - series: qtrace_memlock_used_ratio{job="qtrace", instance="a"}
+        values: 0.85x6 0.95x8 0x5
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 14m
+        exp_samples: [{labels: '{alertname="QtraceMemlockNearLimit"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+
+  - name: registrations without end
+    interval: 1m
+    input_series:
+      - series: qtrace_control_call_seconds_sum{job="qtrace", instance="a", device="mlx5_0", object="mr", action="register"}
+        values: 0+12x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: [{labels: '{alertname="QtraceSlowRegistrations"}', value: 1}]
+
+  - name: a large pool at start-up
+    interval: 1m
+    input_series:
+      - series: qtrace_control_call_seconds_sum{job="qtrace", instance="a", device="mlx5_0", object="mr", action="register"}
+        values: 0 0 90x18
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 13m
+        exp_samples: []
+
   - name: a note
     interval: 1m
     input_series:

@@ -21,6 +21,7 @@ type counters struct {
 	madvise, madviseFailures *prometheus.CounterVec
 	lost                     *prometheus.CounterVec
 	blindSpots               prometheus.Counter
+	objects                  objectCounters
 	registered               []prometheus.Collector
 }
 
@@ -41,7 +42,8 @@ func newCounters() counters {
 	c.stall = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "qtrace_stall_seconds", Help: "Time that a thread spent in a page fault.", Buckets: stallBuckets,
 	}, []string{"device", "kind", "phase"})
-	c.registered = append(c.registered, c.stall)
+	c.objects = newObjectCounters()
+	c.registered = append(append(c.registered, c.stall), c.objects.collectors()...)
 
 	// increase() misses a series' first value, and one lap of faults may be all
 	// that there ever is. So what the alerts read starts at zero.

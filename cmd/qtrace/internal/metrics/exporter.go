@@ -109,6 +109,7 @@ func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
 			e.counters.blindSpots.Inc()
 		}
 	}
+	e.observeObjects(event, about)
 }
 
 // addDevice gives out the labels in the order of the events, so that they do not depend on when scrapes come.

@@ -25,7 +25,7 @@ type gauges struct{ *Exporter }
 
 // Describe implements [prometheus.Collector].
 func (gauges) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{infoGauge, processesGauge, buffersGauge, bytesGauge, pinnedGauge, findingsGauge} {
+	for _, desc := range []*prometheus.Desc{infoGauge, processesGauge, buffersGauge, bytesGauge, pinnedGauge, findingsGauge, heldGauge, heldBytesGauge, memlockGauge} {
 		out <- desc
 	}
 }
@@ -69,6 +69,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		send(pinnedGauge, value, device)
 	}
 	sendAll(findingsGauge, liveFindings(r))
+	collectHeld(r, out)
 }
 
 func liveFindings(r *report.Report) map[[2]string]uint64 {

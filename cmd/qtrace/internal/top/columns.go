@@ -56,6 +56,25 @@ var columns = []column{
 		most(func(f *figures) uint64 { return f.pinned }),
 	},
 	{
+		layout.Column{Title: "held", Right: true, Optional: true}, "held",
+		func(f *figures) layout.Cell { return onlyIf(f.held > 0, layout.Cell{Text: layout.Count(f.held)}) },
+		most(func(f *figures) uint64 { return f.held }),
+	},
+	{
+		layout.Column{Title: "reg/s", Right: true, Optional: true}, "registrations",
+		func(f *figures) layout.Cell {
+			return onlyIf(f.registrations > 0, rateCell(f.registerRate, layout.Plain))
+		},
+		most(func(f *figures) float64 { return f.registerRate }),
+	},
+	{
+		layout.Column{Title: "device/s", Right: true}, "device",
+		func(f *figures) layout.Cell {
+			return onlyIf(f.deviceFaults > 0, rateCell(f.deviceRate, layout.Warning))
+		},
+		most(func(f *figures) float64 { return f.deviceRate }),
+	},
+	{
 		layout.Column{Title: "findings"}, "findings",
 		func(f *figures) layout.Cell {
 			return layout.Cell{Text: cmp.Or(f.rules(), "-"), Tone: severityTone(f.severity())}

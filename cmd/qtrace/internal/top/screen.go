@@ -10,7 +10,7 @@ import (
 	"qtrace/report"
 )
 
-// previewed is how many of its faulting queues are shown under a process in the list.
+// previewed is how many of its faulting queues and on-demand registrations are shown under a process in the list.
 const previewed = 3
 
 // screen is what the user has chosen to see.
@@ -140,7 +140,7 @@ func (s *screen) list(processes []*process, at int) (lines []string, cursor int)
 			cursor = 1 + len(table.Rows)
 		}
 		table.Add(cells(&p.figures, p.label(), strconv.FormatUint(p.queues, 10))...)
-		faulted := slices.DeleteFunc(slices.Clone(p.buffers), func(b *buffer) bool { return !b.queue || b.datapath == 0 })
+		faulted := slices.DeleteFunc(slices.Clone(p.buffers), func(b *buffer) bool { return (!b.queue || b.datapath == 0) && b.deviceFaults == 0 })
 		for _, b := range sorted(faulted, 0, false)[:min(len(faulted), previewed)] {
 			table.Rows = append(table.Rows, layout.Row{Nested: true, Cells: cells(&b.figures, b.name, "")})
 		}
@@ -168,6 +168,7 @@ func (s *screen) details(p *process) []string {
 			lines = append(lines, layout.Hang("fix", layout.Good, f.Fix, 9, s.width, s.color)...)
 		}
 	}
+	lines = append(lines, s.ownerLines(p)...)
 	if len(p.buffers) == 0 {
 		return lines
 	}

@@ -21,13 +21,17 @@ type figures struct {
 	stall    time.Duration // in data-path faults
 	pinned   uint64
 	findings []report.Finding // most severe first
+
+	held, registrations uint64 // objects of a process: now, and made so far
+	deviceFaults        uint64
 	// Rates are per second, since the snapshot before.
-	datapathRate, faultRate float64
+	datapathRate, faultRate, registerRate, deviceRate float64
 }
 
 type process struct {
 	figures
 	buffers []*buffer
+	owners  []*report.Owner // those that hold most first
 }
 
 type buffer struct {
@@ -71,6 +75,11 @@ func takeSnapshot(r *report.Report, counts counts, now time.Time) *snapshot {
 			s.processes = append(s.processes, byPID[p.PID])
 		}
 	}
+	for i := range r.Owners {
+		if p := byPID[r.Owners[i].PID]; p != nil {
+			p.addOwner(&r.Owners[i])
+		}
+	}
 	type bufferKey struct {
 		pid  int
 		name string
@@ -92,6 +101,7 @@ func takeSnapshot(r *report.Report, counts counts, now time.Time) *snapshot {
 		}
 		row := &buffer{id: b.Identity, queue: b.Kind.IsQueue(), live: b.Live, figures: figures{
 			name: b.String(), size: report.PeakBytes([]*report.Buffer{b}), datapath: b.DatapathFaults(), faults: b.Faults.Datapath + b.Faults.Setup, pinned: b.PinnedBytes(),
+			deviceFaults: b.DeviceFaults,
 		}}
 		row.findings = findings[bufferKey{b.PID, row.name}]
 		if !b.Live {
@@ -126,6 +136,7 @@ func (s *snapshot) measure(earlier *snapshot) {
 	}
 	since := func(now *figures, then figures) {
 		now.datapathRate, now.faultRate = rate(now.datapath, then.datapath), rate(now.faults, then.faults)
+		now.registerRate, now.deviceRate = rate(now.registrations, then.registrations), rate(now.deviceFaults, then.deviceFaults)
 	}
 	for _, p := range s.processes {
 		since(&p.figures, processes[p.pid])
