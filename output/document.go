@@ -61,6 +61,12 @@ type limits struct {
 	// foldFaulted lets queues that faulted share the row of the kinds past the limit.
 	foldFaulted bool
 	page        bool // the document is Markdown or HTML
+	long        bool // a listing groups no buffers
+}
+
+func (l limits) with(options Options) limits {
+	l.long = options.Long
+	return l
 }
 
 // pageLimits is for a page that scrolls.

@@ -32,6 +32,7 @@ const (
 // Options adjust a format to where it is going.
 type Options struct {
 	Color bool // use a terminal's colours in Text
+	Long  bool // give each buffer that ls found a row of its own
 }
 
 // formats has, for each format, the writers that it offers.

@@ -49,8 +49,8 @@ type side struct {
 	Flames    []flameGraph
 }
 
-func writeHTMLReport(w io.Writer, r *report.Report, _ Options) error {
-	return page{document: reportDocument(r, pageLimits), Subtitle: subtitle(r), Sides: []side{sideOf("", r, peak(r))}}.write(w)
+func writeHTMLReport(w io.Writer, r *report.Report, options Options) error {
+	return page{document: reportDocument(r, pageLimits.with(options)), Subtitle: subtitle(r), Sides: []side{sideOf("", r, peak(r))}}.write(w)
 }
 
 func writeHTMLComparison(w io.Writer, c *report.Comparison, _ Options) error {

@@ -9,8 +9,8 @@ import (
 	"qtrace/report"
 )
 
-func writeMarkdownReport(w io.Writer, r *report.Report, _ Options) error {
-	return writeLines(w, reportDocument(r, pageLimits).markdown())
+func writeMarkdownReport(w io.Writer, r *report.Report, options Options) error {
+	return writeLines(w, reportDocument(r, pageLimits.with(options)).markdown())
 }
 
 func writeMarkdownComparison(w io.Writer, c *report.Comparison, _ Options) error {

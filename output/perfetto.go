@@ -29,10 +29,13 @@ type perfettoEvents struct {
 	ids     map[int]int  // of this stream's processes and threads, in the output
 	taken   map[int]bool // by any stream
 	buffers map[trace.BufferID]*report.Identity
+	pinned  map[int]uint64 // by process
+	// deviceFaults numbers their slices.
+	deviceFaults uint64
 }
 
 func newPerfettoEvents() eventEncoder {
-	return &perfettoEvents{ids: map[int]int{}, taken: map[int]bool{}, buffers: map[trace.BufferID]*report.Identity{}}
+	return &perfettoEvents{ids: map[int]int{}, taken: map[int]bool{}, buffers: map[trace.BufferID]*report.Identity{}, pinned: map[int]uint64{}}
 }
 
 // id keeps a process or thread id, unless another stream, perhaps of another host, has it.
@@ -106,9 +109,11 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 		}
 		p.start = *start
 		clear(p.ids)
+		clear(p.pinned)
 	}
 	h := *event.Head()
 	p.now = h.Time
+	b = p.countPinned(b, event)
 	category := p.fields.describe(event, about)
 	name, took := category, time.Duration(0)
 	// A fault has the time at which it began, and a call the time at which it returned.
@@ -130,6 +135,15 @@ func (p *perfettoEvents) event(b []byte, event trace.Event, about analysis.Attri
 		returned(e.Duration)
 	case *trace.Pin:
 		returned(e.Duration)
+	case *trace.Control:
+		name = controlName(e)
+		returned(e.Duration)
+	case *trace.Operation:
+		name, took = e.Activity.String(), e.Duration
+	case *trace.DeviceFault:
+		return p.deviceFault(b, e, about, category)
+	case *trace.Invalidation:
+		name = "invalidation by " + e.By()
 	case *trace.Notice:
 		name = cmp.Or(when(e.Incomplete, "INCOMPLETE trace"), name)
 	case *trace.Warming:

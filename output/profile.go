@@ -51,18 +51,27 @@ func writePprof(w io.Writer, r *report.Report, _ Options) error {
 	}
 	for i := range r.Samples {
 		s := &r.Samples[i]
-		sample := &profile.Sample{Value: []int64{int64(s.Faults), s.Stall.Nanoseconds()}, Label: map[string][]string{}}
-		for label, value := range map[string]string{"kind": s.Kind.String(), "verb": s.Verb.String(), "cause": s.Cause.String(), "phase": s.Phase.String()} {
-			if value != "" {
-				sample.Label[label] = []string{layout.Printable(value)}
-			}
-		}
+		sample := &profile.Sample{Value: []int64{int64(s.Faults), s.Stall.Nanoseconds()}, Label: printableLabels(map[string]string{
+			"kind": s.Kind.String(), "verb": s.Verb.String(), "cause": s.Cause.String(), "phase": s.Phase.String(),
+		})}
 		for _, frame := range framesOf(s) {
 			sample.Location = append(sample.Location, locate(frame))
 		}
 		p.Sample = append(p.Sample, sample)
 	}
+	addOwners(p, r, locate)
 	return p.Write(w)
+}
+
+// printableLabels leaves out those without a value.
+func printableLabels(values map[string]string) map[string][]string {
+	labels := map[string][]string{}
+	for label, value := range values {
+		if value != "" {
+			labels[label] = []string{layout.Printable(value)}
+		}
+	}
+	return labels
 }
 
 // flamePath is a sample's place in a flame graph: its frames, outermost first,

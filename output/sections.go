@@ -15,6 +15,8 @@ var sections = []section{
 	rankSection,
 	bufferSection,
 	warmingSection,
+	deviceFaultSection,
+	ownerSection,
 	stallSection,
 	madviseSection,
 	residencySection,

@@ -29,7 +29,7 @@ var screenLimits = []limits{
 
 func writeTextReport(w io.Writer, r *report.Report, options Options) error {
 	if r.Mode == trace.ModeList {
-		return writeLines(w, reportDocument(r, screenLimits[0]).lines(options.Color))
+		return writeLines(w, reportDocument(r, screenLimits[0].with(options)).lines(options.Color))
 	}
 	return writeScreen(w, options, func(limit limits) document { return reportDocument(r, limit) })
 }

@@ -60,6 +60,7 @@ type reportFlags struct {
 	scope  analysis.Options
 	gate   report.Gate
 	events bool
+	long   bool
 }
 
 func (f *reportFlags) declare(flags *pflag.FlagSet) {

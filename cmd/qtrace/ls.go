@@ -24,6 +24,7 @@ sudo qtrace ls 812 --fail-on cold-buffer`,
 			var probe probeFlags
 			target.declare(flags)
 			live.declare(flags)
+			live.declareLong(flags)
 			probe.declareTypes(flags)
 			return func(args []string) error {
 				if err := noArguments(args); err != nil {

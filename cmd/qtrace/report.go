@@ -32,6 +32,7 @@ qtrace report job.*.qt --fail-on datapath-fault`,
 			var shared reportFlags
 			var options saved.Options
 			shared.declare(flags)
+			shared.declareLong(flags)
 			flags.VarP(pidsValue(&shared.scope.PIDs), "pid", "p", "only the process `PID`; may be repeated")
 			flags.Var(nameValue(&options.From), "from", "only from this `TIME` on: since the start (1.5s) or of day (14:03:07)")
 			flags.Var(nameValue(&options.To), "to", "only up to this `TIME`")
@@ -76,7 +77,7 @@ func replay(flags *reportFlags, options saved.Options, paths []string) error {
 		err = cmp.Or(err, unlessClosedPipe(stream.Close()))
 	}
 	if !flags.format.NeedsEvents() {
-		err = cmp.Or(err, unlessClosedPipe(output.WriteReport(out, flags.format, r, outputOptions(out))))
+		err = cmp.Or(err, unlessClosedPipe(output.WriteReport(out, flags.format, r, flags.options(out))))
 	}
 	return cmp.Or(finishOutput(out, err), outcomeError(flags.gate.Check(r)))
 }

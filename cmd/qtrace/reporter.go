@@ -169,7 +169,7 @@ func (r *reporter) finish() error {
 		}
 	}
 	if !r.flags.format.NeedsEvents() {
-		err := output.WriteReport(r.out, r.flags.format, result, outputOptions(r.out))
+		err := output.WriteReport(r.out, r.flags.format, result, r.flags.options(r.out))
 		failures = append(failures, finishOutput(r.out, err))
 	}
 	failed("the report", r.out.Close())
