@@ -6,29 +6,32 @@ enum record_type {
 	RECORD_CALL = 2,
 	RECORD_CANDIDATE = 3,
 	RECORD_COMMIT = 4,
-	RECORD_DESTROY = 5,
-	RECORD_DEVX = 6,
-	RECORD_EXEC = 7,
-	RECORD_EXIT = 8,
-	RECORD_FAULT = 9,
-	RECORD_FILE = 10,
-	RECORD_FORK = 11,
-	RECORD_FRAMES = 12,
-	RECORD_MODULE = 13,
-	RECORD_PIN = 14,
-	RECORD_PROVIDER = 15,
-	RECORD_SIGNAL = 16,
-	RECORD_TALLY = 17,
-	RECORD_THREAD_END = 18,
-	RECORD_UNCOVERED = 19,
-	RECORD_UNMAPPED = 20,
-	RECORD_UNPIN = 21,
-	RECORD_VECTOR = 22,
-	RECORD_WAIT = 23,
+	RECORD_CONTROL = 5,
+	RECORD_CONTROL_END = 6,
+	RECORD_DESTROY = 7,
+	RECORD_DEVX = 8,
+	RECORD_EXEC = 9,
+	RECORD_EXIT = 10,
+	RECORD_FAULT = 11,
+	RECORD_FILE = 12,
+	RECORD_FORK = 13,
+	RECORD_FRAMES = 14,
+	RECORD_MODULE = 15,
+	RECORD_PIN = 16,
+	RECORD_PROVIDER = 17,
+	RECORD_SIGNAL = 18,
+	RECORD_TALLY = 19,
+	RECORD_THREAD_END = 20,
+	RECORD_UNCOVERED = 21,
+	RECORD_UNMAPPED = 22,
+	RECORD_UNPIN = 23,
+	RECORD_VECTOR = 24,
+	RECORD_WAIT = 25,
 };
 
 #include "hooks/calls.h"
 #include "hooks/commands.h"
+#include "hooks/control.h"
 #include "hooks/devx.h"
 #include "hooks/faults.h"
 #include "hooks/frames.h"
@@ -44,6 +47,9 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* bpf2go finds a type only if a global mentions it. */
 union {
 	struct unmapped_record unmapped_record;
+	struct control_record control_record;
+	struct control_end_record control_end_record;
+	struct located_request located_request;
 	struct ioctl_header ioctl_header;
 	struct ioctl_attr ioctl_attr;
 	struct devx_record devx_record;

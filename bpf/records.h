@@ -194,7 +194,7 @@ struct table {
 
 /* See driver.Core. */
 struct core {
-	struct path type, object, user_handle, file, device, driver;
+	struct path type, object, user_handle, handle, file, device, driver;
 	struct path file_driver, attrs_file, attrs_request, umem_address, umem_length;
 	u32 device_name, file_idr;
 };
@@ -206,6 +206,7 @@ struct object {
 	u32 table;	/* 0 for none */
 	u32 special;	/* the number of the uverbs node */
 	u8 device[64];
+	u32 handle;	/* by which commands name it */
 };
 
 /* An RDMA object was created, resized or registered again. */
@@ -237,6 +238,8 @@ struct destroy_record {
 struct unpin_record {
 	struct head head;
 	u64 umem;
+	u64 pinned_pages;	/* before */
+	u64 destroying;	/* the uobject that it goes with, or 0 */
 };
 
 struct pin_record {
@@ -245,7 +248,7 @@ struct pin_record {
 	s64 result;	/* the umem, or a negative errno */
 	u64 duration, faults;
 	u64 limit, pinned_pages;
-	bool frames_follow;
+	bool frames_follow, in_user_namespace;
 };
 
 /* How to walk this machine's page tables. levels is 0 until user space has worked it out. */

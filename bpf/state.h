@@ -66,6 +66,13 @@ struct thread {
 	u64 forked;	/* when it last started a thread or a process, during an attach */
 
 	struct { u64 address, bytes, access, began, faults; } pin;
+	struct {
+		u64 began, faults;
+		u64 file, request;	/* its ib_uverbs_file, and the user's address of control_record.request */
+		u32 command;
+		u32 pin_error;	/* the errno of a pin of its that failed, or 0 */
+		bool has_stack;
+	} control;	/* see control.h */
 	struct { u64 file; u32 handle; } changing;
 	u64 destroying;
 	u64 vma;	/* being mapped from a uverbs file */

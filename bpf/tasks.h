@@ -25,6 +25,7 @@ struct signal_struct___threads { struct list_head thread_head; };
 struct task_struct___signals {
 	struct list_head thread_node;
 	struct { unsigned long sig[1]; } blocked;
+	struct { struct { unsigned long sig[1]; } signal; } pending;
 	unsigned long sas_ss_sp, sas_ss_size;
 };
 

@@ -64,6 +64,7 @@ __noinline int describe(struct object *object, u64 uobject, struct process *proc
 	object->uobject = uobject;
 	object->file = follow(uobject, &core->file, 0);
 	object->user_handle = follow(uobject, &core->user_handle, 0);
+	object->handle = follow(uobject, &core->handle, 0);
 	object->type = follow(uobject, &core->type, 0);
 	object->driver = follow(uobject, &core->driver, 0);
 	object->table = table_of(object->driver, object->type);

@@ -63,6 +63,7 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 
 func (s *Session) start(mode trace.Mode) error {
 	start := &trace.Start{Version: s.options.Version, Mode: mode, Rank: Rank(), Latency: s.options.Latency, Host: proc.Host()}
+	start.ControlCalls = true
 	start.StuckFaults, start.PageTables = mode == trace.ModeList || s.options.Latency, trace.No
 	if s.kernel.CanWalkPages() {
 		start.PageTables = trace.Yes
@@ -213,6 +214,7 @@ func (s *Session) finish() {
 		s.decoder.Incomplete("a process began or ended before it could be traced; qtrace run misses nothing")
 	}
 	s.decoder.EndWaits()
+	s.decoder.EndControls()
 	s.decoder.SurveyAll(s.drain)
 	s.reportFinalLosses()
 	if s.reported.Records > 0 {

@@ -40,13 +40,14 @@ type Control struct {
 	PinnedBytes uint64 // by the process, afterwards
 
 	// Unfinished says that the program never got the result, since the thread or
-	// the trace ended first. Killed says that it was the thread.
+	// the trace ended first. Killed says that it was the thread: a signal ended its
+	// process, or another thread called exit or exec.
 	Unfinished, Killed bool
 	Stack              *Stack
 }
 
 // Succeeded reports whether the kernel did what was asked. A thread that is killed may still get that far.
-func (e *Control) Succeeded() bool { return e.Errno == 0 && (!e.Unfinished || e.Killed && e.ID != 0) }
+func (e *Control) Succeeded() bool { return e.Errno == 0 && (!e.Unfinished || e.Killed) }
 
 func (e *Control) describe(l *fields.List) string {
 	l.Text("action", e.Action.String())

@@ -129,7 +129,7 @@ int on_exit(u64 *context)
 	if (thread) {
 		if (process)
 			flush_fault(process, thread);
-		if (thread->call || thread->pin.began || thread->destroying)
+		if (thread->call || thread->pin.began || thread->control.began || thread->destroying)
 			count_unpaired();
 		bpf_map_delete_elem(&threads, &task);
 	}

@@ -17,12 +17,18 @@
 
 enum { OBJECT_CQ = 3, OBJECT_QP = 4, OBJECT_SRQ = 5, OBJECT_WQ = 12 };
 
+/* The record of a control call has its stack already. */
+static __always_inline enum room object_stack_room(struct thread *thread)
+{
+	return thread && !thread->control.has_stack ? ROOM_SETUP_STACKS : NO_STACK;
+}
+
 /* thread is NULL if the object is destroyed by the removal of its driver. */
 static __always_inline void send_destroy(u64 uobject, struct thread *thread)
 {
 	struct destroy_record *record;
 
-	record = open_with_stack(RECORD_DESTROY, sizeof(*record), SHALLOW * 2, thread ? ROOM_SETUP_STACKS : NO_STACK,
+	record = open_with_stack(RECORD_DESTROY, sizeof(*record), SHALLOW * 2, object_stack_room(thread),
 				 ROOM_CALLS, thread ? thread->pid : 0, thread ? thread->tid : 0);
 	if (record) {
 		record->uobject = uobject;
@@ -48,7 +54,7 @@ __noinline int send_object(u64 uobject)
 	if (type && !thread->has_pinned && !table_of(follow(uobject, &shared.core.driver, 0), type))
 		return 0;
 	thread->has_pinned = false;
-	record = open_with_stack(RECORD_COMMIT, sizeof(*record), DEEP, ROOM_SETUP_STACKS, ROOM_CALLS,
+	record = open_with_stack(RECORD_COMMIT, sizeof(*record), DEEP, object_stack_room(thread), ROOM_CALLS,
 				 thread->pid, thread->tid);
 	if (!record)
 		return 0;
@@ -167,6 +173,7 @@ static __always_inline void finish_pin(struct pin_record *record, struct thread 
 	record->result = result;
 	record->duration = record->head.time - thread->pin.began;
 	record->faults = fault_counter(current()) - thread->pin.faults;
+	record->in_user_namespace = BPF_CORE_READ(current(), cred, user_ns, level);
 	record->limit = memlock_limit(current());
 	record->pinned_pages = BPF_CORE_READ(current(), mm, pinned_vm.counter);
 	send(record);
@@ -180,6 +187,7 @@ static __always_inline void end_pin(s64 result)
 	if (!thread || !thread->pin.began)
 		return;
 	if ((u64)result >= -MAX_ERRNO) {
+		thread->control.pin_error = -result;
 		finish_pin(open_with_stack(RECORD_PIN, size, DEEP, ROOM_RARE_STACKS, ROOM_CALLS, thread->pid, thread->tid),
 			   thread, result, false);
 	} else {
@@ -222,6 +230,8 @@ ON_ENTRY(unpin, 1)
 	record = open_record(RECORD_UNPIN, sizeof(*record), ROOM_CALLS, thread->pid, thread->tid);
 	if (record) {
 		record->umem = umem;
+		record->pinned_pages = BPF_CORE_READ(current(), mm, pinned_vm.counter);
+		record->destroying = thread->destroying;
 		send(record);
 	}
 }

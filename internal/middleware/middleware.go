@@ -7,6 +7,9 @@ import (
 	"regexp"
 )
 
+// RDMACM is the name of the library that sets connections up.
+const RDMACM = "librdmacm"
+
 // A library is known by its files or, where it is linked into the program, by the names of its functions.
 type library struct {
 	name             string
@@ -14,7 +17,7 @@ type library struct {
 }
 
 var libraries = []library{
-	{"librdmacm", regexp.MustCompile(`^lib(rdmacm|rspreload)\.so`), nil},
+	{RDMACM, regexp.MustCompile(`^lib(rdmacm|rspreload)\.so`), nil},
 	{
 		"UCX", regexp.MustCompile(`^lib(uc[mpst](_\w+)?|ucx_perftest\w*)\.so`),
 		regexp.MustCompile(`^uc[mpst]_`),

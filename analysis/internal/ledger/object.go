@@ -78,13 +78,13 @@ func (l *Ledger) addControl(p *Process, e *trace.Control) *Buffer {
 		}
 	}
 	// A call that changes an object may fail and yet have changed what it pins.
-	if e.Succeeded() && e.ID != 0 || call.Held != nil && !e.Unfinished {
+	if e.Succeeded() && e.Action.Creates() && e.ID != 0 || call.Held != nil && (e.Killed || !e.Unfinished) {
 		call.Held = l.hold(p, &trace.Holding{
 			Header: e.Header, Range: e.Range, Object: e.Object, ID: e.ID, Number: e.Number, Device: e.Device,
 			Buffer: e.Buffer, HeldBytes: e.HeldBytes, Gone: e.Action.Destroys() && e.Succeeded(), Stack: e.Stack,
 		}, EndedByCall, e.Succeeded())
 	}
-	if !e.Unfinished {
+	if e.Killed || !e.Unfinished {
 		l.setPinned(p, e.PinnedBytes, e.Time)
 	}
 	for _, hook := range l.hooks.called {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"unsafe"
 
+	"qtrace/internal/middleware"
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/image"
 	"qtrace/trace"
@@ -81,7 +82,7 @@ func (s *Space) frame(pc uint64, isReturn bool) (frame trace.Frame, r role, inSy
 	if r == (role{}) && (file.library == verbs || file.library == provider) {
 		r.control = driver.IsControlFunction(frame.Function)
 	}
-	return frame, r, file.library != application || systemName.MatchString(frame.Function)
+	return frame, r, file.library != application || systemName.MatchString(frame.Function) || middleware.Of(file.Path, frame.Function) != ""
 }
 
 // intern makes equal stacks one, across processes and their random addresses.

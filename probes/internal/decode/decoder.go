@@ -36,6 +36,9 @@ type Decoder struct {
 	lastBuffer  trace.BufferID
 	objects     map[uint64]*object // by the address of the uobject
 	umems       map[uint64]*buffer // those that are known only by their pin
+	lastObject  trace.ObjectID
+	handles     map[handleKey]*holding
+	charges     map[uint64]*charge // by the address of the umem
 	devices     map[uint32]string  // by the number of the uverbs node
 	described   map[string]bool    // the devices that have had their event
 	unsurveyed  []*buffer
@@ -51,6 +54,7 @@ func New(machine Machine, emit func(trace.Event)) *Decoder {
 	return &Decoder{
 		machine: machine, canWalkPages: machine.Abilities().PageTables, emit: emit, epoch: machine.Now(), files: code.NewFiles(machine.Unwind),
 		processes: map[int]*process{}, objects: map[uint64]*object{}, umems: map[uint64]*buffer{},
+		handles: map[handleKey]*holding{}, charges: map[uint64]*charge{},
 		devices: map[uint32]string{}, described: map[string]bool{}, notices: map[noticeKey]bool{},
 	}
 }

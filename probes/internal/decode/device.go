@@ -40,7 +40,7 @@ func (d *Decoder) describe(header trace.Header, name string, id driver.ID) {
 func (d *Decoder) startRDMA(p *process) {
 	if !p.usesRDMA {
 		p.usesRDMA = true
-		d.usage(p)
+		d.firstUsage(p)
 	}
 }
 

@@ -161,6 +161,7 @@ func (d *Decoder) findInFile(p *process, live Process, mm uint64, file kernel.Uv
 			continue
 		}
 		o := d.commit(p, raw, d.Now(p.pid), nil, true)
+		d.hold(o, raw, d.Now(p.pid), nil)
 		if raw.UserHandle != 0 && o.Object.Object != trace.ObjectMR && raw.Type < uint32(driver.FirstDriverType) {
 			d.findProvider(o, live, raw.UserHandle)
 		}

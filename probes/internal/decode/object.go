@@ -26,7 +26,8 @@ type object struct {
 	stack   *trace.Stack
 	found   bool
 	rings   []*ring
-	arrays  []*ring // inferred
+	arrays  []*ring  // inferred
+	held    *holding // nil for an object that is no registration and no queue
 }
 
 // ring is one range of an object as its driver describes it. Its buffer is nil until its address is known.
@@ -50,8 +51,9 @@ func (d *Decoder) onCommit(record kernel.Record) {
 	if !d.machine.Describe(raw).DriverTable {
 		raw = d.readAgain(p, raw)
 	}
-	o := d.commit(p, raw, header, p.context(record).Stack, false)
+	o := d.commit(p, raw, header, p.stackOf(record), false)
 	d.claimPins(o, header, pins)
+	d.hold(o, raw, header, pins)
 	d.checkPinsWereSeen(o, header, pins)
 }
 
@@ -82,7 +84,7 @@ func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, st
 
 	o := d.objects[raw.Uobject]
 	if o != nil && (o.Object.Object != now.Object || o.Number != now.Number || o.file != raw.File) {
-		d.destroy(raw.Uobject, header, nil) // its end was not seen, and its address is in use again
+		d.destroy(raw.Uobject, header, nil, false) // its end was not seen, and its address is in use again
 		o = nil
 	}
 	changed := o != nil
@@ -236,12 +238,13 @@ func (d *Decoder) onDestroy(record kernel.Record) {
 	r := kernel.As[kernel.Destroy](record)
 	var stack *trace.Stack
 	if p := d.known(int(r.Head.Pid)); p != nil {
-		stack = p.context(record).Stack
+		stack = p.stackOf(record)
 	}
-	d.destroy(r.Uobject, d.header(&r.Head), stack)
+	// The record of a driver's removal has no process, and comes before the pins are released.
+	d.destroy(r.Uobject, d.header(&r.Head), stack, r.Head.Pid != 0 && !d.isMissing(kernel.GroupRDMAPins))
 }
 
-func (d *Decoder) destroy(uobject uint64, header trace.Header, stack *trace.Stack) {
+func (d *Decoder) destroy(uobject uint64, header trace.Header, stack *trace.Stack, unpinsSeen bool) {
 	o := d.objects[uobject]
 	if o == nil {
 		return
@@ -252,6 +255,7 @@ func (d *Decoder) destroy(uobject uint64, header trace.Header, stack *trace.Stac
 	for _, r := range slices.Concat(o.rings, o.arrays) {
 		d.endRing(r, header, stack)
 	}
+	d.letGo(o, uobject, header, unpinsSeen)
 	o.rings, o.arrays = nil, nil
 	delete(d.objects, uobject)
 	delete(o.process.objects, uobject)

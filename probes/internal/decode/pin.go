@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"qtrace/internal/middleware"
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/kernel"
 	"qtrace/trace"
@@ -23,16 +24,18 @@ type pin struct {
 }
 
 func (d *Decoder) onPin(record kernel.Record) {
-	// As ib_access_writable: local, remote and atomic writes, and binding a window.
-	const writable = 1 | 2 | 8 | 16
 	const maxPins = 16 // for one object
 	r := kernel.As[kernel.Pin](record)
 	p := d.process(&r.Head)
 	event := &trace.Pin{
 		Header: d.header(&r.Head), Range: span(r.Address, r.Bytes), Faults: r.Faults, Duration: time.Duration(r.Duration),
-		Writable: r.Access&writable != 0, Errno: errnoOf(r.Result), MemlockLimit: r.Limit, PinnedBytes: r.PinnedPages * kernel.PageSize,
-		Stack: p.context(record).Stack,
+		Writable: trace.Access(r.Access).Writable(), Errno: errnoOf(r.Result), MemlockLimit: r.Limit, PinnedBytes: r.PinnedPages * kernel.PageSize,
+		Stack: p.context(record).Stack, UserNamespace: trace.No,
 	}
+	if r.InUserNamespace {
+		event.UserNamespace = trace.Yes
+	}
+	d.chargePin(p, uint64(r.Result), event)
 	if c := p.call(event.TID); event.Errno == 0 && len(c.pins) < maxPins {
 		c.pins = append(c.pins, pin{event.Range, uint64(r.Result)})
 	}
@@ -44,7 +47,8 @@ func (d *Decoder) onPin(record kernel.Record) {
 
 func (d *Decoder) onUnpin(record kernel.Record) {
 	r := kernel.As[kernel.Unpin](record)
-	if p := d.known(int(r.Head.Pid)); p != nil {
+	p := d.known(int(r.Head.Pid))
+	if d.unpin(p, r, d.header(&r.Head)); p != nil {
 		d.removePin(p, r.Umem)
 		if c := p.inProgress[int(r.Head.Tid)]; c != nil {
 			c.pins = slices.DeleteFunc(c.pins, func(pin pin) bool { return pin.umem == r.Umem })
@@ -116,6 +120,9 @@ func objectCreatedIn(stack *trace.Stack) trace.Object {
 		return trace.ObjectNone
 	}
 	for _, frame := range stack.Frames[:stack.Site] {
+		if library := middleware.Of(frame.File, frame.Function); library != "" && library != middleware.RDMACM {
+			break
+		}
 		for _, command := range commands {
 			if strings.Contains(frame.Function, command.name) {
 				return command.object

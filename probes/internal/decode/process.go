@@ -27,6 +27,7 @@ type process struct {
 	tally       uint64
 	threads     map[int][16]byte // the names that they last had
 	waits       map[int]*wait    // by thread
+	controls    map[int]*control // by thread
 	mayOwn      bool             // some of the buffers, objects and pins of its program may be its own
 	*program
 }
@@ -48,6 +49,7 @@ type program struct {
 	unmapping []*memoryCall // munmap calls that have not returned
 	pinned    pinnedMemory
 	pinWatch  pinWatch
+	holdings  holdings
 	devx      devxQueues
 
 	recentMRs        []*object
@@ -191,6 +193,7 @@ func (d *Decoder) end(p *process, event *trace.Exit) {
 func (d *Decoder) endProgram(p *process) {
 	d.finishUnmaps(p, everything)
 	d.forgetPins(p)
+	d.forgetHoldings(p)
 	for uobject := range p.objects {
 		delete(d.objects, uobject)
 	}

@@ -15,6 +15,7 @@ func (p *process) isKeeper() bool { return p.users[0] == p }
 // leaveProgram is for an exec or an exit. What p has in a program that others still use goes to the oldest of them.
 func (d *Decoder) leaveProgram(p *process) {
 	d.endWaits(p, false, anyWait)
+	p.controls = nil // each returns first, so any that is left has lost its record
 	if len(p.users) == 1 {
 		d.endProgram(p)
 		return
@@ -41,6 +42,7 @@ func (d *Decoder) leaveProgram(p *process) {
 	for _, pin := range p.pinned.byUmem {
 		pass(&pin.process)
 	}
+	p.passHoldings(heir)
 	heir.mayOwn = true
 	p.buffers.Ascend(func(b *buffer) bool {
 		pass(&b.process)

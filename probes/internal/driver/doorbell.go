@@ -60,4 +60,7 @@ func (o *Object) addDoorbell(page, offset, bytes, umem uint64) {
 	if isAddress(page) && (len(o.Rings) == 0 || o.Rings[len(o.Rings)-1] != ring) {
 		o.Rings = append(o.Rings, ring)
 	}
+	if isAddress(page) && umem != 0 {
+		o.addPin(Pin{umem, page, pageBytes})
+	}
 }

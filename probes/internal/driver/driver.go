@@ -9,6 +9,7 @@ package driver
 
 import (
 	"os"
+	"slices"
 
 	"qtrace/trace"
 )
@@ -44,6 +45,7 @@ type Object struct {
 	Number uint32
 	Owner  uint64 // the mm_struct that the addresses belong to; 0 if unknown
 	Rings  []Ring
+	Pins   []Pin // that count in its process's VmPin; other objects may have some of them too
 	Slots  Slots
 	Key    uint32 // an MR's lkey, or the id of a DEVX umem
 	// QueueOnly marks an MR that the provider registered to hold a queue.
@@ -52,6 +54,18 @@ type Object struct {
 	Alias bool
 	// DEVX marks a DEVX umem, or a queue whose rings only [ParseDEVX] can give.
 	DEVX bool
+}
+
+// Pin is the whole of a umem, of which a ring may be only a part.
+type Pin struct {
+	Umem           uint64 // 0 if the driver pins the pages itself
+	Address, Bytes uint64
+}
+
+func (o *Object) addPin(pin Pin) {
+	if !slices.Contains(o.Pins, pin) {
+		o.Pins = append(o.Pins, pin)
+	}
 }
 
 // Slots are the kernel's counts of entries. An SRQ or a WQ has only Receive.

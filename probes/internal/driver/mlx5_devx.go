@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"encoding/binary"
 	"math/bits"
 
 	"qtrace/trace"
@@ -17,12 +16,8 @@ const (
 func devxObject(s scope) describer {
 	id := s.field("obj_id")
 	return func(v values, o *Object) {
-		opcode := uint16(v.of(id) >> 32)
-		queue, ok := ParseDEVX(binary.BigEndian.AppendUint16(nil, opcode))
-		if opcode == devxCreateXRCSRQ { // a queue whose command is not read
-			queue.Object, ok = trace.ObjectSRQ, true
-		}
-		o.Object, o.Number, o.DEVX = queue.Object, uint32(v.of(id)), ok
+		o.Object, o.DEVX = devxQueueType(uint16(v.of(id) >> 32))
+		o.Number = uint32(v.of(id))
 	}
 }
 

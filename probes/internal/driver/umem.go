@@ -50,6 +50,9 @@ func (u umem) addPart(v values, o *Object, kind trace.Kind, start, end uint64) {
 	if o.Owner == 0 {
 		o.Owner = v.of(u.owner)
 	}
+	if v.of(u.odp)|v.of(u.dmabuf) == 0 {
+		o.addPin(Pin{v.of(u.pointer), address, v.of(u.length)})
+	}
 	o.Rings = append(o.Rings, Ring{Kind: kind, Address: address + start, Bytes: end - start, Backing: u.backing(v), Umem: v.of(u.pointer)})
 }
 

@@ -10,6 +10,8 @@ type (
 	Call         = bpfCallRecord
 	Candidate    = bpfCandidateRecord
 	Commit       = bpfCommitRecord
+	Control      = bpfControlRecord
+	ControlEnd   = bpfControlEndRecord
 	Destroy      = bpfDestroyRecord
 	Devx         = bpfDevxRecord
 	Exec         = bpfExecRecord
@@ -89,6 +91,8 @@ const (
 	RecordCall                 = bpfRecordTypeRECORD_CALL
 	RecordCandidate            = bpfRecordTypeRECORD_CANDIDATE
 	RecordCommit               = bpfRecordTypeRECORD_COMMIT
+	RecordControl              = bpfRecordTypeRECORD_CONTROL
+	RecordControlEnd           = bpfRecordTypeRECORD_CONTROL_END
 	RecordDestroy              = bpfRecordTypeRECORD_DESTROY
 	RecordDevx                 = bpfRecordTypeRECORD_DEVX
 	RecordExec                 = bpfRecordTypeRECORD_EXEC
@@ -119,6 +123,8 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordCall:         reflect.TypeFor[Call](),
 	RecordCandidate:    reflect.TypeFor[Candidate](),
 	RecordCommit:       reflect.TypeFor[Commit](),
+	RecordControl:      reflect.TypeFor[Control](),
+	RecordControlEnd:   reflect.TypeFor[ControlEnd](),
 	RecordDestroy:      reflect.TypeFor[Destroy](),
 	RecordDevx:         reflect.TypeFor[Devx](),
 	RecordExec:         reflect.TypeFor[Exec](),

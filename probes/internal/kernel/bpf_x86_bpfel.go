@@ -91,11 +91,37 @@ type bpfCommitRecord struct {
 	Object bpfObject
 }
 
+type bpfControlEndRecord struct {
+	_           structs.HostLayout
+	Head        bpfHead
+	Result      int64
+	Duration    uint64
+	Faults      uint64
+	PinnedPages uint64
+	Killed      bool
+	_           [7]byte
+}
+
+type bpfControlRecord struct {
+	_           structs.HostLayout
+	Head        bpfHead
+	File        uint64
+	PinnedPages uint64
+	Special     uint32
+	Command     uint32
+	Object      uint16
+	Method      uint16
+	AttrCount   uint32
+	Request     [72]uint8
+	Attrs       [16]bpfIoctlAttr
+}
+
 type bpfCore struct {
 	_            structs.HostLayout
 	Type         bpfPath
 	Object       bpfPath
 	UserHandle   bpfPath
+	Handle       bpfPath
 	File         bpfPath
 	Device       bpfPath
 	Driver       bpfPath
@@ -262,6 +288,19 @@ type bpfList struct {
 	First   uint64
 }
 
+type bpfLocatedRequest struct {
+	_         structs.HostLayout
+	File      uint64
+	Address   uint64
+	Bytes     uint64
+	Attrs     uint64
+	AttrCount uint32
+	Command   uint32
+	Object    uint16
+	Method    uint16
+	_         [4]byte
+}
+
 type bpfModuleRecord struct {
 	_    structs.HostLayout
 	Head bpfHead
@@ -292,6 +331,8 @@ type bpfObject struct {
 	Table      uint32
 	Special    uint32
 	Device     [64]uint8
+	Handle     uint32
+	_          [4]byte
 }
 
 type bpfOutcome uint32
@@ -326,18 +367,19 @@ type bpfPath struct {
 }
 
 type bpfPinRecord struct {
-	_            structs.HostLayout
-	Head         bpfHead
-	Address      uint64
-	Bytes        uint64
-	Access       uint64
-	Result       int64
-	Duration     uint64
-	Faults       uint64
-	Limit        uint64
-	PinnedPages  uint64
-	FramesFollow bool
-	_            [7]byte
+	_               structs.HostLayout
+	Head            bpfHead
+	Address         uint64
+	Bytes           uint64
+	Access          uint64
+	Result          int64
+	Duration        uint64
+	Faults          uint64
+	Limit           uint64
+	PinnedPages     uint64
+	FramesFollow    bool
+	InUserNamespace bool
+	_               [6]byte
 }
 
 type bpfProviderRecord struct {
@@ -362,25 +404,27 @@ const (
 	bpfRecordTypeRECORD_CALL         bpfRecordType = 2
 	bpfRecordTypeRECORD_CANDIDATE    bpfRecordType = 3
 	bpfRecordTypeRECORD_COMMIT       bpfRecordType = 4
-	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 5
-	bpfRecordTypeRECORD_DEVX         bpfRecordType = 6
-	bpfRecordTypeRECORD_EXEC         bpfRecordType = 7
-	bpfRecordTypeRECORD_EXIT         bpfRecordType = 8
-	bpfRecordTypeRECORD_FAULT        bpfRecordType = 9
-	bpfRecordTypeRECORD_FILE         bpfRecordType = 10
-	bpfRecordTypeRECORD_FORK         bpfRecordType = 11
-	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 12
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 13
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 14
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 15
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 16
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 17
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 18
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 19
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 20
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 21
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 22
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 23
+	bpfRecordTypeRECORD_CONTROL      bpfRecordType = 5
+	bpfRecordTypeRECORD_CONTROL_END  bpfRecordType = 6
+	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 7
+	bpfRecordTypeRECORD_DEVX         bpfRecordType = 8
+	bpfRecordTypeRECORD_EXEC         bpfRecordType = 9
+	bpfRecordTypeRECORD_EXIT         bpfRecordType = 10
+	bpfRecordTypeRECORD_FAULT        bpfRecordType = 11
+	bpfRecordTypeRECORD_FILE         bpfRecordType = 12
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 13
+	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 14
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 15
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 16
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 17
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 18
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 19
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 20
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 21
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 22
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 23
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 24
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 25
 )
 
 type bpfSharedMemory struct {
@@ -408,6 +452,7 @@ type bpfSharedMemory struct {
 	Unpaired         uint64
 	UringAdvice      uint64
 	UncoveredThreads uint64
+	_                [24]byte
 	Cpus             [1024]bpfCpu
 }
 
@@ -504,9 +549,11 @@ type bpfUnmappedRecord struct {
 }
 
 type bpfUnpinRecord struct {
-	_    structs.HostLayout
-	Head bpfHead
-	Umem uint64
+	_           structs.HostLayout
+	Head        bpfHead
+	Umem        uint64
+	PinnedPages uint64
+	Destroying  uint64
 }
 
 type bpfVectorRecord struct {
@@ -528,67 +575,75 @@ type bpfWaitRecord struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapProcesses            = "processes"
-	bpfMapRing                 = "ring"
-	bpfMapScratch              = "scratch"
-	bpfMapThreads              = "threads"
-	bpfProgCallFentry          = "call_fentry"
-	bpfProgCallFexit           = "call_fexit"
-	bpfProgCallKprobe          = "call_kprobe"
-	bpfProgCallKretprobe       = "call_kretprobe"
-	bpfProgChangedFexit        = "changed_fexit"
-	bpfProgChangedKretprobe    = "changed_kretprobe"
-	bpfProgCommitFentry        = "commit_fentry"
-	bpfProgCommitKprobe        = "commit_kprobe"
-	bpfProgDestroyFentry       = "destroy_fentry"
-	bpfProgDestroyKprobe       = "destroy_kprobe"
-	bpfProgDestroyedFexit      = "destroyed_fexit"
-	bpfProgDestroyedKretprobe  = "destroyed_kretprobe"
-	bpfProgFaultBegin          = "fault_begin"
-	bpfProgFaultEnd            = "fault_end"
-	bpfProgMapFentry           = "map_fentry"
-	bpfProgMapKprobe           = "map_kprobe"
-	bpfProgMappedFexit         = "mapped_fexit"
-	bpfProgMappedKretprobe     = "mapped_kretprobe"
-	bpfProgMmapFexit           = "mmap_fexit"
-	bpfProgMmapKretprobe       = "mmap_kretprobe"
-	bpfProgModifySrqFentry     = "modify_srq_fentry"
-	bpfProgModifySrqKprobe     = "modify_srq_kprobe"
-	bpfProgOnExec              = "on_exec"
-	bpfProgOnExit              = "on_exit"
-	bpfProgOnFork              = "on_fork"
-	bpfProgOnModule            = "on_module"
-	bpfProgOnSignal            = "on_signal"
-	bpfProgOnUringReq          = "on_uring_req"
-	bpfProgOnUringSqe          = "on_uring_sqe"
-	bpfProgPinFentry           = "pin_fentry"
-	bpfProgPinKprobe           = "pin_kprobe"
-	bpfProgPinnedFexit         = "pinned_fexit"
-	bpfProgPinnedKretprobe     = "pinned_kretprobe"
-	bpfProgPinnedPeerFexit     = "pinned_peer_fexit"
-	bpfProgPinnedPeerKretprobe = "pinned_peer_kretprobe"
-	bpfProgReplyFentry         = "reply_fentry"
-	bpfProgReplyKprobe         = "reply_kprobe"
-	bpfProgResizeFentry        = "resize_fentry"
-	bpfProgResizeKprobe        = "resize_kprobe"
-	bpfProgRunCommand          = "run_command"
-	bpfProgSysEnter            = "sys_enter"
-	bpfProgSysExit             = "sys_exit"
-	bpfProgUnpinFentry         = "unpin_fentry"
-	bpfProgUnpinKprobe         = "unpin_kprobe"
-	bpfProgUringFentry         = "uring_fentry"
-	bpfProgUringKprobe         = "uring_kprobe"
-	bpfVarEveryFault           = "every_fault"
-	bpfVarExportedTypes        = "exported_types"
-	bpfVarFilter               = "filter"
-	bpfVarLatency              = "latency"
-	bpfVarPageShift            = "page_shift"
-	bpfVarReported             = "reported"
-	bpfVarRingBytes            = "ring_bytes"
-	bpfVarShared               = "shared"
-	bpfVarSharedMarks          = "shared_marks"
-	bpfVarSpawner              = "spawner"
-	bpfVarUserRegsOffset       = "user_regs_offset"
+	bpfMapProcesses                = "processes"
+	bpfMapRing                     = "ring"
+	bpfMapScratch                  = "scratch"
+	bpfMapThreads                  = "threads"
+	bpfProgCallFentry              = "call_fentry"
+	bpfProgCallFexit               = "call_fexit"
+	bpfProgCallKprobe              = "call_kprobe"
+	bpfProgCallKretprobe           = "call_kretprobe"
+	bpfProgChangedFexit            = "changed_fexit"
+	bpfProgChangedKretprobe        = "changed_kretprobe"
+	bpfProgCommandWrittenFexit     = "command_written_fexit"
+	bpfProgCommandWrittenKretprobe = "command_written_kretprobe"
+	bpfProgCommitFentry            = "commit_fentry"
+	bpfProgCommitKprobe            = "commit_kprobe"
+	bpfProgDestroyFentry           = "destroy_fentry"
+	bpfProgDestroyKprobe           = "destroy_kprobe"
+	bpfProgDestroyedFexit          = "destroyed_fexit"
+	bpfProgDestroyedKretprobe      = "destroyed_kretprobe"
+	bpfProgFaultBegin              = "fault_begin"
+	bpfProgFaultEnd                = "fault_end"
+	bpfProgIoctlMethodFentry       = "ioctl_method_fentry"
+	bpfProgIoctlMethodKprobe       = "ioctl_method_kprobe"
+	bpfProgMapFentry               = "map_fentry"
+	bpfProgMapKprobe               = "map_kprobe"
+	bpfProgMappedFexit             = "mapped_fexit"
+	bpfProgMappedKretprobe         = "mapped_kretprobe"
+	bpfProgMethodDoneFexit         = "method_done_fexit"
+	bpfProgMethodDoneKretprobe     = "method_done_kretprobe"
+	bpfProgMmapFexit               = "mmap_fexit"
+	bpfProgMmapKretprobe           = "mmap_kretprobe"
+	bpfProgModifySrqFentry         = "modify_srq_fentry"
+	bpfProgModifySrqKprobe         = "modify_srq_kprobe"
+	bpfProgOnExec                  = "on_exec"
+	bpfProgOnExit                  = "on_exit"
+	bpfProgOnFork                  = "on_fork"
+	bpfProgOnModule                = "on_module"
+	bpfProgOnSignal                = "on_signal"
+	bpfProgOnUringReq              = "on_uring_req"
+	bpfProgOnUringSqe              = "on_uring_sqe"
+	bpfProgPinFentry               = "pin_fentry"
+	bpfProgPinKprobe               = "pin_kprobe"
+	bpfProgPinnedFexit             = "pinned_fexit"
+	bpfProgPinnedKretprobe         = "pinned_kretprobe"
+	bpfProgPinnedPeerFexit         = "pinned_peer_fexit"
+	bpfProgPinnedPeerKretprobe     = "pinned_peer_kretprobe"
+	bpfProgReplyFentry             = "reply_fentry"
+	bpfProgReplyKprobe             = "reply_kprobe"
+	bpfProgResizeFentry            = "resize_fentry"
+	bpfProgResizeKprobe            = "resize_kprobe"
+	bpfProgRunCommand              = "run_command"
+	bpfProgSysEnter                = "sys_enter"
+	bpfProgSysExit                 = "sys_exit"
+	bpfProgUnpinFentry             = "unpin_fentry"
+	bpfProgUnpinKprobe             = "unpin_kprobe"
+	bpfProgUringFentry             = "uring_fentry"
+	bpfProgUringKprobe             = "uring_kprobe"
+	bpfProgWriteCommandFentry      = "write_command_fentry"
+	bpfProgWriteCommandKprobe      = "write_command_kprobe"
+	bpfVarEveryFault               = "every_fault"
+	bpfVarExportedTypes            = "exported_types"
+	bpfVarFilter                   = "filter"
+	bpfVarLatency                  = "latency"
+	bpfVarPageShift                = "page_shift"
+	bpfVarReported                 = "reported"
+	bpfVarRingBytes                = "ring_bytes"
+	bpfVarShared                   = "shared"
+	bpfVarSharedMarks              = "shared_marks"
+	bpfVarSpawner                  = "spawner"
+	bpfVarUserRegsOffset           = "user_regs_offset"
 )
 
 // loadBpf returns the embedded CollectionSpec for bpf.
@@ -633,52 +688,60 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
-	CallFentry          *ebpf.ProgramSpec `ebpf:"call_fentry"`
-	CallFexit           *ebpf.ProgramSpec `ebpf:"call_fexit"`
-	CallKprobe          *ebpf.ProgramSpec `ebpf:"call_kprobe"`
-	CallKretprobe       *ebpf.ProgramSpec `ebpf:"call_kretprobe"`
-	ChangedFexit        *ebpf.ProgramSpec `ebpf:"changed_fexit"`
-	ChangedKretprobe    *ebpf.ProgramSpec `ebpf:"changed_kretprobe"`
-	CommitFentry        *ebpf.ProgramSpec `ebpf:"commit_fentry"`
-	CommitKprobe        *ebpf.ProgramSpec `ebpf:"commit_kprobe"`
-	DestroyFentry       *ebpf.ProgramSpec `ebpf:"destroy_fentry"`
-	DestroyKprobe       *ebpf.ProgramSpec `ebpf:"destroy_kprobe"`
-	DestroyedFexit      *ebpf.ProgramSpec `ebpf:"destroyed_fexit"`
-	DestroyedKretprobe  *ebpf.ProgramSpec `ebpf:"destroyed_kretprobe"`
-	FaultBegin          *ebpf.ProgramSpec `ebpf:"fault_begin"`
-	FaultEnd            *ebpf.ProgramSpec `ebpf:"fault_end"`
-	MapFentry           *ebpf.ProgramSpec `ebpf:"map_fentry"`
-	MapKprobe           *ebpf.ProgramSpec `ebpf:"map_kprobe"`
-	MappedFexit         *ebpf.ProgramSpec `ebpf:"mapped_fexit"`
-	MappedKretprobe     *ebpf.ProgramSpec `ebpf:"mapped_kretprobe"`
-	MmapFexit           *ebpf.ProgramSpec `ebpf:"mmap_fexit"`
-	MmapKretprobe       *ebpf.ProgramSpec `ebpf:"mmap_kretprobe"`
-	ModifySrqFentry     *ebpf.ProgramSpec `ebpf:"modify_srq_fentry"`
-	ModifySrqKprobe     *ebpf.ProgramSpec `ebpf:"modify_srq_kprobe"`
-	OnExec              *ebpf.ProgramSpec `ebpf:"on_exec"`
-	OnExit              *ebpf.ProgramSpec `ebpf:"on_exit"`
-	OnFork              *ebpf.ProgramSpec `ebpf:"on_fork"`
-	OnModule            *ebpf.ProgramSpec `ebpf:"on_module"`
-	OnSignal            *ebpf.ProgramSpec `ebpf:"on_signal"`
-	OnUringReq          *ebpf.ProgramSpec `ebpf:"on_uring_req"`
-	OnUringSqe          *ebpf.ProgramSpec `ebpf:"on_uring_sqe"`
-	PinFentry           *ebpf.ProgramSpec `ebpf:"pin_fentry"`
-	PinKprobe           *ebpf.ProgramSpec `ebpf:"pin_kprobe"`
-	PinnedFexit         *ebpf.ProgramSpec `ebpf:"pinned_fexit"`
-	PinnedKretprobe     *ebpf.ProgramSpec `ebpf:"pinned_kretprobe"`
-	PinnedPeerFexit     *ebpf.ProgramSpec `ebpf:"pinned_peer_fexit"`
-	PinnedPeerKretprobe *ebpf.ProgramSpec `ebpf:"pinned_peer_kretprobe"`
-	ReplyFentry         *ebpf.ProgramSpec `ebpf:"reply_fentry"`
-	ReplyKprobe         *ebpf.ProgramSpec `ebpf:"reply_kprobe"`
-	ResizeFentry        *ebpf.ProgramSpec `ebpf:"resize_fentry"`
-	ResizeKprobe        *ebpf.ProgramSpec `ebpf:"resize_kprobe"`
-	RunCommand          *ebpf.ProgramSpec `ebpf:"run_command"`
-	SysEnter            *ebpf.ProgramSpec `ebpf:"sys_enter"`
-	SysExit             *ebpf.ProgramSpec `ebpf:"sys_exit"`
-	UnpinFentry         *ebpf.ProgramSpec `ebpf:"unpin_fentry"`
-	UnpinKprobe         *ebpf.ProgramSpec `ebpf:"unpin_kprobe"`
-	UringFentry         *ebpf.ProgramSpec `ebpf:"uring_fentry"`
-	UringKprobe         *ebpf.ProgramSpec `ebpf:"uring_kprobe"`
+	CallFentry              *ebpf.ProgramSpec `ebpf:"call_fentry"`
+	CallFexit               *ebpf.ProgramSpec `ebpf:"call_fexit"`
+	CallKprobe              *ebpf.ProgramSpec `ebpf:"call_kprobe"`
+	CallKretprobe           *ebpf.ProgramSpec `ebpf:"call_kretprobe"`
+	ChangedFexit            *ebpf.ProgramSpec `ebpf:"changed_fexit"`
+	ChangedKretprobe        *ebpf.ProgramSpec `ebpf:"changed_kretprobe"`
+	CommandWrittenFexit     *ebpf.ProgramSpec `ebpf:"command_written_fexit"`
+	CommandWrittenKretprobe *ebpf.ProgramSpec `ebpf:"command_written_kretprobe"`
+	CommitFentry            *ebpf.ProgramSpec `ebpf:"commit_fentry"`
+	CommitKprobe            *ebpf.ProgramSpec `ebpf:"commit_kprobe"`
+	DestroyFentry           *ebpf.ProgramSpec `ebpf:"destroy_fentry"`
+	DestroyKprobe           *ebpf.ProgramSpec `ebpf:"destroy_kprobe"`
+	DestroyedFexit          *ebpf.ProgramSpec `ebpf:"destroyed_fexit"`
+	DestroyedKretprobe      *ebpf.ProgramSpec `ebpf:"destroyed_kretprobe"`
+	FaultBegin              *ebpf.ProgramSpec `ebpf:"fault_begin"`
+	FaultEnd                *ebpf.ProgramSpec `ebpf:"fault_end"`
+	IoctlMethodFentry       *ebpf.ProgramSpec `ebpf:"ioctl_method_fentry"`
+	IoctlMethodKprobe       *ebpf.ProgramSpec `ebpf:"ioctl_method_kprobe"`
+	MapFentry               *ebpf.ProgramSpec `ebpf:"map_fentry"`
+	MapKprobe               *ebpf.ProgramSpec `ebpf:"map_kprobe"`
+	MappedFexit             *ebpf.ProgramSpec `ebpf:"mapped_fexit"`
+	MappedKretprobe         *ebpf.ProgramSpec `ebpf:"mapped_kretprobe"`
+	MethodDoneFexit         *ebpf.ProgramSpec `ebpf:"method_done_fexit"`
+	MethodDoneKretprobe     *ebpf.ProgramSpec `ebpf:"method_done_kretprobe"`
+	MmapFexit               *ebpf.ProgramSpec `ebpf:"mmap_fexit"`
+	MmapKretprobe           *ebpf.ProgramSpec `ebpf:"mmap_kretprobe"`
+	ModifySrqFentry         *ebpf.ProgramSpec `ebpf:"modify_srq_fentry"`
+	ModifySrqKprobe         *ebpf.ProgramSpec `ebpf:"modify_srq_kprobe"`
+	OnExec                  *ebpf.ProgramSpec `ebpf:"on_exec"`
+	OnExit                  *ebpf.ProgramSpec `ebpf:"on_exit"`
+	OnFork                  *ebpf.ProgramSpec `ebpf:"on_fork"`
+	OnModule                *ebpf.ProgramSpec `ebpf:"on_module"`
+	OnSignal                *ebpf.ProgramSpec `ebpf:"on_signal"`
+	OnUringReq              *ebpf.ProgramSpec `ebpf:"on_uring_req"`
+	OnUringSqe              *ebpf.ProgramSpec `ebpf:"on_uring_sqe"`
+	PinFentry               *ebpf.ProgramSpec `ebpf:"pin_fentry"`
+	PinKprobe               *ebpf.ProgramSpec `ebpf:"pin_kprobe"`
+	PinnedFexit             *ebpf.ProgramSpec `ebpf:"pinned_fexit"`
+	PinnedKretprobe         *ebpf.ProgramSpec `ebpf:"pinned_kretprobe"`
+	PinnedPeerFexit         *ebpf.ProgramSpec `ebpf:"pinned_peer_fexit"`
+	PinnedPeerKretprobe     *ebpf.ProgramSpec `ebpf:"pinned_peer_kretprobe"`
+	ReplyFentry             *ebpf.ProgramSpec `ebpf:"reply_fentry"`
+	ReplyKprobe             *ebpf.ProgramSpec `ebpf:"reply_kprobe"`
+	ResizeFentry            *ebpf.ProgramSpec `ebpf:"resize_fentry"`
+	ResizeKprobe            *ebpf.ProgramSpec `ebpf:"resize_kprobe"`
+	RunCommand              *ebpf.ProgramSpec `ebpf:"run_command"`
+	SysEnter                *ebpf.ProgramSpec `ebpf:"sys_enter"`
+	SysExit                 *ebpf.ProgramSpec `ebpf:"sys_exit"`
+	UnpinFentry             *ebpf.ProgramSpec `ebpf:"unpin_fentry"`
+	UnpinKprobe             *ebpf.ProgramSpec `ebpf:"unpin_kprobe"`
+	UringFentry             *ebpf.ProgramSpec `ebpf:"uring_fentry"`
+	UringKprobe             *ebpf.ProgramSpec `ebpf:"uring_kprobe"`
+	WriteCommandFentry      *ebpf.ProgramSpec `ebpf:"write_command_fentry"`
+	WriteCommandKprobe      *ebpf.ProgramSpec `ebpf:"write_command_kprobe"`
 }
 
 // bpfMapSpecs contains maps before they are loaded into the kernel.
@@ -764,52 +827,60 @@ type bpfVariables struct {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
-	CallFentry          *ebpf.Program `ebpf:"call_fentry"`
-	CallFexit           *ebpf.Program `ebpf:"call_fexit"`
-	CallKprobe          *ebpf.Program `ebpf:"call_kprobe"`
-	CallKretprobe       *ebpf.Program `ebpf:"call_kretprobe"`
-	ChangedFexit        *ebpf.Program `ebpf:"changed_fexit"`
-	ChangedKretprobe    *ebpf.Program `ebpf:"changed_kretprobe"`
-	CommitFentry        *ebpf.Program `ebpf:"commit_fentry"`
-	CommitKprobe        *ebpf.Program `ebpf:"commit_kprobe"`
-	DestroyFentry       *ebpf.Program `ebpf:"destroy_fentry"`
-	DestroyKprobe       *ebpf.Program `ebpf:"destroy_kprobe"`
-	DestroyedFexit      *ebpf.Program `ebpf:"destroyed_fexit"`
-	DestroyedKretprobe  *ebpf.Program `ebpf:"destroyed_kretprobe"`
-	FaultBegin          *ebpf.Program `ebpf:"fault_begin"`
-	FaultEnd            *ebpf.Program `ebpf:"fault_end"`
-	MapFentry           *ebpf.Program `ebpf:"map_fentry"`
-	MapKprobe           *ebpf.Program `ebpf:"map_kprobe"`
-	MappedFexit         *ebpf.Program `ebpf:"mapped_fexit"`
-	MappedKretprobe     *ebpf.Program `ebpf:"mapped_kretprobe"`
-	MmapFexit           *ebpf.Program `ebpf:"mmap_fexit"`
-	MmapKretprobe       *ebpf.Program `ebpf:"mmap_kretprobe"`
-	ModifySrqFentry     *ebpf.Program `ebpf:"modify_srq_fentry"`
-	ModifySrqKprobe     *ebpf.Program `ebpf:"modify_srq_kprobe"`
-	OnExec              *ebpf.Program `ebpf:"on_exec"`
-	OnExit              *ebpf.Program `ebpf:"on_exit"`
-	OnFork              *ebpf.Program `ebpf:"on_fork"`
-	OnModule            *ebpf.Program `ebpf:"on_module"`
-	OnSignal            *ebpf.Program `ebpf:"on_signal"`
-	OnUringReq          *ebpf.Program `ebpf:"on_uring_req"`
-	OnUringSqe          *ebpf.Program `ebpf:"on_uring_sqe"`
-	PinFentry           *ebpf.Program `ebpf:"pin_fentry"`
-	PinKprobe           *ebpf.Program `ebpf:"pin_kprobe"`
-	PinnedFexit         *ebpf.Program `ebpf:"pinned_fexit"`
-	PinnedKretprobe     *ebpf.Program `ebpf:"pinned_kretprobe"`
-	PinnedPeerFexit     *ebpf.Program `ebpf:"pinned_peer_fexit"`
-	PinnedPeerKretprobe *ebpf.Program `ebpf:"pinned_peer_kretprobe"`
-	ReplyFentry         *ebpf.Program `ebpf:"reply_fentry"`
-	ReplyKprobe         *ebpf.Program `ebpf:"reply_kprobe"`
-	ResizeFentry        *ebpf.Program `ebpf:"resize_fentry"`
-	ResizeKprobe        *ebpf.Program `ebpf:"resize_kprobe"`
-	RunCommand          *ebpf.Program `ebpf:"run_command"`
-	SysEnter            *ebpf.Program `ebpf:"sys_enter"`
-	SysExit             *ebpf.Program `ebpf:"sys_exit"`
-	UnpinFentry         *ebpf.Program `ebpf:"unpin_fentry"`
-	UnpinKprobe         *ebpf.Program `ebpf:"unpin_kprobe"`
-	UringFentry         *ebpf.Program `ebpf:"uring_fentry"`
-	UringKprobe         *ebpf.Program `ebpf:"uring_kprobe"`
+	CallFentry              *ebpf.Program `ebpf:"call_fentry"`
+	CallFexit               *ebpf.Program `ebpf:"call_fexit"`
+	CallKprobe              *ebpf.Program `ebpf:"call_kprobe"`
+	CallKretprobe           *ebpf.Program `ebpf:"call_kretprobe"`
+	ChangedFexit            *ebpf.Program `ebpf:"changed_fexit"`
+	ChangedKretprobe        *ebpf.Program `ebpf:"changed_kretprobe"`
+	CommandWrittenFexit     *ebpf.Program `ebpf:"command_written_fexit"`
+	CommandWrittenKretprobe *ebpf.Program `ebpf:"command_written_kretprobe"`
+	CommitFentry            *ebpf.Program `ebpf:"commit_fentry"`
+	CommitKprobe            *ebpf.Program `ebpf:"commit_kprobe"`
+	DestroyFentry           *ebpf.Program `ebpf:"destroy_fentry"`
+	DestroyKprobe           *ebpf.Program `ebpf:"destroy_kprobe"`
+	DestroyedFexit          *ebpf.Program `ebpf:"destroyed_fexit"`
+	DestroyedKretprobe      *ebpf.Program `ebpf:"destroyed_kretprobe"`
+	FaultBegin              *ebpf.Program `ebpf:"fault_begin"`
+	FaultEnd                *ebpf.Program `ebpf:"fault_end"`
+	IoctlMethodFentry       *ebpf.Program `ebpf:"ioctl_method_fentry"`
+	IoctlMethodKprobe       *ebpf.Program `ebpf:"ioctl_method_kprobe"`
+	MapFentry               *ebpf.Program `ebpf:"map_fentry"`
+	MapKprobe               *ebpf.Program `ebpf:"map_kprobe"`
+	MappedFexit             *ebpf.Program `ebpf:"mapped_fexit"`
+	MappedKretprobe         *ebpf.Program `ebpf:"mapped_kretprobe"`
+	MethodDoneFexit         *ebpf.Program `ebpf:"method_done_fexit"`
+	MethodDoneKretprobe     *ebpf.Program `ebpf:"method_done_kretprobe"`
+	MmapFexit               *ebpf.Program `ebpf:"mmap_fexit"`
+	MmapKretprobe           *ebpf.Program `ebpf:"mmap_kretprobe"`
+	ModifySrqFentry         *ebpf.Program `ebpf:"modify_srq_fentry"`
+	ModifySrqKprobe         *ebpf.Program `ebpf:"modify_srq_kprobe"`
+	OnExec                  *ebpf.Program `ebpf:"on_exec"`
+	OnExit                  *ebpf.Program `ebpf:"on_exit"`
+	OnFork                  *ebpf.Program `ebpf:"on_fork"`
+	OnModule                *ebpf.Program `ebpf:"on_module"`
+	OnSignal                *ebpf.Program `ebpf:"on_signal"`
+	OnUringReq              *ebpf.Program `ebpf:"on_uring_req"`
+	OnUringSqe              *ebpf.Program `ebpf:"on_uring_sqe"`
+	PinFentry               *ebpf.Program `ebpf:"pin_fentry"`
+	PinKprobe               *ebpf.Program `ebpf:"pin_kprobe"`
+	PinnedFexit             *ebpf.Program `ebpf:"pinned_fexit"`
+	PinnedKretprobe         *ebpf.Program `ebpf:"pinned_kretprobe"`
+	PinnedPeerFexit         *ebpf.Program `ebpf:"pinned_peer_fexit"`
+	PinnedPeerKretprobe     *ebpf.Program `ebpf:"pinned_peer_kretprobe"`
+	ReplyFentry             *ebpf.Program `ebpf:"reply_fentry"`
+	ReplyKprobe             *ebpf.Program `ebpf:"reply_kprobe"`
+	ResizeFentry            *ebpf.Program `ebpf:"resize_fentry"`
+	ResizeKprobe            *ebpf.Program `ebpf:"resize_kprobe"`
+	RunCommand              *ebpf.Program `ebpf:"run_command"`
+	SysEnter                *ebpf.Program `ebpf:"sys_enter"`
+	SysExit                 *ebpf.Program `ebpf:"sys_exit"`
+	UnpinFentry             *ebpf.Program `ebpf:"unpin_fentry"`
+	UnpinKprobe             *ebpf.Program `ebpf:"unpin_kprobe"`
+	UringFentry             *ebpf.Program `ebpf:"uring_fentry"`
+	UringKprobe             *ebpf.Program `ebpf:"uring_kprobe"`
+	WriteCommandFentry      *ebpf.Program `ebpf:"write_command_fentry"`
+	WriteCommandKprobe      *ebpf.Program `ebpf:"write_command_kprobe"`
 }
 
 func (p *bpfPrograms) Close() error {
@@ -820,6 +891,8 @@ func (p *bpfPrograms) Close() error {
 		p.CallKretprobe,
 		p.ChangedFexit,
 		p.ChangedKretprobe,
+		p.CommandWrittenFexit,
+		p.CommandWrittenKretprobe,
 		p.CommitFentry,
 		p.CommitKprobe,
 		p.DestroyFentry,
@@ -828,10 +901,14 @@ func (p *bpfPrograms) Close() error {
 		p.DestroyedKretprobe,
 		p.FaultBegin,
 		p.FaultEnd,
+		p.IoctlMethodFentry,
+		p.IoctlMethodKprobe,
 		p.MapFentry,
 		p.MapKprobe,
 		p.MappedFexit,
 		p.MappedKretprobe,
+		p.MethodDoneFexit,
+		p.MethodDoneKretprobe,
 		p.MmapFexit,
 		p.MmapKretprobe,
 		p.ModifySrqFentry,
@@ -860,6 +937,8 @@ func (p *bpfPrograms) Close() error {
 		p.UnpinKprobe,
 		p.UringFentry,
 		p.UringKprobe,
+		p.WriteCommandFentry,
+		p.WriteCommandKprobe,
 	)
 }
 

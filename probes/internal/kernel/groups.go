@@ -93,6 +93,10 @@ var groups = []*Group{
 		function("resize", "changed", "ib_uverbs_rereg_mr"),
 		function("modify_srq", "changed", "ib_uverbs_modify_srq"),
 	}},
+	{Name: "rdma-calls", Sees: "the calls that create, change and destroy objects, and their failures", RDMA: true, functions: []functionHook{
+		function("ioctl_method", "method_done", "ib_uverbs_ioctl"),
+		function("write_command", "command_written", "ib_uverbs_write"),
+	}},
 	{Name: GroupRDMAPins, Sees: "pins, their faults and their failures", RDMA: true, functions: []functionHook{
 		function("pin", "pinned", "__ib_umem_get_va", "ib_umem_get"),
 		function("unpin", "", "ib_umem_release"),

@@ -20,7 +20,7 @@ func (k *Kernel) SetTables(core driver.Core, tables []*driver.Table) {
 	k.core = core
 	k.shared.Core = bpfCore{
 		Type: pathOf(core.Type), Object: pathOf(core.Object), UserHandle: pathOf(core.UserHandle),
-		File: pathOf(core.File), Device: pathOf(core.Device), Driver: pathOf(core.DriverID),
+		Handle: pathOf(core.Handle), File: pathOf(core.File), Device: pathOf(core.Device), Driver: pathOf(core.DriverID),
 		FileDriver: pathOf(core.FileDriverID), AttrsFile: pathOf(core.AttrsFile), AttrsRequest: pathOf(core.AttrsRequest),
 		UmemAddress: pathOf(core.UmemAddress), UmemLength: pathOf(core.UmemLength),
 		DeviceName: core.DeviceName, FileIdr: core.FileIDR,
