@@ -9,24 +9,26 @@ enum record_type {
 	RECORD_CONTROL = 5,
 	RECORD_CONTROL_END = 6,
 	RECORD_DESTROY = 7,
-	RECORD_DEVX = 8,
-	RECORD_EXEC = 9,
-	RECORD_EXIT = 10,
-	RECORD_FAULT = 11,
-	RECORD_FILE = 12,
-	RECORD_FORK = 13,
-	RECORD_FRAMES = 14,
-	RECORD_MODULE = 15,
-	RECORD_PIN = 16,
-	RECORD_PROVIDER = 17,
-	RECORD_SIGNAL = 18,
-	RECORD_TALLY = 19,
-	RECORD_THREAD_END = 20,
-	RECORD_UNCOVERED = 21,
-	RECORD_UNMAPPED = 22,
-	RECORD_UNPIN = 23,
-	RECORD_VECTOR = 24,
-	RECORD_WAIT = 25,
+	RECORD_DEVICE_FAULT = 8,
+	RECORD_DEVX = 9,
+	RECORD_EXEC = 10,
+	RECORD_EXIT = 11,
+	RECORD_FAULT = 12,
+	RECORD_FILE = 13,
+	RECORD_FORK = 14,
+	RECORD_FRAMES = 15,
+	RECORD_INVALIDATION = 16,
+	RECORD_MODULE = 17,
+	RECORD_PIN = 18,
+	RECORD_PROVIDER = 19,
+	RECORD_SIGNAL = 20,
+	RECORD_TALLY = 21,
+	RECORD_THREAD_END = 22,
+	RECORD_UNCOVERED = 23,
+	RECORD_UNMAPPED = 24,
+	RECORD_UNPIN = 25,
+	RECORD_VECTOR = 26,
+	RECORD_WAIT = 27,
 };
 
 #include "hooks/calls.h"
@@ -36,6 +38,7 @@ enum record_type {
 #include "hooks/faults.h"
 #include "hooks/frames.h"
 #include "hooks/modules.h"
+#include "hooks/on_demand.h"
 #include "hooks/processes.h"
 #include "hooks/rdma.h"
 #include "hooks/signals.h"
@@ -56,6 +59,10 @@ union {
 	enum moment moment;
 	struct frames_record frames_record;
 	struct module_record module_record;
+	struct device_fault_record device_fault_record;
+	enum invalidator invalidator;
+	struct invalidation_record invalidation_record;
+	struct supply supply;
 	struct signal_record signal_record;
 	struct wait_record wait_record;
 	struct thread_end_record thread_end_record;
@@ -81,6 +88,7 @@ union {
 	struct path path;
 	struct range range;
 	struct table table;
+	struct odp_paths odp_paths;
 	struct core core;
 	struct object object;
 	struct commit_record commit_record;

@@ -192,11 +192,18 @@ struct table {
 	u8 path_count, range_count;
 };
 
+/* See driver.OnDemandPaths. */
+struct odp_paths {
+	struct path owner, mm, driver, page_shift, list, parent;
+	u64 held;
+};
+
 /* See driver.Core. */
 struct core {
 	struct path type, object, user_handle, handle, file, device, driver;
 	struct path file_driver, attrs_file, attrs_request, umem_address, umem_length;
 	u32 device_name, file_idr;
+	struct odp_paths odp;
 };
 
 struct object {

@@ -145,7 +145,7 @@ func ParseReport(t testing.TB, data []byte) *Report {
 	placed := r.OtherFaults
 	for _, b := range r.Buffers {
 		placed += b.Faults.Setup + b.Faults.Datapath
-		if b.Verbs == nil || b.Causes == nil || b.Start() == 0 && b.Folded == 0 && b.Backing != "device" {
+		if b.Verbs == nil || b.Causes == nil || b.Start() == 0 && b.Folded == 0 && b.Backing != "device" && (b.Backing != "on-demand" || b.Bytes > 0) {
 			t.Errorf("buffer lacks its verbs, causes or address: %+v", b)
 		}
 	}

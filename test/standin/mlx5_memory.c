@@ -2,42 +2,21 @@
 /* The registrations of mlx5: pinned, on demand, of a dma-buf, and of the adapter's memory. */
 #include "mlx5.h"
 
-#include <rdma/ib_umem_odp.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/uverbs_std_types.h>
 
 #define UVERBS_MODULE_NAME standin
 #include <rdma/uverbs_named_ioctl.h>
 
-struct mlx5_ib_mr {
-	struct ib_mr ibmr;
-	struct ib_umem *umem;
-	struct ib_umem standin_dmabuf;
-};
-
-/* No page is ever handed to a device, so there is none to take back. */
-static bool invalidate(struct mmu_interval_notifier *notifier, const struct mmu_notifier_range *range, unsigned long sequence)
-{
-	mmu_interval_set_seq(notifier, sequence);
-	return true;
-}
-
-static const struct mmu_interval_notifier_ops on_demand_ops = { .invalidate = invalidate };
-
 struct ib_mr *mlx5_ib_reg_user_mr(struct ib_pd *pd, u64 addr, u64 len, u64 iova, int access, STANDIN_DMAH struct ib_udata *udata)
 {
 	struct mlx5_ib_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL);
-	struct standin_job job;
 
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	if (!(access & IB_ACCESS_ON_DEMAND))
 		return standin_register(&mr->ibmr, &mr->umem, addr, len, access, udata);
-
-	job = standin_begin(STANDIN_MR, mr, udata, NULL, 0);
-	BUILD_BUG_ON(offsetof(struct ib_umem_odp, umem));
-	mr->umem = standin_keep(&job, "mr", (struct ib_umem *)ib_umem_odp_get(pd->device, addr, len, access, &on_demand_ops));
-	return standin_end_mr(&job);
+	return mlx5_ib_reg_on_demand(mr, pd, addr, len, access, udata);
 }
 
 #if LINUX_5_10

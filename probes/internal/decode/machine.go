@@ -47,8 +47,9 @@ type Machine interface {
 
 // Abilities says what can be read on a machine.
 type Abilities struct {
-	PageTables bool
-	Objects    bool // the list of an open device's objects
+	PageTables   bool
+	Objects      bool // the list of an open device's objects
+	DeviceFaults bool // on on-demand memory
 }
 
 // Description is what a table makes of an object.

@@ -173,7 +173,7 @@ func (d *Decoder) nameRing(r *ring, holder *buffer, header trace.Header) {
 	case r.Join != driver.None:
 		at = span(holder.Start+r.Address, r.Bytes).Intersect(holder.Range)
 	}
-	if at.Empty() {
+	if at.Empty() && r.Backing != trace.BackingOnDemand {
 		return
 	}
 	event := o.event(header, r.Kind, at, r.Backing)
@@ -181,7 +181,9 @@ func (d *Decoder) nameRing(r *ring, holder *buffer, header trace.Header) {
 		holder.drop()
 		event.Replaces = holder.id
 	}
+	event.DeviceWatched = r.Backing == trace.BackingOnDemand && d.machine.Abilities().DeviceFaults
 	r.buffer = d.name(o.process, event)
+	o.process.onDemand.add(r.Umem, r.buffer)
 	if holder != nil {
 		d.servedBy(r.buffer, holder.umem, o.found)
 	} else {

@@ -51,6 +51,7 @@ type program struct {
 	pinWatch  pinWatch
 	holdings  holdings
 	devx      devxQueues
+	onDemand  onDemandBuffers
 
 	recentMRs        []*object
 	unmappedRings    map[mappingKey]*ring // rings that the provider has yet to map

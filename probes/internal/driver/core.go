@@ -21,6 +21,8 @@ type Core struct {
 	// From a struct ib_umem, and absent if they do not resolve. UmemList is the first scatterlist.
 	UmemAddress, UmemLength, UmemList Path
 
+	OnDemand OnDemandPaths
+
 	// Offsets of members. None comes first in its struct, so 0 means absent.
 	DeviceName  uint32 // ib_device.name
 	FileObjects uint32 // ib_uverbs_file.uobjects
@@ -80,6 +82,7 @@ func (t *Types) Core() (Core, error) {
 		UmemAddress:  optional("ib_umem", "address"),
 		UmemLength:   optional("ib_umem", "length"),
 		UmemList:     optional("ib_umem", "sgt_append.sgt.sgl", "sg_head.sgl"),
+		OnDemand:     t.onDemand(),
 		DeviceName:   offset("ib_device", "name"),
 		FileObjects:  offset("ib_uverbs_file", "uobjects"),
 		ObjectList:   offset("ib_uobject", "list"),

@@ -44,7 +44,8 @@ func (u umem) add(v values, o *Object, kind trace.Kind) {
 // addPart makes a ring of the bytes from start to end, as far as the memory has them.
 func (u umem) addPart(v values, o *Object, kind trace.Kind, start, end uint64) {
 	address, end := v.of(u.address), min(end, v.of(u.length))
-	if start >= end || address+end < address {
+	// The umem of an implicit on-demand registration has no range.
+	if start >= end && u.backing(v) != OnDemand || address+end < address {
 		return
 	}
 	if o.Owner == 0 {

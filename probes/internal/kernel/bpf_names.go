@@ -13,6 +13,7 @@ type (
 	Control      = bpfControlRecord
 	ControlEnd   = bpfControlEndRecord
 	Destroy      = bpfDestroyRecord
+	DeviceFault  = bpfDeviceFaultRecord
 	Devx         = bpfDevxRecord
 	Exec         = bpfExecRecord
 	Exit         = bpfExitRecord
@@ -20,6 +21,7 @@ type (
 	File         = bpfFileRecord
 	Fork         = bpfForkRecord
 	Frames       = bpfFramesRecord
+	Invalidation = bpfInvalidationRecord
 	Module       = bpfModuleRecord
 	Pin          = bpfPinRecord
 	Provider     = bpfProviderRecord
@@ -80,6 +82,10 @@ const (
 	FaultHalted                = bpfFaultFlagFAULT_HALTED
 	HeadHasStack               = bpfHeadFlagHEAD_HAS_STACK
 	HeadStackShed              = bpfHeadFlagHEAD_STACK_SHED
+	InvalidatorKernel          = bpfInvalidatorINVALIDATOR_KERNEL
+	InvalidatorCall            = bpfInvalidatorINVALIDATOR_CALL
+	InvalidatorFault           = bpfInvalidatorINVALIDATOR_FAULT
+	InvalidatorTask            = bpfInvalidatorINVALIDATOR_TASK
 	MomentCall                 = bpfMomentMOMENT_CALL
 	MomentPin                  = bpfMomentMOMENT_PIN
 	MomentSurvey               = bpfMomentMOMENT_SURVEY
@@ -94,6 +100,7 @@ const (
 	RecordControl              = bpfRecordTypeRECORD_CONTROL
 	RecordControlEnd           = bpfRecordTypeRECORD_CONTROL_END
 	RecordDestroy              = bpfRecordTypeRECORD_DESTROY
+	RecordDeviceFault          = bpfRecordTypeRECORD_DEVICE_FAULT
 	RecordDevx                 = bpfRecordTypeRECORD_DEVX
 	RecordExec                 = bpfRecordTypeRECORD_EXEC
 	RecordExit                 = bpfRecordTypeRECORD_EXIT
@@ -101,6 +108,7 @@ const (
 	RecordFile                 = bpfRecordTypeRECORD_FILE
 	RecordFork                 = bpfRecordTypeRECORD_FORK
 	RecordFrames               = bpfRecordTypeRECORD_FRAMES
+	RecordInvalidation         = bpfRecordTypeRECORD_INVALIDATION
 	RecordModule               = bpfRecordTypeRECORD_MODULE
 	RecordPin                  = bpfRecordTypeRECORD_PIN
 	RecordProvider             = bpfRecordTypeRECORD_PROVIDER
@@ -126,6 +134,7 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordControl:      reflect.TypeFor[Control](),
 	RecordControlEnd:   reflect.TypeFor[ControlEnd](),
 	RecordDestroy:      reflect.TypeFor[Destroy](),
+	RecordDeviceFault:  reflect.TypeFor[DeviceFault](),
 	RecordDevx:         reflect.TypeFor[Devx](),
 	RecordExec:         reflect.TypeFor[Exec](),
 	RecordExit:         reflect.TypeFor[Exit](),
@@ -133,6 +142,7 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordFile:         reflect.TypeFor[File](),
 	RecordFork:         reflect.TypeFor[Fork](),
 	RecordFrames:       reflect.TypeFor[Frames](),
+	RecordInvalidation: reflect.TypeFor[Invalidation](),
 	RecordModule:       reflect.TypeFor[Module](),
 	RecordPin:          reflect.TypeFor[Pin](),
 	RecordProvider:     reflect.TypeFor[Provider](),

@@ -132,6 +132,7 @@ type bpfCore struct {
 	UmemLength   bpfPath
 	DeviceName   uint32
 	FileIdr      uint32
+	Odp          bpfOdpPaths
 }
 
 type bpfCpu struct {
@@ -147,6 +148,19 @@ type bpfDestroyRecord struct {
 	_       structs.HostLayout
 	Head    bpfHead
 	Uobject uint64
+}
+
+type bpfDeviceFaultRecord struct {
+	_          structs.HostLayout
+	Head       bpfHead
+	Umem       uint64
+	Address    uint64
+	Bytes      uint64
+	Duration   uint64
+	Result     int32
+	InAdviseMr bool
+	Work       [48]uint8
+	_          [3]byte
 }
 
 type bpfDevxRecord struct {
@@ -263,6 +277,28 @@ const (
 	bpfHeadFlagHEAD_STACK_SHED bpfHeadFlag = 2
 )
 
+type bpfInvalidationRecord struct {
+	_      structs.HostLayout
+	Head   bpfHead
+	Umem   uint64
+	Start  uint64
+	End    uint64
+	By     bpfInvalidator
+	Call   bpfCall
+	Advice uint32
+	Comm   [16]uint8
+	_      [4]byte
+}
+
+type bpfInvalidator uint32
+
+const (
+	bpfInvalidatorINVALIDATOR_KERNEL bpfInvalidator = 0
+	bpfInvalidatorINVALIDATOR_CALL   bpfInvalidator = 1
+	bpfInvalidatorINVALIDATOR_FAULT  bpfInvalidator = 2
+	bpfInvalidatorINVALIDATOR_TASK   bpfInvalidator = 3
+)
+
 type bpfIoctlAttr struct {
 	_      structs.HostLayout
 	Id     uint16
@@ -333,6 +369,17 @@ type bpfObject struct {
 	Device     [64]uint8
 	Handle     uint32
 	_          [4]byte
+}
+
+type bpfOdpPaths struct {
+	_         structs.HostLayout
+	Owner     bpfPath
+	Mm        bpfPath
+	Driver    bpfPath
+	PageShift bpfPath
+	List      bpfPath
+	Parent    bpfPath
+	Held      uint64
 }
 
 type bpfOutcome uint32
@@ -407,24 +454,26 @@ const (
 	bpfRecordTypeRECORD_CONTROL      bpfRecordType = 5
 	bpfRecordTypeRECORD_CONTROL_END  bpfRecordType = 6
 	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 7
-	bpfRecordTypeRECORD_DEVX         bpfRecordType = 8
-	bpfRecordTypeRECORD_EXEC         bpfRecordType = 9
-	bpfRecordTypeRECORD_EXIT         bpfRecordType = 10
-	bpfRecordTypeRECORD_FAULT        bpfRecordType = 11
-	bpfRecordTypeRECORD_FILE         bpfRecordType = 12
-	bpfRecordTypeRECORD_FORK         bpfRecordType = 13
-	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 14
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 15
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 16
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 17
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 18
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 19
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 20
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 21
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 22
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 23
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 24
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 25
+	bpfRecordTypeRECORD_DEVICE_FAULT bpfRecordType = 8
+	bpfRecordTypeRECORD_DEVX         bpfRecordType = 9
+	bpfRecordTypeRECORD_EXEC         bpfRecordType = 10
+	bpfRecordTypeRECORD_EXIT         bpfRecordType = 11
+	bpfRecordTypeRECORD_FAULT        bpfRecordType = 12
+	bpfRecordTypeRECORD_FILE         bpfRecordType = 13
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 14
+	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 15
+	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 16
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 17
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 18
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 19
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 20
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 21
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 22
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 23
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 24
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 25
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 26
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 27
 )
 
 type bpfSharedMemory struct {
@@ -452,7 +501,7 @@ type bpfSharedMemory struct {
 	Unpaired         uint64
 	UringAdvice      uint64
 	UncoveredThreads uint64
-	_                [24]byte
+	_                [16]byte
 	Cpus             [1024]bpfCpu
 }
 
@@ -487,6 +536,16 @@ type bpfStack struct {
 	Lr    uint64
 	First uint64
 	Comm  [16]uint8
+}
+
+type bpfSupply struct {
+	_       structs.HostLayout
+	Umem    uint64
+	Address uint64
+	Bytes   uint64
+	Began   uint64
+	Pid     uint32
+	Tid     uint32
 }
 
 type bpfTable struct {
@@ -578,6 +637,7 @@ const (
 	bpfMapProcesses                = "processes"
 	bpfMapRing                     = "ring"
 	bpfMapScratch                  = "scratch"
+	bpfMapSupplies                 = "supplies"
 	bpfMapThreads                  = "threads"
 	bpfProgCallFentry              = "call_fentry"
 	bpfProgCallFexit               = "call_fexit"
@@ -595,6 +655,8 @@ const (
 	bpfProgDestroyedKretprobe      = "destroyed_kretprobe"
 	bpfProgFaultBegin              = "fault_begin"
 	bpfProgFaultEnd                = "fault_end"
+	bpfProgInvalidateFentry        = "invalidate_fentry"
+	bpfProgInvalidateKprobe        = "invalidate_kprobe"
 	bpfProgIoctlMethodFentry       = "ioctl_method_fentry"
 	bpfProgIoctlMethodKprobe       = "ioctl_method_kprobe"
 	bpfProgMapFentry               = "map_fentry"
@@ -625,6 +687,10 @@ const (
 	bpfProgResizeFentry            = "resize_fentry"
 	bpfProgResizeKprobe            = "resize_kprobe"
 	bpfProgRunCommand              = "run_command"
+	bpfProgSuppliedFexit           = "supplied_fexit"
+	bpfProgSuppliedKretprobe       = "supplied_kretprobe"
+	bpfProgSupplyFentry            = "supply_fentry"
+	bpfProgSupplyKprobe            = "supply_kprobe"
 	bpfProgSysEnter                = "sys_enter"
 	bpfProgSysExit                 = "sys_exit"
 	bpfProgUnpinFentry             = "unpin_fentry"
@@ -704,6 +770,8 @@ type bpfProgramSpecs struct {
 	DestroyedKretprobe      *ebpf.ProgramSpec `ebpf:"destroyed_kretprobe"`
 	FaultBegin              *ebpf.ProgramSpec `ebpf:"fault_begin"`
 	FaultEnd                *ebpf.ProgramSpec `ebpf:"fault_end"`
+	InvalidateFentry        *ebpf.ProgramSpec `ebpf:"invalidate_fentry"`
+	InvalidateKprobe        *ebpf.ProgramSpec `ebpf:"invalidate_kprobe"`
 	IoctlMethodFentry       *ebpf.ProgramSpec `ebpf:"ioctl_method_fentry"`
 	IoctlMethodKprobe       *ebpf.ProgramSpec `ebpf:"ioctl_method_kprobe"`
 	MapFentry               *ebpf.ProgramSpec `ebpf:"map_fentry"`
@@ -734,6 +802,10 @@ type bpfProgramSpecs struct {
 	ResizeFentry            *ebpf.ProgramSpec `ebpf:"resize_fentry"`
 	ResizeKprobe            *ebpf.ProgramSpec `ebpf:"resize_kprobe"`
 	RunCommand              *ebpf.ProgramSpec `ebpf:"run_command"`
+	SuppliedFexit           *ebpf.ProgramSpec `ebpf:"supplied_fexit"`
+	SuppliedKretprobe       *ebpf.ProgramSpec `ebpf:"supplied_kretprobe"`
+	SupplyFentry            *ebpf.ProgramSpec `ebpf:"supply_fentry"`
+	SupplyKprobe            *ebpf.ProgramSpec `ebpf:"supply_kprobe"`
 	SysEnter                *ebpf.ProgramSpec `ebpf:"sys_enter"`
 	SysExit                 *ebpf.ProgramSpec `ebpf:"sys_exit"`
 	UnpinFentry             *ebpf.ProgramSpec `ebpf:"unpin_fentry"`
@@ -751,6 +823,7 @@ type bpfMapSpecs struct {
 	Processes *ebpf.MapSpec `ebpf:"processes"`
 	Ring      *ebpf.MapSpec `ebpf:"ring"`
 	Scratch   *ebpf.MapSpec `ebpf:"scratch"`
+	Supplies  *ebpf.MapSpec `ebpf:"supplies"`
 	Threads   *ebpf.MapSpec `ebpf:"threads"`
 }
 
@@ -794,6 +867,7 @@ type bpfMaps struct {
 	Processes *ebpf.Map `ebpf:"processes"`
 	Ring      *ebpf.Map `ebpf:"ring"`
 	Scratch   *ebpf.Map `ebpf:"scratch"`
+	Supplies  *ebpf.Map `ebpf:"supplies"`
 	Threads   *ebpf.Map `ebpf:"threads"`
 }
 
@@ -802,6 +876,7 @@ func (m *bpfMaps) Close() error {
 		m.Processes,
 		m.Ring,
 		m.Scratch,
+		m.Supplies,
 		m.Threads,
 	)
 }
@@ -843,6 +918,8 @@ type bpfPrograms struct {
 	DestroyedKretprobe      *ebpf.Program `ebpf:"destroyed_kretprobe"`
 	FaultBegin              *ebpf.Program `ebpf:"fault_begin"`
 	FaultEnd                *ebpf.Program `ebpf:"fault_end"`
+	InvalidateFentry        *ebpf.Program `ebpf:"invalidate_fentry"`
+	InvalidateKprobe        *ebpf.Program `ebpf:"invalidate_kprobe"`
 	IoctlMethodFentry       *ebpf.Program `ebpf:"ioctl_method_fentry"`
 	IoctlMethodKprobe       *ebpf.Program `ebpf:"ioctl_method_kprobe"`
 	MapFentry               *ebpf.Program `ebpf:"map_fentry"`
@@ -873,6 +950,10 @@ type bpfPrograms struct {
 	ResizeFentry            *ebpf.Program `ebpf:"resize_fentry"`
 	ResizeKprobe            *ebpf.Program `ebpf:"resize_kprobe"`
 	RunCommand              *ebpf.Program `ebpf:"run_command"`
+	SuppliedFexit           *ebpf.Program `ebpf:"supplied_fexit"`
+	SuppliedKretprobe       *ebpf.Program `ebpf:"supplied_kretprobe"`
+	SupplyFentry            *ebpf.Program `ebpf:"supply_fentry"`
+	SupplyKprobe            *ebpf.Program `ebpf:"supply_kprobe"`
 	SysEnter                *ebpf.Program `ebpf:"sys_enter"`
 	SysExit                 *ebpf.Program `ebpf:"sys_exit"`
 	UnpinFentry             *ebpf.Program `ebpf:"unpin_fentry"`
@@ -901,6 +982,8 @@ func (p *bpfPrograms) Close() error {
 		p.DestroyedKretprobe,
 		p.FaultBegin,
 		p.FaultEnd,
+		p.InvalidateFentry,
+		p.InvalidateKprobe,
 		p.IoctlMethodFentry,
 		p.IoctlMethodKprobe,
 		p.MapFentry,
@@ -931,6 +1014,10 @@ func (p *bpfPrograms) Close() error {
 		p.ResizeFentry,
 		p.ResizeKprobe,
 		p.RunCommand,
+		p.SuppliedFexit,
+		p.SuppliedKretprobe,
+		p.SupplyFentry,
+		p.SupplyKprobe,
 		p.SysEnter,
 		p.SysExit,
 		p.UnpinFentry,

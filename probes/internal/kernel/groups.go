@@ -104,6 +104,10 @@ var groups = []*Group{
 	{Name: "rdma-peer-pins", Sees: "pins that allow peer memory", RDMA: true, configurable: true, functions: []functionHook{
 		function("pin", "pinned_peer", "ib_umem_get_peer"),
 	}},
+	{Name: groupOnDemand, Sees: "a device's faults on on-demand memory", RDMA: true, configurable: true, functions: []functionHook{
+		function("supply", "supplied", "ib_umem_odp_map_dma_and_lock"),
+		function("invalidate", "", "ib_umem_odp_unmap_dma_pages"),
+	}},
 	{Name: "rdma-devx", Sees: "the rings of DEVX queues", RDMA: true, functions: []functionHook{
 		function("reply", "", "uverbs_copy_to"),
 	}},

@@ -25,6 +25,7 @@ func (k *Kernel) SetTables(core driver.Core, tables []*driver.Table) {
 		UmemAddress: pathOf(core.UmemAddress), UmemLength: pathOf(core.UmemLength),
 		DeviceName: core.DeviceName, FileIdr: core.FileIDR,
 	}
+	k.shared.Core.Odp = onDemandPathsOf(&core.OnDemand)
 	rows := k.shared.TableOf
 	clear(rows[:])
 	for _, table := range tables {

@@ -33,7 +33,7 @@ func (machine) SpecialOf(path string) uint32     { return proc.SpecialOf(path) }
 func (machine) DeviceNode(name string) int       { return proc.DeviceNode(name) }
 
 func (m machine) Abilities() decode.Abilities {
-	return decode.Abilities{PageTables: m.kernel.CanWalkPages(), Objects: m.kernel.CanWalkObjects()}
+	return decode.Abilities{PageTables: m.kernel.CanWalkPages(), Objects: m.kernel.CanWalkObjects(), DeviceFaults: m.kernel.SeesDeviceFaults()}
 }
 
 func (machine) OwnCgroup() string {
