@@ -58,9 +58,10 @@ var registry slotRegistry
 // slotRegistry hands out runs of adjacent slots, so that one marker call
 // announces all the parts of a buffer.
 type slotRegistry struct {
-	mu      sync.Mutex
-	segment []slot                 // the newest
-	spare   [maxParts + 1][][]slot // freed runs, by length
+	mu       sync.Mutex
+	segment  []slot                 // the newest
+	segments [][]slot               // all of them
+	spare    [maxParts + 1][][]slot // freed runs, by length
 }
 
 func headerOf(segment []slot) *header { return (*header)(unsafe.Pointer(&segment[0])) }
@@ -78,7 +79,7 @@ func (r *slotRegistry) reserve(n int) ([]slot, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrAnnounce, err)
 		}
-		r.segment = segment
+		r.segment, r.segments = segment, append(r.segments, segment)
 	}
 	end := int(headerOf(r.segment).used.Add(uint32(n)))
 	return r.segment[end-n : end], nil

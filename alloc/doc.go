@@ -12,8 +12,9 @@
 //	mlx5   Allocator{Backing: Heap, Fork: DontFork, Env: true, Custom: c, Extern: e}
 //
 // [Protect] applies the same reference-counted fork protection to memory that
-// the caller owns. Package layout computes the providers' ring sizes, and
-// package dca lends pooled pages to queue pairs.
+// the caller owns. Package layout computes the providers' ring sizes,
+// package dca lends pooled pages to queue pairs, and package alloctest fails a
+// test that takes a page fault.
 //
 // Everything is safe for concurrent use. A call that fails leaves no mapping
 // and no advice behind.
