@@ -24,7 +24,7 @@ type Analyzer struct {
 func New(options Options) *Analyzer {
 	l := ledger.New(Scope{
 		Kinds: slices.Clone(options.Kinds), Verbs: slices.Clone(options.Verbs), PIDs: slices.Clone(options.PIDs),
-		From: options.From, To: options.To,
+		From: options.From, To: options.To, Devices: slices.Clone(options.Devices),
 	}, options.ForgetEnded)
 	a := &Analyzer{ledger: l, observer: options.Observer}
 	// Rules listen first, so that a section sees what they have explained.

@@ -12,6 +12,8 @@ type Options struct {
 	// Kinds keeps only these buffers, and the findings on them or on no buffer
 	// at all. Faults on other memory count as other faults.
 	Kinds []trace.Kind
+	// Devices does the same for the buffers of these RDMA devices.
+	Devices []string
 	// Verbs keeps only the CPU faults inside these verbs. The rest count as
 	// other faults.
 	Verbs []trace.Verb

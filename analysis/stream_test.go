@@ -171,7 +171,7 @@ func checkSums(t testing.TB, r *Report) {
 	for _, bucket := range r.Timeline.Buckets {
 		overTime += bucket.Setup + bucket.Datapath + bucket.Other
 	}
-	narrowed := len(r.Scope.Kinds)+len(r.Scope.Verbs) > 0
+	narrowed := r.Scope.NarrowsBuffers() || len(r.Scope.Verbs) > 0
 	if onBuffers > total || onBuffers+r.OtherFaults != total || overTime != total || sampled != total && !narrowed {
 		t.Errorf("processes have %d faults; buffers %d, other %d, timeline %d, samples %d", total, onBuffers, r.OtherFaults, overTime, sampled)
 	}

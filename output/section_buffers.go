@@ -125,7 +125,7 @@ func bufferBlock(r *report.Report, limit limits) block {
 	}
 	if text := breakdown(r.Verbs); text != "" {
 		where := " (on any memory)"
-		if len(r.Scope.Kinds) > 0 {
+		if r.Scope.NarrowsBuffers() {
 			where = " (on these buffers)"
 		}
 		s.Notes = append(s.Notes, note{"by verb", layout.Quiet, text + where})

@@ -212,9 +212,13 @@ func mergeBuffers(warnings *sharedRemarks) sectionMerger {
 }
 
 func narrowBuffers(narrowed, whole *Report, kinds []trace.Kind) {
+	keepBuffers(narrowed, whole, func(b *Buffer) bool { return slices.Contains(kinds, b.Kind) })
+}
+
+func keepBuffers(narrowed, whole *Report, keeps func(*Buffer) bool) {
 	narrowed.Buffers, narrowed.Verbs = []Buffer{}, map[trace.Verb]uint64{}
 	for i := range whole.Buffers {
-		if b := &whole.Buffers[i]; slices.Contains(kinds, b.Kind) {
+		if b := &whole.Buffers[i]; keeps(b) {
 			narrowed.Buffers = append(narrowed.Buffers, *b)
 			addCounts(narrowed.Verbs, b.Verbs)
 		} else {

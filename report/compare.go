@@ -182,7 +182,7 @@ func (c *Comparison) otherDifferences() []string {
 }
 
 func sameScope(x, y Scope) bool {
-	return sameSet(x.Kinds, y.Kinds) && sameSet(x.Verbs, y.Verbs) && x.From == y.From && x.To == y.To
+	return sameSet(x.Kinds, y.Kinds) && sameSet(x.Verbs, y.Verbs) && coversDevices(x, y) && coversDevices(y, x) && x.From == y.From && x.To == y.To
 }
 
 func sameSet[T comparable](x, y []T) bool {

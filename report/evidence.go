@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"qtrace/internal/layout"
 	"qtrace/trace"
@@ -56,10 +57,10 @@ var evidenceChecks = map[Evidence]evidenceCheck{
 		return when(r.Scope.To > 0, "is cut off by --to")
 	}},
 	EvidenceAllKinds: {lacks: func(r *Report) string {
-		return when(len(r.Scope.Kinds) > 0, "is narrowed by --kind, and the rule judges whole processes")
+		return when(r.Scope.NarrowsBuffers(), "is narrowed by "+r.Scope.narrowingFlag()+", and the rule judges whole processes")
 	}},
 	EvidencePinned: {ofJob: true, lacks: func(r *Report) string {
-		return when(len(r.Scope.Kinds) > 0 && !r.hasBuffer(func(b *Buffer) bool { return b.Pinned }), "saw no pinned buffer"+r.ofKinds())
+		return when(r.Scope.NarrowsBuffers() && !r.hasBuffer(func(b *Buffer) bool { return b.Pinned }), "saw no pinned buffer"+r.ofKinds())
 	}},
 	EvidenceControlCalls: {lacks: func(*Report) string { return "" }}, // only Lacks says so
 	EvidenceQueue: {ofJob: true, lacks: func(r *Report) string {
@@ -132,7 +133,8 @@ func (r *Report) hasBuffer(matches func(*Buffer) bool) bool {
 }
 
 func (r *Report) ofKinds() string {
-	return when(len(r.Scope.Kinds) > 0, " of kind "+joinNames(r.Scope.Kinds, " or "))
+	return when(len(r.Scope.Kinds) > 0, " of kind "+joinNames(r.Scope.Kinds, " or ")) +
+		when(len(r.Scope.Devices) > 0, " on "+strings.Join(r.Scope.Devices, " or "))
 }
 
 // lacks says why r does not have some evidence, or returns "".

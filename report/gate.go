@@ -164,6 +164,8 @@ func whyInconclusive(report *Report) string {
 		return fmt.Sprintf("has the mode %q, which this qtrace does not know", report.Mode)
 	case report.Scope.From > 0 && report.Duration <= 0:
 		return "ended before the time that --from gives"
+	case len(report.UnseenDevices()) > 0:
+		return "saw no device " + strings.Join(report.UnseenDevices(), " or ")
 	case len(report.Buffers) > 0:
 		return ""
 	}

@@ -100,7 +100,7 @@ func (r *Report) contradiction() string {
 	switch {
 	case uint64(len(r.Findings)) < r.FindingCount,
 		!has(RuleDatapathFault) && r.hasBuffer(func(b *Buffer) bool { return b.Kind.IsQueue() && b.Faults.Datapath > 0 }),
-		!has(RuleChildCrash) && len(r.Scope.Kinds) == 0 && slices.ContainsFunc(r.Crashes, func(c Crash) bool { return c.RDMA }):
+		!has(RuleChildCrash) && !r.Scope.NarrowsBuffers() && slices.ContainsFunc(r.Crashes, func(c Crash) bool { return c.RDMA }):
 		return "findings"
 	case len(r.Crashes) == 0 && r.CrashCount > 0:
 		return "crashes"

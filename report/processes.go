@@ -67,6 +67,10 @@ func mergeProcesses(warnings *sharedRemarks) sectionMerger {
 
 // narrowProcesses gives each process the kernel's faults on its buffers that are left out.
 func narrowProcesses(narrowed, whole *Report, kinds []trace.Kind) {
+	keepProcessBuffers(narrowed, whole, func(b *Buffer) bool { return slices.Contains(kinds, b.Kind) })
+}
+
+func keepProcessBuffers(narrowed, whole *Report, keeps func(*Buffer) bool) {
 	narrowed.Processes = listOf(whole.Processes)
 	processes := map[processID]*Process{}
 	for i, p := range narrowed.Processes {
@@ -74,7 +78,7 @@ func narrowProcesses(narrowed, whole *Report, kinds []trace.Kind) {
 	}
 	for i := range whole.Buffers {
 		b := &whole.Buffers[i]
-		if p := processes[processID{traceID{b.Host, b.Rank}, b.PID}]; p != nil && !slices.Contains(kinds, b.Kind) {
+		if p := processes[processID{traceID{b.Host, b.Rank}, b.PID}]; p != nil && !keeps(b) {
 			p.OtherPopulate += b.Faults.Populate
 			p.OtherPin += b.Faults.Pin
 		}

@@ -80,6 +80,8 @@ type Scope struct {
 	PIDs  []int         `json:"pids"`
 	From  time.Duration `json:"from_ns"`
 	To    time.Duration `json:"to_ns"` // 0 is the end
+
+	Devices []string `json:"devices,omitempty"`
 }
 
 // listOf returns a copy that is never nil, so that its JSON is never null.

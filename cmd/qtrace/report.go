@@ -115,5 +115,5 @@ func checkScope(r *report.Report) error {
 	case len(scope.PIDs) > 0 && len(r.Processes) == 0:
 		return fmt.Errorf("no recorded process has the id %d; --format json without -p lists them", scope.PIDs[0])
 	}
-	return nil
+	return checkDevices(r)
 }

@@ -49,7 +49,7 @@ func (s Sink) Fire(f Firing) *Entry {
 // It does not call OnFinding, so the rule can still take it back.
 func (s Sink) Record(f Firing) *Entry {
 	l, p := s.table.ledger, f.Process
-	if !l.Counts(p, f.Head.Time) || f.Buffer != nil && !l.Scope.HasKind(f.Buffer.Kind()) {
+	if !l.Counts(p, f.Head.Time) || f.Buffer != nil && !l.Scope.HasBuffer(f.Buffer) {
 		return nil
 	}
 	k := key{rule: s.rule, severity: cmp.Or(f.Severity, s.severity), fix: f.Remedy.text, site: f.Stack.CallSite(), comm: p.Comm, kind: f.Buffer.Kind()}

@@ -107,7 +107,7 @@ func (l *Ledger) addBuffer(p *Process, e *trace.Buffer) *Buffer {
 		l.addSecondName(b, e)
 	}
 	b.names[nameIndex(e.Source)], l.byID[e.ID] = e.ID, b
-	b.shown = l.Scope.HasKind(b.ID.Kind)
+	b.shown = l.Scope.HasBuffer(b)
 	b.watchDevice(e)
 	l.peakBuffers = max(l.peakBuffers, len(l.byID))
 	if e.Source == trace.SourceAnnounced {

@@ -19,6 +19,7 @@ type fault struct {
 	verb           trace.Verb
 	control, code  bool
 	afterFork      bool
+	kept           bool // by the scope, when it was counted: its buffer may get a device later
 }
 
 // cpuFaults sums up the faults that the CPU took on one buffer.
@@ -104,14 +105,17 @@ func (l *Ledger) touch(p *Process, r trace.Range, head trace.Header, stack *trac
 
 // Keeps reports whether the scope keeps a fault in this verb on b, which may be nil.
 func (l *Ledger) Keeps(b *Buffer, verb trace.Verb) bool {
-	return l.Scope.HasKind(b.Kind()) && l.Scope.hasVerb(verb)
+	return l.Scope.HasBuffer(b) && l.Scope.hasVerb(verb)
 }
 
 func (l *Ledger) keeps(f *fault, b *Buffer) bool { return l.Keeps(b, f.verb) }
 
 // count enters f in every count that depends on its buffer.
 func (l *Ledger) count(p *Process, f *fault, b *Buffer, phase report.Phase, s sign) {
-	if !l.keeps(f, b) {
+	if s == plus {
+		f.kept = l.keeps(f, b)
+	}
+	if !f.kept {
 		l.countOverTime(f.time, report.PhaseNone, 1, f.duration, s)
 		return
 	}

@@ -100,7 +100,7 @@ func (l *Ledger) add(event trace.Event) Attribution {
 	for _, hook := range l.hooks.event {
 		hook(event, b)
 	}
-	return Attribution{Buffer: b, Phase: phase, Omitted: b != nil && !l.Scope.HasKind(b.ID.Kind)}
+	return Attribution{Buffer: b, Phase: phase, Omitted: b != nil && !l.Scope.HasBuffer(b)}
 }
 
 // apply takes any event but a fault, and returns the buffer that it concerns, if any.

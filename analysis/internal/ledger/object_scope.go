@@ -6,8 +6,8 @@ import (
 )
 
 // KeepsObject reports whether the scope keeps an object of this type and device.
-func (l *Ledger) KeepsObject(object trace.Object, _ string) bool {
-	return report.Scope(l.Scope).HasObject(object)
+func (l *Ledger) KeepsObject(object trace.Object, device string) bool {
+	return report.Scope(l.Scope).HasObject(object) && l.Scope.HasDevice(device)
 }
 
 // KeepsBuffer reports whether the scope keeps b, whatever its process.

@@ -18,6 +18,16 @@ func keeps[T comparable](kept []T, value T) bool {
 // HasKind reports whether buffers of this kind are kept.
 func (s *Scope) HasKind(kind trace.Kind) bool { return keeps(s.Kinds, kind) }
 
+// HasDevice reports whether what belongs to this device is kept.
+func (s *Scope) HasDevice(name string) bool {
+	return len(s.Devices) == 0 || (*report.Scope)(s).HasDevice(name)
+}
+
+// HasBuffer reports whether b is kept, by its kind and its device. For nil it answers for unnamed memory.
+func (s *Scope) HasBuffer(b *Buffer) bool {
+	return s.HasKind(b.Kind()) && (len(s.Devices) == 0 || b != nil && s.HasDevice(b.ID.Device))
+}
+
 func (s *Scope) hasVerb(verb trace.Verb) bool { return keeps(s.Verbs, verb) }
 
 // HasPID reports whether this process is kept.

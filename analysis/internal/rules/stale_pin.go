@@ -371,7 +371,7 @@ func (s *stalePin) finish(pin *damagedPin) {
 // report gives OnFinding the buffer's verdict, if it is news.
 func (s *stalePin) report(pin *damagedPin) {
 	f, ok := s.verdict(pin)
-	if ok && f.Severity != pin.reported && s.ledger.Counts(f.Process, f.Head.Time) && s.ledger.Scope.HasKind(f.Buffer.Kind()) {
+	if ok && f.Severity != pin.reported && s.ledger.Counts(f.Process, f.Head.Time) && s.ledger.Scope.HasBuffer(f.Buffer) {
 		pin.reported = f.Severity
 		s.out.Notify(f.Severity)
 	}

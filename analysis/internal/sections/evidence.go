@@ -33,7 +33,7 @@ func newEvidence(l *ledger.Ledger) section {
 	// --kind leaves DEVX memory out of the report, though the queues that it asks for may lie there.
 	if scope := &l.Scope; !scope.HasKind(trace.KindDEVX) && slices.ContainsFunc(scope.Kinds, trace.Kind.IsQueue) && len(scope.Verbs) == 0 {
 		s.on.Fault = func(_ *ledger.Process, e *trace.Fault, b *ledger.Buffer) {
-			if b.Kind() == trace.KindDEVX && e.Verb == trace.VerbNone && !e.Control {
+			if b.Kind() == trace.KindDEVX && scope.HasDevice(b.ID.Device) && e.Verb == trace.VerbNone && !e.Control {
 				onDEVX++
 			}
 		}

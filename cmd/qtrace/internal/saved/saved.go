@@ -152,7 +152,7 @@ func (f *file) narrowed(options Options) (_ *report.Report, err error) {
 			return nil, fmt.Errorf("%s needs the events, which a JSON report lacks; use a recording, made with --record FILE", need.what)
 		}
 	}
-	return f.report.Narrow(scope.Kinds), nil
+	return f.report.NarrowDevices(scope.Devices).Narrow(scope.Kinds), nil
 }
 
 // repeats finds the files that hold one trace, as a glob over copies gives them.
