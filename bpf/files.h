@@ -6,6 +6,9 @@
 
 #define HUGETLBFS_MAGIC 0x958458f6
 
+/* The steps of a path that may follow those in its file_record. */
+#define MORE_STEPS 224
+
 /*
  * The parts of one step toward the root of the mount namespace, as d_path takes it. They take only
  * numbers, and the loops have one way on, or an old verifier would need a turn for each way.
@@ -54,6 +57,18 @@ static __always_inline bool copy_name(struct names *names, u64 name)
 	return true;
 }
 
+/* A name of 0 is a step that only crosses a mount point. */
+__noinline int send_folder(u64 name, u32 pid, u32 tid)
+{
+	struct folder_record *record = name ? open_record(RECORD_FOLDER, sizeof(*record), ROOM_CALLS, pid, tid) : NULL;
+
+	if (record) {
+		bpf_probe_read_kernel_str(record->name, sizeof(record->name), (void *)name);
+		bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+	}
+	return 0;
+}
+
 __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 {
 	struct file *file = (struct file *)pointer;
@@ -83,6 +98,17 @@ __noinline int send_file(struct thread *thread, u64 pointer, bool urgent)
 
 		if (name == -1 || !copy_name(&record->path, name))
 			break;
+		dentry = dentry_after_step(left, mount);
+		mount = mount_after_step(left, mount);
+	}
+	/* The reader gets these after the file's record, which was reserved first. */
+	for (u32 i = 0; i < MORE_STEPS; i++) {
+		s64 name = name_of_step(dentry, mount);
+		u64 left = dentry;
+
+		if (name == -1)
+			break;
+		send_folder(name, thread->pid, thread->tid);
 		dentry = dentry_after_step(left, mount);
 		mount = mount_after_step(left, mount);
 	}

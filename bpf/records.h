@@ -108,6 +108,12 @@ struct file_record {
 	struct names path;
 };
 
+/* The next folder toward the root, after a file_record that had no room for it. */
+struct folder_record {
+	struct head head;
+	u8 name[256];
+};
+
 #define MAX_SLOTS 4
 
 /* struct qtrace_slot of include/qtrace.h. */

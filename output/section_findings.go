@@ -25,7 +25,7 @@ func findingBlock(findings []report.Finding, limit limits) block {
 		if messages[k] == nil {
 			keys = append(keys, k)
 		}
-		messages[k] = append(messages[k], f.Message)
+		messages[k] = append(messages[k], f.Message+when(f.CallSiteLine != "", "; see "+f.CallSiteLine))
 	}
 	s := block{Title: "Findings"}
 	left, fixes := len(findings), map[string]int{}

@@ -21,6 +21,9 @@ type Options struct {
 	Hooks trace.Mechanism
 	// BTF is a directory with the BTF of modules that were built without it.
 	BTF string
+	// DebugDirs are more places for separate debug files. Each is searched with the folders
+	// below it, for a file with the program's build ID or the name in its debug link.
+	DebugDirs []string
 	// RingBytes is the size of the kernel's buffer for events: a power of two,
 	// and at least a page. 0 means [DefaultRingBytes].
 	RingBytes int

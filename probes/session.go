@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"qtrace/probes/internal/decode"
+	"qtrace/probes/internal/image"
 	"qtrace/probes/internal/kernel"
 	"qtrace/probes/internal/live"
 	"qtrace/probes/internal/proc"
@@ -48,11 +49,15 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 	if err := proc.Check(); err != nil {
 		return nil, err
 	}
+	debugDirs, err := image.NewDebugDirs(options.DebugDirs)
+	if err != nil {
+		return nil, err
+	}
 	k, err := kernel.Open(kernel.Config{Latency: options.Latency, EveryFault: options.EveryFault, RingBytes: options.RingBytes})
 	if err != nil {
 		return nil, explain(err)
 	}
-	s := &Session{options: options, kernel: k, machine: newMachine(k), coverage: newCoverage()}
+	s := &Session{options: options, kernel: k, machine: withDebugDirs{newMachine(k), debugDirs}, coverage: newCoverage()}
 	s.emit = s.hold
 	if err := s.start(mode); err != nil {
 		k.Close()

@@ -25,6 +25,8 @@ type Finding struct {
 	TID      int      `json:"tid"`
 	Buffer   string   `json:"buffer"` // as [Identity.String] gives it, or ""
 	CallSite string   `json:"call_site"`
+	// CallSiteLine is as [trace.Stack.CallSiteLine] gives it.
+	CallSiteLine string `json:"call_site_line"`
 
 	Kind trace.Kind `json:"kind"` // of Buffer
 	Verb trace.Verb `json:"verb"` // of a datapath-fault

@@ -35,6 +35,7 @@ type tables struct {
 
 	strings []string // when decoding
 	stacks  []*Stack
+	onStack func(*Stack) // may be nil
 }
 
 // trimTables comes before an event and its definitions.
@@ -136,6 +137,9 @@ func (c *codec) decodeStack() *Stack {
 	c.withLength(stack.code)
 	c.stacks = append(c.stacks, stack)
 	c.tableCost += entryCost * (1 + len(stack.Frames))
+	if c.onStack != nil && c.err == nil {
+		c.onStack(stack)
+	}
 	return stack
 }
 

@@ -49,6 +49,10 @@ func NewReader(in io.Reader) (*Reader, error) {
 	return r, nil
 }
 
+// OnStack has complete called for each stack that is read from now on, before any
+// event has it. That is the one moment at which a stack may be changed, as to name its frames.
+func (r *Reader) OnStack(complete func(*Stack)) { r.codec.onStack = complete }
+
 // Next returns the next event, or [io.EOF] after the last. A [*Fault] is valid
 // until the following call.
 //

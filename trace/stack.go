@@ -28,8 +28,10 @@ type Frame struct {
 	// inlined code they give the line of Function at which it was inlined.
 	Source string
 	Line   int
-	// BuildID is that of File, in hexadecimal. It lets debug files name the frame later.
+	// BuildID is that of File, in hexadecimal, and Address is Offset as a link-time
+	// address, or 0. With them a debug file can name the frame later.
 	BuildID string
+	Address uint64
 }
 
 // CallSite names the application's call site, or is "" for a nil stack.
@@ -81,6 +83,7 @@ func (s *Stack) code(c *codec) {
 		frame := &s.Frames[i]
 		c.texts(&frame.BuildID, &frame.Source)
 		integers(c, &frame.Line)
+		integers(c, &frame.Address)
 	}
 }
 

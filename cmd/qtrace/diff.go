@@ -29,6 +29,7 @@ qtrace diff before.qt after.qt --format html -o diff.html`,
 			var gate report.Gate
 			out.declare(flags, "text, json, markdown or html")
 			declareScope(flags, &options.Scope)
+			declareDebugDirs(flags, &options.DebugDirs)
 			flags.Var(gateValue(&gate, report.ParseComparisonGate), "fail-on",
 				"exit 3 on these `RULES`, severities or \"regression\", and 4 if the traces cannot tell")
 			return func(paths []string) error {

@@ -102,6 +102,7 @@ func (f *probeFlags) declare(flags *pflag.FlagSet) {
 	f.RingBytes = probes.DefaultRingBytes
 	flags.BoolVar(&f.Latency, "latency", true, "time each fault; --latency=false halves the cost")
 	flags.Var(nameValue(&f.Hooks), "hooks", "hook the kernel by this `MECHANISM`: auto, fentry, kprobe or tracepoint")
+	declareDebugDirs(flags, &f.DebugDirs)
 	flags.Var(ringSizeValue(&f.RingBytes), "ring-size", "the `SIZE` of the kernel's buffer for events")
 }
 

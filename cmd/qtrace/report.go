@@ -36,6 +36,7 @@ qtrace report job.*.qt --fail-on datapath-fault`,
 			flags.VarP(pidsValue(&shared.scope.PIDs), "pid", "p", "only the process `PID`; may be repeated")
 			flags.Var(nameValue(&options.From), "from", "only from this `TIME` on: since the start (1.5s) or of day (14:03:07)")
 			flags.Var(nameValue(&options.To), "to", "only up to this `TIME`")
+			declareDebugDirs(flags, &options.DebugDirs)
 			return func(paths []string) error {
 				if len(paths) == 0 {
 					return usageErrorf("give a recording, made with --record FILE")

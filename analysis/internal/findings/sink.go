@@ -75,7 +75,7 @@ func (s Sink) Record(f Firing) *Entry {
 	}
 	entry.Finding = report.Finding{
 		Rule: s.rule, Severity: k.severity, Message: f.Message(), Fix: f.Remedy.text, Remedy: f.Remedy.id, Count: entry.Count,
-		PID: p.PID, TID: f.Head.TID, Buffer: f.Buffer.Name(), CallSite: k.site, Kind: k.kind,
+		PID: p.PID, TID: f.Head.TID, Buffer: f.Buffer.Name(), CallSite: k.site, CallSiteLine: f.Stack.CallSiteLine(), Kind: k.kind,
 		Lost: entry.Lost, First: entry.First, Last: entry.Last,
 	}
 	return entry

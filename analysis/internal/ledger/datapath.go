@@ -36,6 +36,7 @@ type DatapathGroup struct {
 	most     uint64
 	Buffer   *report.Identity
 	Memory   string // where there is no buffer
+	Line     string // of the call site
 	PID, TID int
 	Thread   string
 }
@@ -135,6 +136,7 @@ func (d *DatapathGroup) setExample(p *Process, f *fault, b *Buffer) {
 		return
 	}
 	d.Buffer, d.PID, d.TID, d.Thread = id, p.PID, int(f.tid), p.ThreadName(int(f.tid))
+	d.Line = f.stack.CallSiteLine()
 	d.Memory = "memory at " + report.Address(f.address).String()
 	if m, ok := p.Mappings.At(f.address); ok && m.Value.Name != "" {
 		d.Memory = m.Value.Name + " " + d.Memory

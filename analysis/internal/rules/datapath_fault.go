@@ -31,7 +31,7 @@ func newDatapathFault(l *ledger.Ledger, out findings.Sink) hooks {
 }
 
 func describeGroup(d *ledger.DatapathGroup, start time.Time) report.Finding {
-	found := report.Finding{Count: d.Faults, PID: d.PID, TID: d.TID, CallSite: d.Site, Kind: d.Kind, Verb: d.Verb}
+	found := report.Finding{Count: d.Faults, PID: d.PID, TID: d.TID, CallSite: d.Site, CallSiteLine: d.Line, Kind: d.Kind, Verb: d.Verb}
 	found.Lost, found.First, found.Last = d.Stall, start.Add(d.First), start.Add(d.Last)
 	text := d.Memory
 	if d.Buffer != nil {

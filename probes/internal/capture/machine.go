@@ -122,6 +122,14 @@ func (f elfFile) Function(offset uint64) (string, uint64, bool) {
 	return found.First, found.Second, ok
 }
 
+func (f elfFile) Line(offset uint64) image.Line {
+	return ask(f.m, fmt.Sprint(f.name, "line ", offset), func() image.Line { return f.live.Line(offset) })
+}
+
+func (f elfFile) HasCheapLines() bool {
+	return ask(f.m, f.name+"cheap lines", func() bool { return f.live.HasCheapLines() })
+}
+
 func (f elfFile) TailCalls(start uint64) []uint64 {
 	return ask(f.m, fmt.Sprint(f.name, "tail calls ", start), func() []uint64 { return f.live.TailCalls(start) })
 }

@@ -5,6 +5,8 @@ import "qtrace/probes/internal/image"
 // Image is what this package and its users read from an ELF file. [image.Image] explains the methods.
 type Image interface {
 	Function(offset uint64) (name string, start uint64, ok bool)
+	Line(offset uint64) image.Line
+	HasCheapLines() bool
 	TailCalls(start uint64) []uint64
 	Segments() []image.Segment
 	Entry() uint64

@@ -61,6 +61,7 @@ func (s *Space) resolve(pcs []uint64) Context {
 		}
 	}
 	stack.Site = min(stack.Site, len(pcs)-1)
+	s.addSources(&stack, pcs)
 	return Context{s.files.intern(stack), outermost.verb, outermost.control}
 }
 
@@ -91,6 +92,7 @@ func (fs *Files) intern(stack trace.Stack) *trace.Stack {
 	for _, frame := range stack.Frames {
 		key = binary.AppendUvarint(append(append(key, frame.File...), 0), frame.Offset)
 		key = append(append(key, frame.Function...), 0)
+		key = append(append(key, frame.BuildID...), 0)
 	}
 	if fs.stacks == nil || len(fs.stacks) >= maxStacks {
 		fs.stacks = map[string]*trace.Stack{}

@@ -24,9 +24,10 @@ const (
 // mappedFile is the file behind a mapping.
 type mappedFile struct {
 	code.Identity
-	file     *code.File // held so that its generation is not forgotten before it is mapped
-	hugePage uint64
-	special  uint32 // the number of a device node
+	file       *code.File // held so that its generation is not forgotten before it is mapped
+	generation uint32
+	hugePage   uint64
+	special    uint32 // the number of a device node
 	// Only the hook on ib_uverbs_mmap sets these.
 	uverbs, dontCopy bool
 	driver           driver.ID
@@ -36,7 +37,7 @@ func (d *Decoder) onFile(record kernel.Record) {
 	r := kernel.As[kernel.File](record)
 	identity := code.Identity{Path: r.Path.Path(), Device: r.Device, Inode: r.Inode}
 	d.process(&r.Head).call(int(r.Head.Tid)).file = &mappedFile{
-		Identity: identity, file: d.files.Renew(identity, r.Generation),
+		Identity: identity, file: d.files.Renew(identity, r.Generation), generation: r.Generation,
 		hugePage: r.HugePage, special: r.Special, uverbs: r.IsUverbs, dontCopy: r.DontCopy, driver: driver.ID(r.Driver),
 	}
 }

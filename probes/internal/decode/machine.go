@@ -67,6 +67,8 @@ type ImageFile struct {
 	// Either of these finds the file in the first process even if it has been deleted.
 	Mapping    trace.Range
 	Executable bool
+	// DebugDirs, if not nil, is tried for its debug file before the roots are.
+	DebugDirs *image.DebugDirs
 }
 
 // Process is a live process.

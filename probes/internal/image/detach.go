@@ -12,6 +12,8 @@ const (
 	pieceBytes = 64 << 10
 	// maxCopiedBytes bounds the copies of all images together.
 	maxCopiedBytes = 256 << 20
+	// maxCopiedDWARF keeps the lines of one image from taking the room for the names of others.
+	maxCopiedDWARF = 16 << 20
 )
 
 var copiedBytes atomic.Int64
@@ -58,6 +60,7 @@ func (img *Image) needed(limit int64) (indexes []uint64) {
 	})
 	for _, name := range []string{
 		".note.gnu.build-id", ".go.module", ".gopclntab", ".data.rel.ro.gopclntab", ".eh_frame", ".dynsym", ".dynstr", ".symtab", ".strtab",
+		".note.go.buildid", ".gnu_debuglink", ".gnu_debugdata",
 	} {
 		s, _ := img.section(name)
 		add(s.Off, s.Size)
@@ -67,6 +70,12 @@ func (img *Image) needed(limit int64) (indexes []uint64) {
 	addPrograms(func(kind elf.ProgType, flags elf.ProgFlag) bool {
 		return kind == elf.PT_LOAD && (flags&elf.PF_X != 0 || !located)
 	})
+	if img.dwarfBytes() <= maxCopiedDWARF {
+		for _, name := range dwarfSections {
+			s, _ := img.section(name)
+			add(s.Off, s.Size)
+		}
+	}
 	return indexes
 }
 
@@ -75,12 +84,12 @@ func room(limit int64) int64 { return max(min(limit, maxCopiedBytes-copiedBytes.
 // Fits reports whether [Image.Detach] with that limit would lose nothing.
 func (img *Image) Fits(limit int64) bool {
 	limit = room(limit)
-	return int64(len(img.needed(limit)))*pieceBytes <= limit
+	return int64(len(img.needed(limit)))*pieceBytes <= limit && img.dwarfBytes() <= maxCopiedDWARF
 }
 
 // Detach copies up to limit bytes of what look-ups read, and closes the file. What
-// does not fit counts as missing: first the code, then the symbols. It asks goOn
-// before each read, and reports false, leaving the image useless, if that refuses.
+// does not fit counts as missing: first the lines, then the code, then the symbols. It asks
+// goOn before each read, and reports false, leaving the image useless, if that refuses.
 func (img *Image) Detach(limit int64, goOn func() bool) bool {
 	limit = room(limit)
 	indexes, copied, finished := img.needed(limit), pieces{}, true
@@ -92,7 +101,7 @@ func (img *Image) Detach(limit int64, goOn func() bool) bool {
 		n, _ := img.file.reader.ReadAt(piece, int64(i*pieceBytes)) // what cannot be read is missing
 		copied[i] = piece[:n]
 	}
-	_ = img.Close() // it was only read
+	_ = img.closer.Close() // it was only read
 	img.file.reader, img.closer = copied, copied
 	bytes := int64(len(copied)) * pieceBytes
 	copiedBytes.Add(bytes)

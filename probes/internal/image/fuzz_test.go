@@ -17,6 +17,10 @@ func exercise(t *testing.T, img *Image, offset uint64) {
 	if ok && start > offset || strings.ContainsFunc(name, unicode.IsControl) || len(name) > 3<<maxShownLog2 {
 		t.Errorf("Function(%#x) = %q, %#x", offset, name, start)
 	}
+	if line := img.Line(offset); strings.ContainsFunc(line.File, unicode.IsControl) || len(line.File) > 3<<maxShownLog2 || line.Number < 0 {
+		t.Errorf("Line(%#x) = %v", offset, line)
+	}
+	img.DebugPaths("/bin/program")
 	if targets := img.TailCalls(start); len(targets) > maxJumps {
 		t.Errorf("%d tail calls", len(targets))
 	}
@@ -36,7 +40,7 @@ func walk(t *testing.T, img *Image, regs Registers, stack []byte) {
 	}
 }
 
-var fuzzed = []program{{amd64, "gcc", "-O2"}, {amd64, "g++", "-O2"}, {amd64, "clang-16", "-O2"}, {arm64, "clang-16", "-O2"}, {amd64, "gcc", "-O2 -static"}, {amd64, "go", ""}, {arm64, "go", ""}}
+var fuzzed = []program{{amd64, "gcc", "-O2"}, {amd64, "g++", "-O2"}, {amd64, "clang-16", "-O2"}, {arm64, "clang-16", "-O2"}, {amd64, "gcc", "-O2 -g"}, {amd64, "clang-16", "-O2 -g"}, {amd64, "gcc", "-O2 -static"}, {amd64, "go", ""}, {arm64, "go", ""}}
 
 // FuzzDamage writes over the bytes that a look-up in a real file depends on.
 // Blind mutation of a file would hardly ever hit those.
@@ -59,7 +63,7 @@ func FuzzDamage(f *testing.F) {
 		} else {
 			s.subject = symbolOffset(f, full, "subject")
 		}
-		for _, name := range []string{".eh_frame_hdr", ".eh_frame", ".symtab", ".dynsym", ".strtab", ".note.gnu.build-id", ".gopclntab", ".go.module", ".plt"} {
+		for _, name := range append(dwarfSections[:], ".eh_frame_hdr", ".eh_frame", ".symtab", ".dynsym", ".strtab", ".note.gnu.build-id", ".gopclntab", ".go.module", ".plt") {
 			if section, ok := img.section(name); ok {
 				s.tables = append(s.tables, section.Off)
 			}

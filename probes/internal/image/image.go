@@ -1,8 +1,8 @@
 // Package image reads the ELF files of a traced process: it names functions
-// and unwinds stacks.
+// and their lines, and unwinds stacks.
 //
 // The files are untrusted and the reader is root. So every read has a limit,
-// nothing is decompressed, and nothing is mapped, since truncating a mapped
+// as has all that is decompressed, and nothing is mapped, since truncating a mapped
 // file raises SIGBUS. A damaged table counts as a missing one.
 //
 // Code positions are file offsets, which a mapping gives without a load bias.
@@ -47,15 +47,23 @@ type Image struct {
 	segments []Segment
 	arm64    bool
 
-	sections func() []section
-	frames   func() *frameIndex
-	symbols  func() []symbol
-	goTable  func() *goTable
+	sections   func() []section
+	frames     func() *frameIndex
+	symbols    func() []symbol
+	goTable    func() *goTable
+	buildID    func() string
+	dwarf      func() *dwarfFile
+	dwarfBytes func() uint64
+
+	// Where the names are looked for that the file itself lacks. Either may be nil.
+	debug *Image
+	mini  func() *Image
 
 	// recent stands before rules, since a map look-up is most of the cost of a frame.
 	recent    [1 << recentLog2]recentRule
 	rules     map[uint64]rule
 	functions map[uint64]function
+	lines     map[uint64]Line // by address
 }
 
 // Open reads the headers of f, a 64-bit ELF file for x86-64 or arm64. It takes
@@ -83,7 +91,7 @@ func openFile(f *os.File) (*Image, error) {
 }
 
 func parse(file *source) (*Image, error) {
-	img := &Image{file: file, rules: map[uint64]rule{}, functions: map[uint64]function{}}
+	img := &Image{file: file, rules: map[uint64]rule{}, functions: map[uint64]function{}, lines: map[uint64]Line{}}
 	h := &img.header
 	if !file.decode(0, h) || string(h.Ident[:4]) != elf.ELFMAG {
 		return nil, errors.New("not an ELF file")
@@ -112,11 +120,20 @@ func parse(file *source) (*Image, error) {
 	img.frames = sync.OnceValue(img.loadFrames)
 	img.symbols = sync.OnceValue(img.loadSymbols)
 	img.goTable = sync.OnceValue(img.loadGoTable)
+	img.buildID = sync.OnceValue(img.loadBuildID)
+	img.dwarf = sync.OnceValue(img.loadDWARF)
+	img.dwarfBytes = sync.OnceValue(img.measureDWARF)
+	img.mini = sync.OnceValue(img.loadMiniDebugInfo)
 	return img, nil
 }
 
 // Close releases the file. Later look-ups find only what is cached.
-func (img *Image) Close() error { return img.closer.Close() }
+func (img *Image) Close() error {
+	if img.debug != nil {
+		_ = img.debug.Close() // it was only read
+	}
+	return img.closer.Close()
+}
 
 // Entry returns the link-time address of the entry point, e_entry.
 func (img *Image) Entry() uint64 { return img.header.Entry }
@@ -136,17 +153,22 @@ func (img *Image) Interpreter() string {
 
 // BuildID returns the GNU build ID, or failing that Go's, in hexadecimal. It
 // returns "" if the file has neither.
-func (img *Image) BuildID() string {
+func (img *Image) BuildID() string { return img.buildID() }
+
+func (img *Image) loadBuildID() string {
 	const gnuBuildID, goBuildID, maxIDBytes = 3, 4, 128
 	// Go's linker covers only its own note with a PT_NOTE, so look at sections too.
 	var areas []elf.Prog64
+	// They come first, as the program headers of a debug file may be those of its program.
+	for _, name := range []string{".note.gnu.build-id", ".note.go.buildid"} {
+		if s, ok := img.section(name); ok {
+			areas = append(areas, elf.Prog64{Off: s.Off, Filesz: s.Size})
+		}
+	}
 	for _, p := range img.programs {
 		if elf.ProgType(p.Type) == elf.PT_NOTE {
 			areas = append(areas, p)
 		}
-	}
-	if s, ok := img.section(".note.gnu.build-id"); ok {
-		areas = append(areas, elf.Prog64{Off: s.Off, Filesz: s.Size})
 	}
 
 	var fallback []byte
@@ -210,6 +232,8 @@ type section struct {
 	name string
 }
 
+func (s section) isCompressed() bool { return elf.SectionFlag(s.Flags)&elf.SHF_COMPRESSED != 0 }
+
 func (img *Image) loadSections() []section {
 	const maxSectionName = 32
 	h := &img.header
@@ -222,9 +246,11 @@ func (img *Image) loadSections() []section {
 	}
 	sections := make([]section, len(headers))
 	for i, s := range headers {
-		// Linkers compress debug sections only. The others stay as blanks, to keep the indexes.
-		if elf.SectionFlag(s.Flags)&elf.SHF_COMPRESSED == 0 && elf.SectionType(s.Type) != elf.SHT_NOBITS {
-			sections[i] = section{s, img.file.text(headers[h.Shstrndx].Off+uint64(s.Name), maxSectionName)}
+		// Linkers compress DWARF only. Any other such section stays as a blank, to keep the indexes.
+		named := section{s, img.file.text(headers[h.Shstrndx].Off+uint64(s.Name), maxSectionName)}
+		isDWARF := elf.SectionType(s.Type) == elf.SHT_PROGBITS && slices.Contains(dwarfSections[:], named.name)
+		if (isDWARF || !named.isCompressed()) && elf.SectionType(s.Type) != elf.SHT_NOBITS {
+			sections[i] = named
 		}
 	}
 	return sections

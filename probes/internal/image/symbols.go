@@ -61,7 +61,7 @@ func (img *Image) findFunction(offset uint64) function {
 		if address-start > offset {
 			return function{}
 		}
-		return function{printable(name[:min(len(name), 1<<maxShownLog2)]), offset - (address - start), true}
+		return function{shown(name), offset - (address - start), true}
 	}
 	frame, framed := img.findFDE(address)
 	if !framed {
@@ -69,7 +69,7 @@ func (img *Image) findFunction(offset uint64) function {
 			return found(f.name(), f.start)
 		}
 	}
-	name, start := img.symbolAt(address, func(s symbol) bool {
+	name, start := img.anySymbolAt(address, func(s symbol) bool {
 		// Assembly often leaves out the size.
 		return address-s.address < uint64(s.size) || s.size == 0 && framed && s.address == frame.start
 	})
@@ -80,6 +80,26 @@ func (img *Image) findFunction(offset uint64) function {
 		return found("", frame.start)
 	}
 	return function{}
+}
+
+// FunctionAt returns the name of the function at a link-time address, or "". It serves a debug
+// file by itself, which has no code, and so no offsets.
+func (img *Image) FunctionAt(address uint64) string {
+	name, _ := img.anySymbolAt(address, func(s symbol) bool { return address-s.address < uint64(s.size) })
+	return shown(demangled(name))
+}
+
+func shown(name string) string { return printable(name[:min(len(name), 1<<maxShownLog2)]) }
+
+// anySymbolAt is symbolAt for the file itself, then its debug file, then its MiniDebugInfo.
+func (img *Image) anySymbolAt(address uint64, covers func(symbol) bool) (name string, start uint64) {
+	if name, start = img.symbolAt(address, covers); name == "" && img.debug != nil {
+		name, start = img.debug.symbolAt(address, covers)
+	}
+	if name == "" && img.mini() != nil {
+		name, start = img.mini().symbolAt(address, covers)
+	}
+	return name, start
 }
 
 // symbolAt returns the nearest symbol that covers the address. Among aliases

@@ -44,6 +44,16 @@ func (machine) Identify(pids []int, path string) (code.Identity, bool) {
 }
 
 func (machine) OpenImage(wanted decode.ImageFile) code.Image {
+	img := openImage(wanted, func(*image.Image) bool { return true })
+	if img == nil {
+		return nil
+	}
+	img.UseDebugFile(findDebugFile(img, wanted))
+	return img
+}
+
+// openImage returns nil unless the file is there, is an ELF file and fits.
+func openImage(wanted decode.ImageFile, fits func(*image.Image) bool) *image.Image {
 	file, by := open(wanted)
 	if file == nil {
 		return nil
@@ -51,6 +61,9 @@ func (machine) OpenImage(wanted decode.ImageFile) code.Image {
 	img, err := image.Open(file)
 	switch {
 	case err != nil:
+		return nil
+	case !fits(img):
+		_ = img.Close() // it was only read
 		return nil
 	case by == unseenByUmount && img.Fits(smallImage):
 		img.Detach(smallImage, func() bool { return true })
@@ -68,6 +81,8 @@ func isLive(pid int) bool {
 	return err == nil
 }
 
+func withSelf(pids []int) []int { return append(slices.Clip(pids), os.Getpid()) }
+
 func open(wanted decode.ImageFile) (*os.File, route) {
 	if wanted.Inode != proc.AnyInode && wanted.Device == proc.RootDevice() {
 		if self, err := proc.Open(os.Getpid()); err == nil {
@@ -78,7 +93,7 @@ func open(wanted decode.ImageFile) (*os.File, route) {
 		}
 	}
 	var tried []proc.View
-	for i, pid := range append(slices.Clip(wanted.PIDs), os.Getpid()) {
+	for i, pid := range withSelf(wanted.PIDs) {
 		folder, err := proc.OpenLive(pid)
 		if err != nil {
 			continue

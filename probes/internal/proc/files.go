@@ -1,8 +1,10 @@
 package proc
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -41,13 +43,35 @@ func inRoot(resolve uint64) *unix.OpenHow {
 }
 
 func (f Folder) openFromRoot(path string, inode uint64, how *unix.OpenHow) *os.File {
-	root, err := unix.Openat(f.FD, "root", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = unix.Close(root) }()
-	fd, err := unix.Openat2(root, path, how)
+	fd, err := f.lookUp(path, how)
 	return reopen(fd, err, inode)
+}
+
+// Lacks reports whether it is sure, without crossing a mount point, that the process sees nothing at a path.
+func (f Folder) Lacks(path string) bool {
+	fd, err := f.lookUp(path, inRoot(unix.RESOLVE_NO_XDEV))
+	if err == nil {
+		_ = unix.Close(fd) // closing a descriptor frees it, whatever the result
+	}
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+}
+
+// lookUp follows a path from the root of the process. One that is too long for the
+// kernel goes in parts, and a link in a later part cannot lead out of that part.
+func (f Folder) lookUp(path string, how *unix.OpenHow) (int, error) {
+	fd, err := unix.Openat(f.FD, "root", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	for err == nil {
+		part, folder := path, fd
+		if len(path) >= unix.PathMax {
+			part = path[:strings.LastIndexByte(path[:unix.PathMax-1], '/')+1]
+		}
+		fd, err = unix.Openat2(folder, part, how) // an empty part is refused
+		_ = unix.Close(folder)                    // closing a descriptor frees it, whatever the result
+		if path = path[len(part):]; path == "" {
+			break
+		}
+	}
+	return fd, err
 }
 
 // reopen turns an O_PATH descriptor, whose opening had no effect on a device or a FIFO, into one that reads.

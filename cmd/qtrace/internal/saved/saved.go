@@ -12,6 +12,7 @@ import (
 
 	"qtrace/analysis"
 	"qtrace/internal/layout"
+	"qtrace/probes"
 	"qtrace/report"
 )
 
@@ -23,10 +24,20 @@ type Options struct {
 	From, To Moment
 	// Needs, unless empty, names what the caller wants that only a recording has.
 	Needs string
+	// DebugDirs are where the debug files lie that name what a recording has no names for.
+	DebugDirs []string
+
+	debugFiles *probes.DebugFiles // nil without DebugDirs
 }
 
 // Load merges the files. A folder stands for its *.qt files, and "-" for standard input.
 func Load(paths []string, options Options) (_ *report.Report, err error) {
+	if len(options.DebugDirs) > 0 {
+		if options.debugFiles, err = probes.OpenDebugFiles(options.DebugDirs); err != nil {
+			return nil, err
+		}
+		defer options.debugFiles.Close()
+	}
 	paths = Files(paths)
 	workers := runtime.GOMAXPROCS(0)
 	if options.Scope.Observer != nil {
@@ -136,13 +147,14 @@ func (f *file) narrowed(options Options) (_ *report.Report, err error) {
 		if scope.From, scope.To, err = window(options.From, options.To, f.start.Wall); err != nil {
 			return nil, err
 		}
-		return f.replay(scope)
+		return f.replayNamed(scope, options.debugFiles)
 	}
 	for _, need := range []struct {
 		what   string
 		wanted bool
 	}{
 		{options.Needs, options.Needs != ""},
+		{"--debug-dir", len(options.DebugDirs) > 0},
 		{"--verb", len(scope.Verbs) > 0},
 		{"--pid", len(scope.PIDs) > 0},
 		{"--from", options.From.since != nil},
