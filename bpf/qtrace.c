@@ -15,20 +15,21 @@ enum record_type {
 	RECORD_EXIT = 11,
 	RECORD_FAULT = 12,
 	RECORD_FILE = 13,
-	RECORD_FORK = 14,
-	RECORD_FRAMES = 15,
-	RECORD_INVALIDATION = 16,
-	RECORD_MODULE = 17,
-	RECORD_PIN = 18,
-	RECORD_PROVIDER = 19,
-	RECORD_SIGNAL = 20,
-	RECORD_TALLY = 21,
-	RECORD_THREAD_END = 22,
-	RECORD_UNCOVERED = 23,
-	RECORD_UNMAPPED = 24,
-	RECORD_UNPIN = 25,
-	RECORD_VECTOR = 26,
-	RECORD_WAIT = 27,
+	RECORD_FOLDER = 14,
+	RECORD_FORK = 15,
+	RECORD_FRAMES = 16,
+	RECORD_INVALIDATION = 17,
+	RECORD_MODULE = 18,
+	RECORD_PIN = 19,
+	RECORD_PROVIDER = 20,
+	RECORD_SIGNAL = 21,
+	RECORD_TALLY = 22,
+	RECORD_THREAD_END = 23,
+	RECORD_UNCOVERED = 24,
+	RECORD_UNMAPPED = 25,
+	RECORD_UNPIN = 26,
+	RECORD_VECTOR = 27,
+	RECORD_WAIT = 28,
 };
 
 #include "hooks/calls.h"
@@ -77,6 +78,7 @@ union {
 	struct vector_record vector_record;
 	struct names names;
 	struct file_record file_record;
+	struct folder_record folder_record;
 	struct slot slot;
 	struct announcement_record announcement_record;
 	struct fork_record fork_record;

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"io"
 	"maps"
 	"slices"
@@ -38,13 +39,13 @@ func writePprof(w io.Writer, r *report.Report, _ Options) error {
 	for _, n := range slices.Concat([]note{{Label: "qtrace", Text: summary}}, alerts(r, pageLimits), environment(r, pageLimits)) {
 		p.Comments = append(p.Comments, n.Label+": "+layout.Printable(n.Text))
 	}
-	locations := map[[2]string]*profile.Location{}
+	locations := map[trace.Frame]*profile.Location{}
 	locate := func(frame trace.Frame) *profile.Location {
-		key := [2]string{frame.String(), frame.File}
+		key := trace.Frame{Function: frame.String(), File: cmp.Or(frame.Source, frame.File), Line: frame.Line}
 		if locations[key] == nil {
 			id := uint64(len(locations) + 1)
-			function := &profile.Function{ID: id, Name: layout.Printable(key[0]), Filename: layout.Printable(key[1])}
-			locations[key] = &profile.Location{ID: id, Mapping: mapping, Line: []profile.Line{{Function: function}}}
+			function := &profile.Function{ID: id, Name: layout.Printable(key.Function), Filename: layout.Printable(key.File)}
+			locations[key] = &profile.Location{ID: id, Mapping: mapping, Line: []profile.Line{{Function: function, Line: int64(key.Line)}}}
 			p.Function, p.Location = append(p.Function, function), append(p.Location, locations[key])
 		}
 		return locations[key]

@@ -19,6 +19,7 @@ type (
 	Exit         = bpfExitRecord
 	Fault        = bpfFaultRecord
 	File         = bpfFileRecord
+	Folder       = bpfFolderRecord
 	Fork         = bpfForkRecord
 	Frames       = bpfFramesRecord
 	Invalidation = bpfInvalidationRecord
@@ -106,6 +107,7 @@ const (
 	RecordExit                 = bpfRecordTypeRECORD_EXIT
 	RecordFault                = bpfRecordTypeRECORD_FAULT
 	RecordFile                 = bpfRecordTypeRECORD_FILE
+	RecordFolder               = bpfRecordTypeRECORD_FOLDER
 	RecordFork                 = bpfRecordTypeRECORD_FORK
 	RecordFrames               = bpfRecordTypeRECORD_FRAMES
 	RecordInvalidation         = bpfRecordTypeRECORD_INVALIDATION
@@ -140,6 +142,7 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordExit:         reflect.TypeFor[Exit](),
 	RecordFault:        reflect.TypeFor[Fault](),
 	RecordFile:         reflect.TypeFor[File](),
+	RecordFolder:       reflect.TypeFor[Folder](),
 	RecordFork:         reflect.TypeFor[Fork](),
 	RecordFrames:       reflect.TypeFor[Frames](),
 	RecordInvalidation: reflect.TypeFor[Invalidation](),

@@ -240,6 +240,12 @@ type bpfFileRecord struct {
 	Path       bpfNames
 }
 
+type bpfFolderRecord struct {
+	_    structs.HostLayout
+	Head bpfHead
+	Name [256]uint8
+}
+
 type bpfForkRecord struct {
 	_            structs.HostLayout
 	Head         bpfHead
@@ -460,20 +466,21 @@ const (
 	bpfRecordTypeRECORD_EXIT         bpfRecordType = 11
 	bpfRecordTypeRECORD_FAULT        bpfRecordType = 12
 	bpfRecordTypeRECORD_FILE         bpfRecordType = 13
-	bpfRecordTypeRECORD_FORK         bpfRecordType = 14
-	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 15
-	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 16
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 17
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 18
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 19
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 20
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 21
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 22
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 23
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 24
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 25
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 26
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 27
+	bpfRecordTypeRECORD_FOLDER       bpfRecordType = 14
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 15
+	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 16
+	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 17
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 18
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 19
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 20
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 21
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 22
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 23
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 24
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 25
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 26
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 27
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 28
 )
 
 type bpfSharedMemory struct {
