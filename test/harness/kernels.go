@@ -30,20 +30,16 @@ var kernels = []kernel{
 var chosenKernels []guest.Series
 
 func init() {
-	flag.Func("kernels", `run the guest tests on these kernels alone: a list such as 6.1,6.12, or "core-only" for those that otherwise get only the core tests`, chooseKernels)
+	flag.Func("kernels", `run the guest tests on these kernels alone: a list such as 6.1,6.12`, chooseKernels)
 }
 
 func chooseKernels(list string) error {
 	chosenKernels = []guest.Series{}
 	for name := range strings.SplitSeq(list, ",") {
-		switch {
-		case name == "core-only":
-			chosenKernels = append(chosenKernels, seriesWhere(func(k kernel) bool { return k.coreOnly })...)
-		case slices.ContainsFunc(kernels, func(k kernel) bool { return k.series == guest.Series(name) }):
-			chosenKernels = append(chosenKernels, guest.Series(name))
-		default:
+		if !slices.ContainsFunc(kernels, func(k kernel) bool { return k.series == guest.Series(name) }) {
 			return fmt.Errorf("no kernel %q; choose from %v", name, seriesWhere(func(kernel) bool { return true }))
 		}
+		chosenKernels = append(chosenKernels, guest.Series(name))
 	}
 	return nil
 }
@@ -95,6 +91,7 @@ const anySeries guest.Series = "any"
 var AnyKernel = guest.Config{Series: anySeries}
 
 // NewGuest returns a guest that has qtrace on its PATH. A test may call it once, and not from a subtest.
+// A config without a series asks for Linux 6.12 or later.
 func NewGuest(t *testing.T, config guest.Config) *Guest {
 	t.Helper()
 	g := NewBareGuest(t, config)
@@ -111,6 +108,9 @@ func NewBareGuest(t *testing.T, config guest.Config) *Guest {
 		if len(chosenKernels) > 0 {
 			config.Series = chosenKernels[0]
 		}
+	}
+	if config.Series == "" && config.Arch == "" && slices.Equal(chosenKernels, []guest.Series{guest.LinuxNewest}) {
+		config.Series = guest.LinuxNewest
 	}
 	if series := cmp.Or(config.Series, guest.Linux612); chosenKernels != nil && !slices.Contains(chosenKernels, series) {
 		t.Skipf("needs Linux %s, which -kernels leaves out", series)

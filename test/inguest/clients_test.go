@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -28,6 +29,9 @@ var rxeClients = []struct {
 	// Most of these QPs probe for the inline size, so their number depends on the interfaces.
 	{"libfabric", "fi_pingpong -p verbs -e msg -I 100 -S 64", "127.0.0.1", "", map[string]int{"cq": 6, "qp": 21, "mr": 1}},
 }
+
+// qpsOnLinux510 are the clients that `rdma res` shows with fewer QPs there.
+var qpsOnLinux510 = map[string]int{"ucx": 2, "libfabric": 1}
 
 // These wait for a server. They start few programs, as each takes emulator time from that server.
 const (
@@ -127,7 +131,11 @@ func TestRealClientsOnSoftRoCE(t *testing.T) {
 					counts[object.Object]++
 				}
 			}
-			harness.Equal(t, "objects of "+client.name, client.objects, counts)
+			want := maps.Clone(client.objects)
+			if g.Kernel.Series == guest.Linux510 {
+				want["qp"] = cmp.Or(qpsOnLinux510[client.name], want["qp"])
+			}
+			harness.Equal(t, "objects of "+client.name, want, counts)
 		}
 		if faults := r.Datapath("cq", "sq", "rq", "srq"); faults != 0 {
 			t.Errorf("%d data-path faults on rings that the kernel maps whole", faults)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -115,7 +114,7 @@ func TestLoadedAfterTheTraceBegan(t *testing.T) {
 }
 
 func TestModuleUnloadedDuringTheTrace(t *testing.T) {
-	g := harness.NewGuest(t, guest.Config{})
+	g := harness.NewGuest(t, harness.AnyKernel)
 	g.Workloads("lap")
 	g.Undo("test -d /sys/module/standin || insmod /run/standin.ko")
 	tr := g.StartTrace("", harness.Witnessed+harness.Sequence("lap hns_0", "rmmod standin", "echo unloaded", "read line", "/bin/true", "read line", "lap mlx5_0"))

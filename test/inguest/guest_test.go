@@ -15,7 +15,7 @@ import (
 
 // TestGuest checks the guest itself, since every RDMA test trusts it.
 func TestGuest(t *testing.T) {
-	g := harness.NewBareGuest(t, guest.Config{})
+	g := harness.NewBareGuest(t, harness.AnyKernel)
 
 	got := g.Try("uname -r; echo shared >file; echo warning >&2; exit 7")
 	if want := (guest.Result{Stdout: g.Kernel.Release + "\n", Stderr: "warning\n", Status: 7}); got != want {

@@ -7,13 +7,12 @@ import (
 	"syscall"
 	"testing"
 
-	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
 // The modes that look at every process of a host are tested only here, in a guest.
 func TestHostWideModes(t *testing.T) {
-	g := harness.NewGuest(t, guest.Config{})
+	g := harness.NewGuest(t, harness.AnyKernel)
 	g.Workloads("ringwriter", "lap")
 	const group = "/sys/fs/cgroup/wide"
 	g.Run("mkdir " + group + " && cp $(command -v ringwriter) /tmp/chosen")

@@ -213,7 +213,7 @@ func checkCrashes(t *testing.T, r *harness.Report, a pitfallResult) {
 }
 
 func TestPitfallsAndTheirFixes(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("pitfalls")
 		g.Set(hugePagesFile, "2")
 		g.Set(mapCountFile, "5530") // the usual limit takes a minute to reach
