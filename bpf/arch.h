@@ -23,6 +23,10 @@ enum {
 #define KPROBE_RESULT(r) ((r)->ax)
 #define PERF_CONTEXT_REGS 21
 #define PERF_CONTEXT_IP 16
+#define PERF_CONTEXT_SP 19
+#define REG_GOROUTINE r14
+#define THREAD_POINTER thread.fsbase
+struct task_struct___tls { struct { unsigned long fsbase; } thread; } __attribute__((preserve_access_index));
 
 #else
 
@@ -44,6 +48,10 @@ enum {
 #define KPROBE_RESULT(r) ((r)->regs[0])
 #define PERF_CONTEXT_REGS 34
 #define PERF_CONTEXT_IP 32
+#define PERF_CONTEXT_SP 31
+#define REG_GOROUTINE regs[28]
+#define THREAD_POINTER thread.uw.tp_value
+struct task_struct___tls { struct { struct { unsigned long tp_value; } uw; } thread; } __attribute__((preserve_access_index));
 
 #endif
 

@@ -16,7 +16,9 @@
 
 static __always_inline u32 full_coverage(void)
 {
-	return latency ? (1 << FAULT_EVENTS) - 1 : 1 << EVENT_BEGIN;
+	u32 ends = latency ? 1 << EVENT_MINOR | 1 << EVENT_MAJOR : 0;
+
+	return 1 << EVENT_BEGIN | ends | (shared.switch_program ? 1 << EVENT_SWITCH : 0);
 }
 
 static __always_inline struct perf_event_context *software_context(struct task_struct *task)
@@ -37,6 +39,8 @@ __noinline u32 coverage_by_event(u64 entry)
 		return 0;
 	if (program == shared.begin_program)
 		return 1 << EVENT_BEGIN;
+	if (program == shared.switch_program)
+		return 1 << EVENT_SWITCH;
 	if (program == shared.end_program)
 		return BPF_CORE_READ(event, attr.config) == CONFIG_MAJOR ? 1 << EVENT_MAJOR : 1 << EVENT_MINOR;
 	return 0;

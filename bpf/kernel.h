@@ -22,7 +22,7 @@ enum { BPF_RB_AVAIL_DATA = 0 };
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 #ifdef __TARGET_ARCH_x86
-struct pt_regs { unsigned long bp, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, sp; };
+struct pt_regs { unsigned long r14, bp, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, sp; };
 #else
 struct pt_regs { u64 regs[31], sp, pc; s32 syscallno; };
 #endif

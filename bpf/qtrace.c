@@ -5,44 +5,52 @@ enum record_type {
 	RECORD_ANNOUNCEMENT = 1,
 	RECORD_CALL = 2,
 	RECORD_CANDIDATE = 3,
-	RECORD_COMMIT = 4,
-	RECORD_CONTROL = 5,
-	RECORD_CONTROL_END = 6,
-	RECORD_DESTROY = 7,
-	RECORD_DEVICE_FAULT = 8,
-	RECORD_DEVX = 9,
-	RECORD_EXEC = 10,
-	RECORD_EXIT = 11,
-	RECORD_FAULT = 12,
-	RECORD_FILE = 13,
-	RECORD_FOLDER = 14,
-	RECORD_FORK = 15,
-	RECORD_FRAMES = 16,
-	RECORD_INVALIDATION = 17,
-	RECORD_MODULE = 18,
-	RECORD_PIN = 19,
-	RECORD_PROVIDER = 20,
-	RECORD_SIGNAL = 21,
-	RECORD_TALLY = 22,
-	RECORD_THREAD_END = 23,
-	RECORD_UNCOVERED = 24,
-	RECORD_UNMAPPED = 25,
-	RECORD_UNPIN = 26,
-	RECORD_VECTOR = 27,
-	RECORD_WAIT = 28,
+	RECORD_CHUNK = 4,
+	RECORD_COMMIT = 5,
+	RECORD_CONTROL = 6,
+	RECORD_CONTROL_END = 7,
+	RECORD_DELAY = 8,
+	RECORD_DESTROY = 9,
+	RECORD_DEVICE_FAULT = 10,
+	RECORD_DEVX = 11,
+	RECORD_EXEC = 12,
+	RECORD_EXIT = 13,
+	RECORD_FAULT = 14,
+	RECORD_FILE = 15,
+	RECORD_FOLDER = 16,
+	RECORD_FORK = 17,
+	RECORD_FRAMES = 18,
+	RECORD_INVALIDATION = 19,
+	RECORD_MODULE = 20,
+	RECORD_PIN = 21,
+	RECORD_PROVIDER = 22,
+	RECORD_SCAN = 23,
+	RECORD_SIGNAL = 24,
+	RECORD_TALLY = 25,
+	RECORD_THREAD_END = 26,
+	RECORD_UNCOVERED = 27,
+	RECORD_UNMAPPED = 28,
+	RECORD_UNPIN = 29,
+	RECORD_VECTOR = 30,
+	RECORD_WAIT = 31,
 };
 
 #include "hooks/calls.h"
 #include "hooks/commands.h"
 #include "hooks/control.h"
+#include "hooks/delays.h"
 #include "hooks/devx.h"
 #include "hooks/faults.h"
 #include "hooks/frames.h"
 #include "hooks/modules.h"
+#include "hooks/numa.h"
 #include "hooks/on_demand.h"
 #include "hooks/processes.h"
 #include "hooks/rdma.h"
+#include "hooks/reclaim.h"
+#include "hooks/shares.h"
 #include "hooks/signals.h"
+#include "hooks/stacks.h"
 #include "hooks/uring.h"
 #include "hooks/waits.h"
 
@@ -54,17 +62,26 @@ union {
 	struct control_record control_record;
 	struct control_end_record control_end_record;
 	struct located_request located_request;
+	struct delay_record delay_record;
 	struct ioctl_header ioctl_header;
 	struct ioctl_attr ioctl_attr;
 	struct devx_record devx_record;
 	enum moment moment;
 	struct frames_record frames_record;
 	struct module_record module_record;
+	struct scan_record scan_record;
 	struct device_fault_record device_fault_record;
 	enum invalidator invalidator;
 	struct invalidation_record invalidation_record;
 	struct supply supply;
+	enum share share;
+	enum share_unit share_unit;
+	struct totals totals;
+	struct holder holder;
+	struct delays delays;
 	struct signal_record signal_record;
+	enum chunk_layout chunk_layout;
+	struct chunk_record chunk_record;
 	struct wait_record wait_record;
 	struct thread_end_record thread_end_record;
 	enum head_flag head_flag;

@@ -10,6 +10,7 @@
 enum head_flag {
 	HEAD_HAS_STACK = 1,	/* a struct stack follows the record's struct */
 	HEAD_STACK_SHED = 2,	/* the ring had no room for a stack that a finding may need */
+	HEAD_CHUNK = 256,	/* the flags count, in this unit, the chunks that go with the stack; see hooks/stacks.h */
 };
 
 /* Every record starts with this. Ids are those of the tracer's PID namespace. */
@@ -37,6 +38,7 @@ enum fault_flag {
 	FAULT_REFUSED = 32,	/* it raised that signal itself */
 	FAULT_IN_KERNEL = 64,	/* the kernel took it, on a user address */
 	FAULT_HALTED = 128,	/* its thread has been stopped or frozen since */
+	FAULT_MAJOR = 256,	/* it was slow, and the kernel counted it as major */
 };
 
 struct fault_record {
@@ -79,6 +81,7 @@ struct call_record {
 	u64 before;	/* brk: the old break; shmat: the segment's bytes; process_madvise: the target */
 	enum call call;
 	u32 map_count;
+	u64 began;
 };
 
 /* The struct iovecs of the process_madvise call that comes next follow this. */
@@ -138,6 +141,7 @@ struct fork_record {
 	u32 child;
 	bool shares_memory, is_command;
 	u8 comm[16];
+	u64 began;
 };
 
 struct exec_record {
@@ -273,7 +277,7 @@ struct paging {
 	u32 levels;
 };
 
-enum fault_event { EVENT_BEGIN, EVENT_MINOR, EVENT_MAJOR, FAULT_EVENTS };
+enum fault_event { EVENT_BEGIN, EVENT_MINOR, EVENT_MAJOR, EVENT_SWITCH, FAULT_EVENTS };
 
 #define MAX_CPUS 1024
 
@@ -320,6 +324,7 @@ struct shared_memory {
 	struct core core;
 	u32 pid_level;
 	u32 begin_program, end_program;
+	u32 switch_program;	/* 0 if there is none */
 	u32 attaching, reader_waiting;
 	bool discover_execs, discover_rdma;
 	u64 cgroup_root;	/* the id of the cgroup at which candidates' paths start, or 0 for no paths */

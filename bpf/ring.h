@@ -28,7 +28,7 @@ enum room {
 	ROOM_ALL = 16,
 };
 
-/* Bytes of user stack to copy. A verb's frames are small; those of a create call are not. */
+/* Bytes of user stack that go in a record itself. A verb's frames are small; those of a create call are not. */
 enum { SHALLOW = 1024, DEEP = 4096 };
 
 static __always_inline bool has_room(enum room room)
@@ -75,13 +75,16 @@ static __always_inline void *reserve(enum record_type type, const u32 size, cons
 	return head;
 }
 
+u32 share_outer_stack(u32 tid, u32 depth);
+
 static __always_inline void *reserve_with_stack(enum record_type type, const u32 size, const u32 depth,
-						enum room room)
+						enum room room, u32 tid)
 {
+	u32 chunks = has_room(room) ? share_outer_stack(tid, depth) : 0;
 	struct head *head = reserve(type, size, sizeof(struct stack) + depth, room);
 
 	if (head) {
-		head->flags = HEAD_HAS_STACK;
+		head->flags = HEAD_HAS_STACK | chunks * HEAD_CHUNK;
 		copy_stack((void *)head + size, depth);
 	}
 	return head;
@@ -109,7 +112,7 @@ static __always_inline void *open_record(enum record_type type, const u32 size, 
 static __always_inline void *open_with_stack(enum record_type type, const u32 size, const u32 depth,
 					     enum room stack_room, enum room room, u32 pid, u32 tid)
 {
-	struct head *head = stack_room ? reserve_with_stack(type, size, depth, stack_room) : NULL;
+	struct head *head = stack_room ? reserve_with_stack(type, size, depth, stack_room, tid) : NULL;
 
 	if (!head && (head = reserve(type, size, 0, room)) && stack_room > ROOM_ROUTINE_STACKS)
 		head->flags = HEAD_STACK_SHED;

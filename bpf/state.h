@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch.h"
+#include "hooks/shares.h"
 #include "records.h"
 
 /* User space sets these before loading, so that the verifier drops what they turn off. */
@@ -48,17 +49,19 @@ struct pending {
 	u64 completed;	/* the thread's count of faults, which grows only when one ends */
 	enum detail detail;
 	u32 flags, signal;
+	u32 major;	/* the low bits of the count of those that were major */
 };
 
 /* What a hook on a function's entry leaves for the hook on its return. */
 struct entry {
 	u64 args[6];
-	u64 began, faults, before;
+	u64 began, duration, faults, before;
 };
 
 struct thread {
 	u32 pid, tid;
 	struct pending fault;
+	struct delays delays;
 
 	enum call call;
 	bool paired;	/* a call has been seen to begin, so no later one began before the trace */

@@ -20,6 +20,9 @@ func framesOf(sample *report.Sample) []trace.Frame {
 	if sample.Stack == nil || len(sample.Stack.Frames) == 0 {
 		return []trace.Frame{{Function: "[no stack]"}}
 	}
+	if sample.Stack.Cut {
+		return append(slices.Clip(sample.Stack.Frames), trace.Frame{Function: "[cut]"})
+	}
 	return sample.Stack.Frames
 }
 

@@ -73,6 +73,7 @@ func (s *Session) start(mode trace.Mode) error {
 	if s.kernel.CanWalkPages() {
 		start.PageTables = trace.Yes
 	}
+	start.Operations = mode != trace.ModeList
 	start.Host.CopyOnFork, start.Host.CopiesSmallPages = s.kernel.CopiesPinnedPages()
 	if err := s.rdma.loadTables(s.kernel, s.options.BTF); err != nil {
 		return err

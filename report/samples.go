@@ -78,6 +78,7 @@ func (m *samplesMerger) fill(merged *Report) {
 
 func appendStack(text []byte, stack *trace.Stack) []byte {
 	text = strconv.AppendInt(text, int64(stack.Site), 10)
+	text = strconv.AppendBool(text, stack.Cut)
 	for _, frame := range stack.Frames {
 		text = append(append(append(append(append(text, 0), frame.Function...), 0), frame.File...), 0)
 		text = strconv.AppendUint(text, frame.Offset, 16)

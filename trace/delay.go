@@ -21,16 +21,10 @@ type Delay struct {
 }
 
 func (d *Delay) describe(l *fields.List) {
-	if d.Reason != ReasonNone {
-		l.Text("reason", d.Reason.String())
-	}
-	if d.Reason == ReasonReclaim {
-		l.Flag("cgroup_limit", d.Cgroup)
-	}
-	if d.Holder != 0 {
-		l.Number("holder", d.Holder)
-		l.Text("holder_name", d.HolderComm)
-	}
+	l.Text("reason", d.Reason.String())
+	l.Flag("cgroup_limit", d.Cgroup)
+	l.Number("holder", d.Holder)
+	l.Text("holder_name", d.HolderComm)
 }
 
 func (d *Delay) code(c *codec) {

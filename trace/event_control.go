@@ -44,6 +44,7 @@ type Control struct {
 	// process, or another thread called exit or exec.
 	Unfinished, Killed bool
 	Stack              *Stack
+	Delay              Delay
 }
 
 // Succeeded reports whether the kernel did what was asked. A thread that is killed may still get that far.
@@ -67,6 +68,7 @@ func (e *Control) describe(l *fields.List) string {
 	l.Errno(e.Errno)
 	l.Flag("unfinished", e.Unfinished)
 	l.Flag("killed", e.Killed)
+	e.Delay.describe(l)
 	l.Text("via", e.Stack.Via())
 	e.Stack.describe(l)
 	return "control"
@@ -86,4 +88,5 @@ func (e *Control) code(c *codec) {
 	integers(c, &e.Faults, &e.PinFaults, &e.HeldBytes, &e.PinnedBytes)
 	c.flags(&e.DMABuf, &e.Unfinished, &e.Killed)
 	c.stack(&e.Stack)
+	e.Delay.code(c)
 }

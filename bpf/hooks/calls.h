@@ -23,14 +23,16 @@
 #define MAX_IOVECS 1024
 
 enum {
-	MADV_DONTNEED = 4, MADV_FREE = 8, MADV_REMOVE = 9, MADV_DONTFORK = 10, MADV_DOFORK = 11,
-	MADV_PAGEOUT = 21, MADV_DONTNEED_LOCKED = 24, MADV_GUARD_INSTALL = 102,
+	MADV_SEQUENTIAL = 2, MADV_DONTNEED = 4, MADV_FREE = 8, MADV_REMOVE = 9, MADV_DONTFORK = 10, MADV_DOFORK = 11,
+	MADV_KEEPONFORK = 19, MADV_PAGEOUT = 21, MADV_DONTNEED_LOCKED = 24, MADV_GUARD_INSTALL = 102,
 };
 
 /* The result of the munmap call that the thread reported as it began. */
 struct unmapped_record {
 	struct head head;
 	s64 result;
+	u64 address, bytes;
+	u64 began, duration;
 };
 
 static __always_inline enum call call_of(long number)
@@ -71,7 +73,8 @@ static __always_inline void finish_call(struct call_record *record, struct threa
 	record->call = call;
 	__builtin_memcpy(record->args, entry->args, sizeof(record->args));
 	record->result = result;
-	record->duration = record->head.time - entry->began;
+	record->began = entry->began;
+	record->duration = entry->duration;
 	record->faults = fault_counter(current()) - entry->faults;
 	record->before = entry->before;
 	record->map_count = BPF_CORE_READ(current(), mm, map_count);
@@ -116,6 +119,9 @@ __noinline enum room stack_room_of(struct process *process, struct entry *entry,
 	if (!process || !entry)
 		return NO_STACK;
 	args = entry->args;
+	/* Only locked memory that becomes writable is populated, and no finding names another mprotect. */
+	if (call == CALL_MPROTECT && fault_counter(current()) == entry->faults)
+		return NO_STACK;
 	/* libibverbs retries a DOFORK of unmapped memory page by page, and no finding names such a call. */
 	if (call == CALL_MADVISE && args[2] == MADV_DOFORK && result == -ENOMEM)
 		return routine_room(process);
@@ -143,16 +149,16 @@ __noinline enum room stack_room_of(struct process *process, struct entry *entry,
 	}
 }
 
-static __always_inline void send_announcement(struct process *process, struct thread *thread, u64 first, u64 count)
+__noinline int send_announcement(struct process *process, struct thread *thread, u64 first, u64 count)
 {
 	struct announcement_record *record;
 
-	if (count < 1 || count > MAX_SLOTS)
-		return;
+	if (!process || !thread || count < 1 || count > MAX_SLOTS)
+		return 0;
 	record = open_with_stack(RECORD_ANNOUNCEMENT, sizeof(*record), SHALLOW, ROOM_SETUP_STACKS, ROOM_CALLS,
 				 thread->pid, thread->tid);
 	if (!record)
-		return;
+		return 0;
 	record->first = first;
 	record->count = count;
 	for (u32 i = 0; i < MAX_SLOTS && i < count; i++) {
@@ -164,6 +170,7 @@ static __always_inline void send_announcement(struct process *process, struct th
 			mark_data(process, slot->address, slot->bytes);
 	}
 	send(record);
+	return 0;
 }
 
 /* Pages that the kernel put under a pin, with no fault, must be seen before a call takes them away. */
@@ -212,6 +219,41 @@ __noinline int send_frames_after(struct process *process, struct entry *entry, e
 	return (s64)start < 0 ? 0 : send_frames(process, start, bytes, MOMENT_CALL);
 }
 
+static __always_inline bool takes_write_lock(enum call call, u64 advice)
+{
+	if (call == CALL_MADVISE)
+		return advice <= MADV_SEQUENTIAL || (advice >= MADV_DONTFORK && advice <= MADV_KEEPONFORK);
+	return call != CALL_PROCESS_MADVISE;
+}
+
+__noinline int begin_call(struct thread *thread, enum call call)
+{
+	if (!thread)
+		return 0;
+	thread->syscall.began = bpf_ktime_get_ns();
+	begin_delay(thread, thread->syscall.began);
+	if (takes_write_lock(call, thread->syscall.args[2]))
+		expect_write_lock(thread);
+	return 0;
+}
+
+/* Stops the clock of a call. Returns the room for its stack, if it needs one only for the time that it took. */
+__noinline enum room end_call(struct thread *thread, enum call call, s64 result)
+{
+	u64 now = bpf_ktime_get_ns(), middle = 0;
+	struct entry *entry;
+
+	if (!thread)
+		return NO_STACK;
+	entry = &thread->syscall;
+	entry->duration = now - entry->began;
+	if (call == CALL_MMAP)
+		middle = result + entry->args[1] / 2;
+	else if (call == CALL_MADVISE || call == CALL_MLOCK || call == CALL_MPROTECT)
+		middle = entry->args[0] + entry->args[1] / 2;
+	return end_delay(thread, now, middle, fault_counter(current()) - entry->faults) ? ROOM_ROUTINE_STACKS : NO_STACK;
+}
+
 __noinline int enter_call(enum call call)
 {
 	struct pt_regs *regs = user_regs();
@@ -233,7 +275,7 @@ __noinline int enter_call(enum call call)
 	thread->call = is_reported_on_return(call) ? call : CALL_NONE;
 	thread->mapped_uverbs = thread->dont_copy = false;
 	__builtin_memcpy(thread->syscall.args, args, sizeof(args));
-	thread->syscall.began = bpf_ktime_get_ns();
+	thread->syscall.duration = 0;
 	thread->syscall.faults = fault_counter(current());
 	thread->syscall.before = call == CALL_BRK ? BPF_CORE_READ(current(), mm, brk) : 0;
 
@@ -246,7 +288,8 @@ __noinline int enter_call(enum call call)
 	/* By the time that munmap returns, another thread may have mapped the range again. */
 	if (call == CALL_MUNMAP)
 		send_call(thread, call, 0, drop_room(process, args[0], args[1]));
-	return 0;
+	/* The time of this hook is not the call's. */
+	return thread->call || call == CALL_CLONE ? begin_call(thread, call) : 0;
 }
 
 /* The thread, if it was seen to enter this call. */
@@ -268,12 +311,13 @@ static __always_inline int leave_mmap(s64 result)
 {
 	struct thread *thread = returning_thread(CALL_MMAP);
 	struct process *process = thread ? this_process() : NULL;
-	enum room stack_room = NO_STACK;
+	enum room stack_room;
 	u64 *args;
 
 	if (!thread || !process)
 		return 0;
 	args = thread->syscall.args;
+	stack_room = end_call(thread, CALL_MMAP, result);
 	if (result >= 0 && !(args[3] & MAP_ANONYMOUS))
 		send_file(thread, (u64)open_file(current(), args[4]), args[2] & PROT_EXEC);
 	if (result == -ENOMEM)
@@ -316,12 +360,17 @@ static __always_inline void send_vector(struct thread *thread, u64 vector, u64 c
 	send(record);
 }
 
-static __always_inline int send_unmapped(struct thread *thread, s64 result)
+static __always_inline int send_unmapped(struct thread *thread, s64 result, enum room stack_room)
 {
-	struct unmapped_record *record = open_record(RECORD_UNMAPPED, sizeof(*record), ROOM_CALLS, thread->pid, thread->tid);
+	struct unmapped_record *record = open_with_stack(RECORD_UNMAPPED, sizeof(*record), DEEP, stack_room, ROOM_CALLS,
+							 thread->pid, thread->tid);
 
 	if (record) {
 		record->result = result;
+		record->address = thread->syscall.args[0];
+		record->bytes = thread->syscall.args[1];
+		record->began = thread->syscall.began;
+		record->duration = thread->syscall.duration;
 		send(record);
 	}
 	return 0;
@@ -331,16 +380,15 @@ __noinline int leave_call(enum call call, s64 result)
 {
 	struct thread *thread = returning_thread(call);
 	struct process *process = thread ? this_process() : NULL;
+	enum room room_if_slow;
 	struct entry *entry;
 
 	if (!thread || !process)
 		return 0;
+	room_if_slow = end_call(thread, call, result);
 	if (call == CALL_MUNMAP)
-		return send_unmapped(thread, result);
+		return send_unmapped(thread, result, room_if_slow);
 	entry = &thread->syscall;
-	/* Only locked memory that becomes writable is populated. */
-	if (call == CALL_MPROTECT && fault_counter(current()) == entry->faults)
-		return 0;
 	/* An announced buffer moves with its memory. */
 	if (call == CALL_MREMAP && result > 0 && range_near_buffer(process, entry->args[0], entry->args[1]))
 		mark_data(process, result, entry->args[2]);
@@ -356,7 +404,7 @@ __noinline int leave_call(enum call call, s64 result)
 		entry->before = BPF_CORE_READ((struct file *)file, f_inode, i_size);
 		send_file(thread, file, false);
 	}
-	send_call(thread, call, result, stack_room_of(process, entry, call, result));
+	send_call(thread, call, result, stack_room_of(process, entry, call, result) ?: room_if_slow);
 	return send_frames_after(process, entry, call, result);
 }
 

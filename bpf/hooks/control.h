@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "delays.h"
 #include "devx.h"
 #include "tasks.h"
 
@@ -89,7 +90,7 @@ static __always_inline void begin_control(struct thread *thread, struct located_
 {
 	struct file *file = (void *)call->file;
 	struct control_record *record;
-	u64 bytes = call->bytes, count = call->attr_count, now = bpf_ktime_get_ns();
+	u64 bytes = call->bytes, count = call->attr_count;
 
 	record = open_with_stack(RECORD_CONTROL, sizeof(*record), DEEP, stack_room, ROOM_CALLS, thread->pid, thread->tid);
 	if (!record)
@@ -118,7 +119,9 @@ static __always_inline void begin_control(struct thread *thread, struct located_
 	thread->control.command = call->command;
 	thread->control.pin_error = 0;
 	thread->control.faults = fault_counter(current());
-	thread->control.began = now;
+	thread->pin.bytes = 0;
+	thread->control.began = bpf_ktime_get_ns();
+	begin_delay(thread, thread->control.began);
 }
 
 /* The thread, if it is traced. It is in no call, whatever the last hook saw. */
@@ -203,15 +206,19 @@ static __always_inline void end_control(s64 result)
 {
 	struct thread *thread = known_thread();
 	struct control_end_record *record;
+	u64 now, faults;
 
 	if (!thread || !thread->control.began)
 		return;
+	now = bpf_ktime_get_ns();
+	faults = fault_counter(current()) - thread->control.faults;
+	end_delay(thread, now, thread->pin.bytes ? thread->pin.address + thread->pin.bytes / 2 : 0, faults);
 	record = open_with_stack(RECORD_CONTROL_END, sizeof(*record), DEEP,
 				 result < 0 && !thread->control.has_stack ? ROOM_RARE_STACKS : NO_STACK, ROOM_CALLS, thread->pid, thread->tid);
 	if (record) {
 		record->result = result;
-		record->duration = record->head.time - thread->control.began;
-		record->faults = fault_counter(current()) - thread->control.faults;
+		record->duration = now - thread->control.began;
+		record->faults = faults;
 		record->pinned_pages = BPF_CORE_READ(current(), mm, pinned_vm.counter);
 		record->killed = BPF_CORE_READ((struct task_struct___signals *)current(), pending.signal.sig[0]) & SIGKILL_PENDING;
 		send(record);

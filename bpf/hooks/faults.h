@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "delays.h"
 #include "frames.h"
 #include "provider.h"
 
@@ -12,9 +13,6 @@
 #define BUDGET_STACKS 1024
 #define BUDGET_FAULTS 32768
 #define SECOND 1000000000ULL
-
-/* A fault this slow is reported whatever the budget, as does the slowest so far. */
-#define SLOW 1000000ULL
 
 static __always_inline struct cpu *this_cpu(void)
 {
@@ -43,14 +41,14 @@ static __always_inline bool needs_record(struct pending *fault)
 	return every_fault || fault->flags & FAULT_WANTED;
 }
 
-static __always_inline struct fault_record *reserve_fault(struct pending *fault)
+static __always_inline struct fault_record *reserve_fault(struct pending *fault, u32 tid)
 {
 	const u32 size = sizeof(struct fault_record);
 	bool wanted = fault->flags & FAULT_WANTED;
 	struct fault_record *record = NULL;
 
 	if (fault->detail == DETAIL_STACK)
-		record = reserve_with_stack(RECORD_FAULT, size, SHALLOW, wanted ? ROOM_WANTED_STACKS : ROOM_OTHER_STACKS);
+		record = reserve_with_stack(RECORD_FAULT, size, SHALLOW, wanted ? ROOM_WANTED_STACKS : ROOM_OTHER_STACKS, tid);
 	return record ?: reserve(RECORD_FAULT, size, 0, needs_record(fault) ? ROOM_WANTED_FAULTS : ROOM_OTHER_FAULTS);
 }
 
@@ -62,7 +60,7 @@ __noinline int report_fault(struct process *process, struct pending *fault, u32 
 	if (!process || !fault)
 		return 0;
 	if (fault->detail > DETAIL_COUNT)
-		record = reserve_fault(fault);
+		record = reserve_fault(fault, tid);
 	if (!record) {
 		__sync_fetch_and_add(needs_record(fault) ? &shared.lost_faults : &process->tally, 1);
 		return 0;
@@ -108,6 +106,7 @@ static __always_inline bool is_unfinished(struct pending *fault)
 static __always_inline void report_attempt(struct process *process, struct thread *thread)
 {
 	process->has_waits = true;
+	end_fault_delay(thread, bpf_ktime_get_ns());
 	thread->fault.flags |= FAULT_FAILED | FAULT_TIMED;
 	thread->fault.detail = DETAIL_STACK;
 	report_fault(process, &thread->fault, thread->tid, 0);
@@ -171,6 +170,8 @@ int fault_begin(struct perf_context *context)
 			report_attempt(process, thread);
 		flush_fault(process, thread);
 		fault.completed = DIRECT(current(), min_flt) + DIRECT(current(), maj_flt);
+		fault.major = DIRECT(current(), maj_flt);
+		begin_fault_delay(thread, fault.flags & FAULT_IN_KERNEL);
 		fault.began = bpf_ktime_get_ns();
 		thread->fault = fault;
 	} else {
@@ -191,9 +192,12 @@ int fault_end(struct perf_context *context)
 	if (!thread || !thread->fault.detail)
 		return 0;
 	duration = now - thread->fault.began;
-	if (duration > cpu->slowest || duration > SLOW) {
+	/* These are reported whatever the budget. */
+	if (end_fault_delay(thread, now) || duration > cpu->slowest) {
 		if (duration > cpu->slowest)
 			cpu->slowest = duration;
+		if (thread->fault.major != (u32)DIRECT(current(), maj_flt))
+			thread->fault.flags |= FAULT_MAJOR;
 		thread->fault.detail = DETAIL_STACK;
 	}
 	report_fault(process, &thread->fault, thread->tid, now);

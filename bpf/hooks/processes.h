@@ -13,8 +13,11 @@ u64 spawner SEC(".bss");
 static __always_inline void send_fork(struct process *parent, struct process *child, bool shares_memory)
 {
 	struct thread *thread = known_thread();
+	u64 began = thread && !shares_memory ? thread->delays.call_began : 0, now = bpf_ktime_get_ns();
 	struct fork_record *record;
 
+	if (thread && began)
+		end_delay(thread, now, 0, 0);
 	record = open_with_stack(RECORD_FORK, sizeof(*record), DEEP, ROOM_RARE_STACKS, ROOM_ALL,
 				 parent ? parent->pid : 0, visible_tid(current()));
 	if (!record)
@@ -22,7 +25,8 @@ static __always_inline void send_fork(struct process *parent, struct process *ch
 	record->child = child->pid;
 	record->shares_memory = shares_memory;
 	record->is_command = !parent;
-	record->duration = thread && thread->paired && !shares_memory ? record->head.time - thread->syscall.began : 0;
+	record->began = began;
+	record->duration = began ? now - began : 0;
 	bpf_get_current_comm(record->comm, sizeof(record->comm));
 	send(record);
 }
@@ -48,6 +52,9 @@ int on_fork(u64 *context)
 	if (!parent)
 		return 0;
 	check_coverage(task, false);
+	/* Starting a thread is not timed. */
+	if ((thread = known_thread()))
+		thread->delays.call_began = 0;
 	if (shared.attaching && (thread = this_thread(parent)))
 		thread->forked = bpf_ktime_get_ns();
 	return 0;

@@ -6,6 +6,9 @@
 #include "peak.h"
 #include "tasks.h"
 
+/* A thread that runs is taken to wait only when its fault has lasted so long. */
+#define SLOW 1000000ULL
+
 /* A thread is in a fault now. Its stack follows. */
 struct wait_record {
 	struct head head;
@@ -13,6 +16,7 @@ struct wait_record {
 	u64 began;	/* 0 if that was not seen; address is then the start of the page */
 	u64 completed;	/* the thread's count of faults that have ended */
 	bool uncounted;	/* it began before the trace */
+	u8 away_for;	/* the enum share for which it is off the CPU, if that was seen */
 };
 
 /* Where a thread was when it began to end. Only a process in which one may be waiting sends these. */
@@ -42,7 +46,7 @@ static __always_inline void copy_stack_of(struct stack *stack, struct task_struc
 		words[i] = resident_word(table, sp + 8 * i);
 }
 
-__noinline bool send_wait(u64 address_of_task, u64 address, u64 began, u64 completed)
+__noinline bool send_wait(u64 address_of_task, u64 address, u64 began, u64 completed, u32 away_for)
 {
 	struct task_struct *task = (void *)address_of_task;
 	u32 pid = visible_pid(task), tid = visible_tid(task);
@@ -54,6 +58,7 @@ __noinline bool send_wait(u64 address_of_task, u64 address, u64 began, u64 compl
 	record->address = address;
 	record->began = began;
 	record->completed = completed;
+	record->away_for = away_for;
 	record->uncounted = latency && !began;
 	copy_stack_of((void *)(record + 1), task);
 	/* The fault may have ended meanwhile, and then its own record came first. */
@@ -72,6 +77,7 @@ __noinline bool look_at_thread(u64 key)
 	struct thread *thread = bpf_map_lookup_elem(&threads, &key);
 	u64 completed = fault_counter(task), page;
 	bool asleep = state_of(task) & TASK_ASLEEP, in_call = in_system_call(regs_of(task));
+	u32 away_for = thread && asleep && thread->delays.left ? thread->delays.away_for : SHARE_NONE;
 	struct pending fault = {};
 
 	if (thread && thread->fault.completed == completed)
@@ -85,14 +91,14 @@ __noinline bool look_at_thread(u64 key)
 	}
 	/* User code gets past a fault only by its end or by a signal, and both are seen. */
 	if (fault.detail && !(fault.flags & (FAULT_IN_KERNEL | FAULT_HALTED)) && !in_call)
-		return (asleep || bpf_ktime_get_ns() - fault.began > SLOW) && send_wait(key, fault.address, fault.began, completed);
+		return (asleep || bpf_ktime_get_ns() - fault.began > SLOW) && send_wait(key, fault.address, fault.began, completed, away_for);
 	if (!asleep || (in_call && !(fault.flags & FAULT_IN_KERNEL && fault.detail)))
 		return false;
 	page = awaited_page(key);
 	/* A fault of the kernel's may have failed with no sign but EFAULT. */
 	if (in_call)
-		return page >> page_shift == fault.address >> page_shift && page && send_wait(key, fault.address, fault.began, completed);
-	return page && send_wait(key, page, 0, completed);
+		return page >> page_shift == fault.address >> page_shift && page && send_wait(key, fault.address, fault.began, completed, away_for);
+	return page && send_wait(key, page, 0, completed, SHARE_NONE);
 }
 
 /* Looks at some of the threads after the one at cursor, and leaves in word the one to go on after. */

@@ -15,6 +15,7 @@ const (
 	EndedBuffers   = 1 << 14 // or as many as were ever alive at once
 	EndedProcesses = 1 << 12
 	Samples        = 1 << 15
+	SampleFrames   = 1 << 19 // in the stacks of all samples
 	Findings       = 1 << 10
 	Crashes        = 1 << 10
 	Merged         = 1 << 16 // processes, and buffers, of a merged report
@@ -28,7 +29,7 @@ var (
 	HistoryWarning        = Warning("some setup faults may count as other faults: only the last %s faults wait for a buffer to be named", History)
 	EndedBuffersWarning   = Warning("past %s ended buffers the oldest are summed up by device and kind; the totals are exact", EndedBuffers)
 	EndedProcessesWarning = Warning("past %s ended processes the oldest are summed up under pid 0; the totals are exact", EndedProcesses)
-	SamplesWarning        = Warning("past %s different stacks, profiles count faults without their stack", Samples)
+	SamplesWarning        = Warning("past %s different stacks, or fewer deep ones, profiles count faults without their stack", Samples)
 	FindingsWarning       = Warning("past %s findings, repeats are folded whatever their call site", Findings)
 	CrashesWarning        = Warning("only the first %s crashes are listed", Crashes)
 	MergedWarning         = Warning("past %s processes or buffers a merged report sums up the rest; the totals are exact", Merged)

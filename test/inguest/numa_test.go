@@ -3,6 +3,7 @@ package inguest
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,6 +47,16 @@ func ringFaults(t *testing.T, output string) map[string]int {
 	return faults
 }
 
+// Only a scan leads to a hinting fault, so one must come before the first.
+func checkScans(t *testing.T, g *harness.Guest) {
+	events := harness.TimedEvents(t, g.Dir+"/"+harness.RecordingFile)
+	fault := slices.IndexFunc(events, func(e harness.TimedEvent) bool { return e.Cause == "numa" })
+	scan := slices.IndexFunc(events, func(e harness.TimedEvent) bool { return e.What == "numa-scan" && e.Duration > 0 })
+	if scan < 0 || scan > fault || events[scan].PID != events[fault].PID {
+		t.Errorf("the first scan is event %d, and the first hinting fault %d", scan, fault)
+	}
+}
+
 func checkTwoNodes(g *harness.Guest) {
 	g.Sub("the cause numa", func(t *testing.T, g *harness.Guest) {
 		g.Set("/sys/kernel/mm/transparent_hugepage/enabled", "madvise")
@@ -59,6 +70,7 @@ func checkTwoNodes(g *harness.Guest) {
 		for _, b := range r.Buffers {
 			harness.Equal(t, "causes on the ring "+b.Name, map[string]int{"numa": faults[b.Name]}, b.Causes)
 		}
+		checkScans(t, g)
 		found := r.OfRule("datapath-fault")
 		if len(found) == 0 || !strings.Contains(found[0].Fix, "numa_balancing") {
 			t.Errorf("no finding blames NUMA balancing: %+v", r.Findings)

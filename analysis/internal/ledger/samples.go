@@ -25,6 +25,7 @@ type samples struct {
 	at      map[sampleKey]int
 	lastKey sampleKey // a run of faults mostly has one key
 	last    int
+	frames  int
 	full    bool // some faults have lost their stack
 }
 
@@ -35,7 +36,7 @@ func (s *samples) entry(key sampleKey) *sample {
 	}
 	s.lastKey = key
 	at, ok := s.at[key]
-	if !ok && len(s.list) >= limits.Samples && key.stack != nil {
+	if !ok && (len(s.list) >= limits.Samples || s.frames >= limits.SampleFrames) && key.stack != nil {
 		s.full = true
 		key.stack = nil
 		at, ok = s.at[key]
@@ -43,6 +44,9 @@ func (s *samples) entry(key sampleKey) *sample {
 	if !ok {
 		if s.at == nil {
 			s.at = map[sampleKey]int{}
+		}
+		if key.stack != nil {
+			s.frames += len(key.stack.Frames)
 		}
 		at, s.at[key] = len(s.list), len(s.list)
 		s.list = append(s.list, sample{Sample: report.Sample{Stack: key.stack, Kind: key.kind, Verb: key.verb, Cause: key.cause, Phase: key.phase}})

@@ -4,6 +4,7 @@ package capture
 import (
 	"fmt"
 	"runtime"
+	"slices"
 
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/decode"
@@ -29,6 +30,12 @@ func Record(machine live.Machine) *Machine {
 
 func (m *Machine) Drain(read func(kernel.Record)) {
 	m.live.Drain(func(raw kernel.Record) {
+		// A capture holds no memory of a stack, so it is of each record's own copy only.
+		if raw.Head().Type == kernel.RecordChunk {
+			return
+		}
+		raw = slices.Clone(raw)
+		raw.Head().Flags %= uint16(kernel.HeadChunk)
 		m.add(raw)
 		m.position++
 		read(raw)
@@ -78,18 +85,21 @@ func (m *Machine) Identify(pids []int, path string) (code.Identity, bool) {
 	return ask2(m, "identify "+path, func() (code.Identity, bool) { return m.live.Identify(pids, path) })
 }
 
-func (m *Machine) Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) []uint64 {
+func (m *Machine) Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) ([]uint64, bool) {
 	sum := stack
 	if m.live != nil {
 		sum = digest(stack)
 	}
-	return append(pcs, ask(m, fmt.Sprintf("unwind %x %x %x", regs.IP, regs.SP, sum), func() []uint64 {
-		return m.live.Unwind(regs, stack, func(pc uint64) (code.Image, uint64) {
+	question, cut := fmt.Sprintf("unwind %x %x %x", regs.IP, regs.SP, sum), false
+	pcs = append(pcs, ask(m, question, func() (walked []uint64) {
+		walked, cut = m.live.Unwind(regs, stack, func(pc uint64) (code.Image, uint64) {
 			found, offset := locate(pc)
 			file, _ := found.(elfFile)
 			return file.live, offset
 		}, nil)
+		return walked
 	})...)
+	return pcs, ask(m, question+" cut", func() bool { return cut })
 }
 
 func (m *Machine) OpenImage(file decode.ImageFile) code.Image {

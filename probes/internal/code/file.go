@@ -72,7 +72,9 @@ type Files struct {
 	known   map[Identity]weak.Pointer[File]
 	sweepAt int
 
-	stacks map[string]*trace.Stack
+	stacks      map[string]*trace.Stack
+	stackFrames int // of those
+	chunks      chunks
 	// rolesVersion counts the changes to any file's roles.
 	rolesVersion int
 }

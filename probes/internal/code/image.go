@@ -19,4 +19,4 @@ type Image interface {
 type Locator func(pc uint64) (Image, uint64)
 
 // Unwinder appends the instruction pointer and the return addresses of a stack to pcs, as [image.Unwind] does.
-type Unwinder func(regs image.Registers, stack []byte, locate Locator, pcs []uint64) []uint64
+type Unwinder func(regs image.Registers, stack []byte, locate Locator, pcs []uint64) (_ []uint64, cut bool)

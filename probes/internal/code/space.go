@@ -44,7 +44,9 @@ type Space struct {
 	nextRecent int
 
 	contexts     map[string]Context // by their return addresses
-	rolesVersion int                // that the contexts were made with
+	walks        map[walkKey][]walk
+	cachedFrames int // in both
+	rolesVersion int // that the contexts were made with
 	locator      Locator
 	pcs          []uint64
 }

@@ -3,6 +3,7 @@ package code
 import (
 	"encoding/binary"
 	"regexp"
+	"strconv"
 	"unsafe"
 
 	"qtrace/internal/middleware"
@@ -28,27 +29,38 @@ var systemName = regexp.MustCompile(`^(_{0,2}ibv_|qtrace_(announce|withdraw|\w+_
 const (
 	maxContexts = 4096
 	maxStacks   = 16384
+	// The same, in frames.
+	maxContextFrames = 32 * maxContexts
+	maxStackFrames   = 16 * maxStacks
 )
 
 // Unwind finds the context from a thread's registers and a copy of the top of its stack.
 func (s *Space) Unwind(regs image.Registers, stack []byte) Context {
-	s.pcs = s.files.unwind(regs, stack, s.locator, s.pcs[:0])
+	s.checkCaches()
+	var cut bool
+	s.pcs, cut = s.files.unwind(regs, stack, s.locator, s.pcs[:0])
+	// Whether a walk is cut follows from where it ends, so that is no part of the key.
 	key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s.pcs))), 8*len(s.pcs))
-	if s.contexts == nil || s.rolesVersion != s.files.rolesVersion || len(s.contexts) >= maxContexts {
-		s.contexts, s.rolesVersion = map[string]Context{}, s.files.rolesVersion
-	}
 	context, ok := s.contexts[string(key)]
 	if !ok {
-		context = s.resolve(s.pcs)
+		context = s.resolve(s.pcs, cut)
 		s.contexts[string(key)] = context
+		s.cachedFrames += len(s.pcs)
 	}
 	return context
 }
 
+// checkCaches empties those of the space if they are full or out of date.
+func (s *Space) checkCaches() {
+	if s.contexts == nil || s.rolesVersion != s.files.rolesVersion || len(s.contexts) >= maxContexts || s.cachedFrames >= maxContextFrames {
+		s.contexts, s.walks, s.cachedFrames, s.rolesVersion = map[string]Context{}, nil, 0, s.files.rolesVersion
+	}
+}
+
 // resolve names the frames. The outermost with a role decides, since a verb may
 // call what a control call uses too, and the other way round.
-func (s *Space) resolve(pcs []uint64) Context {
-	stack := trace.Stack{Frames: make([]trace.Frame, len(pcs))}
+func (s *Space) resolve(pcs []uint64, cut bool) Context {
+	stack := trace.Stack{Frames: make([]trace.Frame, len(pcs)), Cut: cut}
 	var outermost role
 	for i, pc := range pcs {
 		frame, r, inSystem := s.frame(pc, i > 0)
@@ -89,18 +101,20 @@ func (s *Space) frame(pc uint64, isReturn bool) (frame trace.Frame, r role, inSy
 // intern makes equal stacks one, across processes and their random addresses.
 func (fs *Files) intern(stack trace.Stack) *trace.Stack {
 	key := binary.AppendVarint(make([]byte, 0, 256), int64(stack.Site))
+	key = strconv.AppendBool(key, stack.Cut)
 	for _, frame := range stack.Frames {
 		key = binary.AppendUvarint(append(append(key, frame.File...), 0), frame.Offset)
 		key = append(append(key, frame.Function...), 0)
 		key = append(append(key, frame.BuildID...), 0)
 	}
-	if fs.stacks == nil || len(fs.stacks) >= maxStacks {
-		fs.stacks = map[string]*trace.Stack{}
+	if fs.stacks == nil || len(fs.stacks) >= maxStacks || fs.stackFrames >= maxStackFrames {
+		fs.stacks, fs.stackFrames = map[string]*trace.Stack{}, 0
 	}
 	known := fs.stacks[string(key)]
 	if known == nil {
 		known = &stack
 		fs.stacks[string(key)] = known
+		fs.stackFrames += len(stack.Frames)
 	}
 	return known
 }

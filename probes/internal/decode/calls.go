@@ -70,10 +70,34 @@ func (d *Decoder) onCall(record kernel.Record) {
 	r := kernel.As[kernel.Call](record)
 	p, decoder := d.process(&r.Head), callDecoders[r.Call]
 	d.finishUnmap(p, int(r.Head.Tid)) // the record of its return was lost
-	decoder.decode(d, &memoryCall{
+	c := &memoryCall{
 		Call: r, call: p.finishCall(int(r.Head.Tid)), process: p, header: d.header(&r.Head),
 		name: decoder.name, errno: errnoOf(r.Result), stack: p.context(record).Stack,
+	}
+	decoder.decode(d, c)
+	// A munmap has no duration yet.
+	d.operation(p, &r.Head, r.Began, trace.Operation{
+		Range: c.subject(), Activity: trace.ActivityOf(c.name), Duration: time.Duration(r.Duration), Errno: c.errno, Stack: c.stack,
 	})
+}
+
+// subject returns the range that a call mapped or was about, if it has one.
+func (c *memoryCall) subject() trace.Range {
+	result := uint64(c.Result)
+	switch {
+	case c.name == trace.CallMadvise, c.name == trace.CallMlock, c.name == trace.CallMprotect:
+		return span(c.Args[0], c.Args[1])
+	case c.errno != 0:
+	case c.name == trace.CallMmap:
+		return span(result, c.Args[1])
+	case c.name == trace.CallMremap:
+		return span(result, c.Args[2])
+	case c.name == trace.CallShmat:
+		return span(result, c.Before)
+	case c.name == trace.CallBrk:
+		return trace.Range{Start: min(c.Before, result), End: max(c.Before, result)}
+	}
+	return trace.Range{}
 }
 
 func (c *memoryCall) mapEvent() trace.Map {

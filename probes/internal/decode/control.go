@@ -98,6 +98,7 @@ func (d *Decoder) onControlEnd(record kernel.Record) {
 	event := d.controlEvent(p, c, header, r.Result >= 0)
 	event.Errno, event.Duration, event.Faults = errnoOf(r.Result), time.Duration(r.Duration), r.Faults
 	event.Unfinished, event.Killed = r.Killed, r.Killed
+	event.Delay = p.takeDelay(header.TID, event.Duration)
 	d.emit(event)
 	// A call can fail after it has made or destroyed its object, if the reply cannot be written.
 	if h := c.subject; h != nil && (h.gone != (c.Action.Destroys() && event.Succeeded()) || c.Action.Creates() && !event.Succeeded()) {

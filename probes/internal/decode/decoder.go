@@ -92,7 +92,10 @@ func (p *process) context(record kernel.Record) code.Context {
 	if regs == nil {
 		return code.Context{}
 	}
-	return p.space.Unwind(image.Registers{IP: regs.Ip, SP: regs.Sp, FP: regs.Fp, LR: regs.Lr}, stack)
+	return p.space.UnwindWhole(code.Sample{
+		Registers: image.Registers{IP: regs.Ip, SP: regs.Sp, FP: regs.Fp, LR: regs.Lr},
+		TID:       record.Head().Tid, Top: stack, Chunks: record.Chunks(),
+	})
 }
 
 // Warn emits a warning, unless it has been given before.

@@ -24,6 +24,9 @@ func (d *Decoder) onFault(record kernel.Record) {
 	// A thread can fault while it exits, after its process has been seen to end.
 	if p := d.known(int(r.Head.Pid)); p != nil {
 		d.explain(p, record)
+		if len(p.delays) > 0 || d.fault.Duration >= trace.LongDelay {
+			d.fault.Delay = d.faultDelay(p, r)
+		}
 		d.fault.Control = d.fault.Control || p.devx.isSettingUp(r.Address)
 		d.checkFault(p, r)
 		if (len(p.waits) > 0 || r.Flags&kernel.FaultTimed != 0) && d.joinWait(p, record) {

@@ -39,7 +39,7 @@ type Machine interface {
 	// OpenImage returns nil for a file that cannot be found or read.
 	OpenImage(file ImageFile) code.Image
 	// Unwind is a [code.Unwinder] for the images of OpenImage.
-	Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) []uint64
+	Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) (_ []uint64, cut bool)
 
 	// Open returns nil for a process that has ended.
 	Open(pid int) Process

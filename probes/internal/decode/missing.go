@@ -13,7 +13,9 @@ import (
 func (d *Decoder) SetGroups(groups []kernel.GroupState) {
 	d.missing = slices.DeleteFunc(groups, func(g kernel.GroupState) bool { return g.Err == nil })
 	for _, g := range d.missing {
-		if !g.RDMA {
+		if g.Explains {
+			d.Warn(whyUnseen(g, g.Sees))
+		} else if !g.RDMA {
 			d.reportMissing(g, g.Sees)
 		}
 	}
@@ -29,7 +31,11 @@ func (d *Decoder) reportMissingRDMA(devices ...string) {
 }
 
 func (d *Decoder) reportMissing(g kernel.GroupState, unseen string) {
-	d.Incomplete(fmt.Sprintf("%s cannot be seen, because the hook group %s is missing: %v", unseen, g.Name, g.Err))
+	d.Incomplete(whyUnseen(g, unseen))
+}
+
+func whyUnseen(g kernel.GroupState, unseen string) string {
+	return fmt.Sprintf("%s cannot be seen, because the hook group %s is missing: %v", unseen, g.Name, g.Err)
 }
 
 func (d *Decoder) isMissing(group string) bool {

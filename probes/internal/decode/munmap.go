@@ -1,8 +1,10 @@
 package decode
 
 import (
+	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"qtrace/probes/internal/kernel"
 	"qtrace/trace"
@@ -24,11 +26,17 @@ func (c *memoryCall) unmapped() trace.Range { return pages(c.Args[0], c.Args[1])
 func (d *Decoder) onUnmapped(record kernel.Record) {
 	r := kernel.As[kernel.Unmapped](record)
 	p, tid := d.process(&r.Head), int(r.Head.Tid)
-	if r.Result == 0 {
-		d.finishUnmap(p, tid)
-	} else {
-		p.takeUnmap(func(c *memoryCall) bool { return c.header.TID == tid })
+	event := trace.Operation{
+		Range: span(r.Address, r.Bytes), Activity: trace.ActivityMunmap, Duration: time.Duration(r.Duration),
+		Errno: errnoOf(r.Result), Stack: p.context(record).Stack,
 	}
+	if c := p.takeUnmap(func(c *memoryCall) bool { return c.header.TID == tid }); c != nil {
+		event.Stack = cmp.Or(event.Stack, c.stack)
+		if r.Result == 0 {
+			d.unmap(c, c.unmapped())
+		}
+	}
+	d.operation(p, &r.Head, r.Began, event)
 }
 
 // finishUnmap carries out a thread's munmap, if it is in one.

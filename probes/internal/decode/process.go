@@ -28,6 +28,7 @@ type process struct {
 	threads     map[int][16]byte // the names that they last had
 	waits       map[int]*wait    // by thread
 	controls    map[int]*control // by thread
+	delays      map[int]delay    // by thread, until the record that each explains
 	mayOwn      bool             // some of the buffers, objects and pins of its program may be its own
 	*program
 }
@@ -136,6 +137,7 @@ func (d *Decoder) onFork(record kernel.Record) {
 	}
 	parent := d.process(&r.Head)
 	event.Origin, event.Cgroup, event.Stack = trace.OriginFork, parent.cgroup, parent.context(record).Stack
+	defer d.operation(parent, &r.Head, r.Began, trace.Operation{Activity: trace.ActivityFork, Duration: event.Duration, Stack: event.Stack})
 	if r.SharesMemory {
 		event.Origin = trace.OriginVfork
 		d.add(event, parent.program)

@@ -22,6 +22,7 @@ type wait struct {
 	earlier time.Duration // of the attempts that are over
 	began   uint64        // the kernel's clock at the start of the present attempt, or 0 between two
 	seenAt  time.Duration
+	longest time.Duration // of the attempts that have a reason; fault has that one's
 
 	ip, sp    uint64
 	completed uint64 // the thread's count of faults that have ended
@@ -56,9 +57,11 @@ func (d *Decoder) joinWait(p *process, record kernel.Record) (held bool) {
 	}
 	d.startAttempt(w, r.Head.Time)
 	d.emitHeld(w, 0)
-	d.fault.Time = w.fault.Time
+	w.explain(d.fault.Delay, time.Duration(r.Duration))
+	d.fault.Time, d.fault.Delay = w.fault.Time, w.fault.Delay
 	if r.Flags&kernel.FaultEnded != 0 {
 		d.fault.Duration += w.earlier
+		d.fault.Delay = orUnknown(d.fault.Delay, d.fault.Duration)
 		d.endWait(p, w, false)
 		return false
 	}
@@ -69,6 +72,13 @@ func (d *Decoder) joinWait(p *process, record kernel.Record) (held bool) {
 	w.fault.Duration, w.began, w.signal, w.held = w.earlier, 0, r.Signal, true
 	w.seenAt = max(w.seenAt, d.header(&r.Head).Time+attempt)
 	return true
+}
+
+// explain keeps the reason of the longest attempt.
+func (w *wait) explain(delay trace.Delay, attempt time.Duration) {
+	if delay.Reason != trace.ReasonNone && attempt >= w.longest {
+		w.fault.Delay, w.longest = delay, attempt
+	}
 }
 
 func (d *Decoder) startWait(p *process, fault trace.Fault) *wait {
@@ -94,6 +104,7 @@ func (d *Decoder) emitHeld(w *wait, duration time.Duration) {
 	if w.held {
 		fault := w.fault
 		fault.Duration, fault.Unfinished, w.held = duration, duration > 0, false
+		fault.Delay = orUnknown(fault.Delay, duration)
 		d.emit(&fault)
 	}
 }
@@ -127,6 +138,7 @@ func (d *Decoder) onWait(record kernel.Record) {
 	}
 	w.ip, w.sp, w.completed = regs.Ip, regs.Sp, r.Completed
 	w.extend(r.Head.Time, header.Time)
+	w.explain(delayOf[kernel.Share(r.AwayFor)], time.Duration(r.Head.Time-w.began))
 	if w.fault.Duration >= trace.LongWait {
 		w.isReported = true
 		d.emit(w.event())

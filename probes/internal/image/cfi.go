@@ -75,6 +75,9 @@ func (img *Image) cfiRule(f fde, address uint64) rule {
 		return rule{}
 	}
 
+	if m.row.ra.place == undefined {
+		return rule{base: baseEntry}
+	}
 	r := rule{ra: m.row.ra, fp: m.row.fp, signed: m.row.signed}
 	offset := m.row.offset
 	switch {
@@ -156,7 +159,7 @@ func (m *machine) run(program []byte) bool {
 		case cfaSameValue:
 			m.set(c.uleb(), slot{place: inRegister})
 		case cfaUndefined:
-			m.set(c.uleb(), slot{place: lost})
+			m.set(c.uleb(), slot{place: undefined})
 		case cfaRegister, cfaValueOffset, cfaValueOffsetSign:
 			m.set(c.uleb(), slot{place: lost})
 			c.uleb()

@@ -29,7 +29,7 @@ func exercise(t *testing.T, img *Image, offset uint64) {
 }
 
 func walk(t *testing.T, img *Image, regs Registers, stack []byte) {
-	pcs := Unwind(regs, stack, func(pc uint64) (*Image, uint64) {
+	pcs, _ := Unwind(regs, stack, func(pc uint64) (*Image, uint64) {
 		if pc >= img.file.size {
 			return nil, 0
 		}

@@ -97,10 +97,11 @@ func (f goFunction) name() string {
 // pointer is right in prologues and in functions that have no frame.
 func (f goFunction) rule(address uint64, arm64 bool) rule {
 	size, ok := f.frameBytes(address)
-	if !ok || size < 0 || f.table.file.uint(f.record+f.table.flagAt, 1)&(goTopFrame|goWritesSP) != 0 {
+	switch flags := f.table.file.uint(f.record+f.table.flagAt, 1); {
+	case flags&goTopFrame != 0:
+		return rule{base: baseEntry}
+	case !ok || size < 0 || flags&goWritesSP != 0:
 		return rule{}
-	}
-	switch {
 	case !arm64:
 		return rule{base: baseSP, offset: size + 8, ra: slot{inFrame, -8}, fp: slot{place: lost}}
 	case size == 0:

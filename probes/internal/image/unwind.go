@@ -6,7 +6,8 @@ import (
 	"runtime"
 )
 
-const maxFrames = 32
+// maxFrames is more than fit in 32 KiB, since a frame takes 16 bytes or more.
+const maxFrames = 2304
 
 // Registers are a thread's user registers. LR is arm64's link register.
 type Registers struct{ IP, SP, FP, LR uint64 }
@@ -31,6 +32,7 @@ const (
 	baseFP          // FP + offset
 	baseStored      // *(FP + offset)
 	baseChain       // no table covers the code, so FP is taken for a frame pointer
+	baseEntry       // a thread starts here, so there is no caller
 )
 
 // slot is where the caller's value of a register is kept.
@@ -46,6 +48,7 @@ const (
 	inFrame          // at the frame address + offset
 	atFP
 	lost
+	undefined // for a return address, the mark of a thread's first frame
 )
 
 var chainRule = rule{base: baseChain, offset: 16, ra: slot{inFrame, -8}, fp: slot{inFrame, -16}}
@@ -65,13 +68,13 @@ func (s stackCopy) word(address uint64) uint64 {
 	return binary.LittleEndian.Uint64(s.data[at:])
 }
 
-// Unwind appends regs.IP and then the return addresses to pcs, 32 in all at
-// most. stack is a copy of the memory from regs.SP up. The walk ends where the
-// copy does, at a signal frame or a switch of stacks, and wherever the caller
-// cannot be told. Once it has seen an instruction it allocates nothing for it.
+// Unwind appends regs.IP and then the return addresses to pcs. stack is a copy
+// of the memory from regs.SP up. The walk is cut if it ends before the thread's
+// entry: where the copy does, at a signal frame or a switch of stacks, or wherever the
+// caller cannot be told. Once it has seen an instruction it allocates nothing for it.
 //
 // A return address lies after its call, so look up the byte before it.
-func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) []uint64 {
+func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) (_ []uint64, cut bool) {
 	memory := stackCopy{regs.SP, stack}
 	sp, fp := regs.SP, regs.FP
 	arm64 := runtime.GOARCH == "arm64"
@@ -101,7 +104,7 @@ func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) []uint64
 		case r.base == baseChain && fp >= sp && fp%8 == 0:
 			frame, assumed = fp+uint64(r.offset), true
 		default:
-			return pcs
+			return pcs, r.base != baseEntry
 		}
 
 		var pc uint64
@@ -115,11 +118,11 @@ func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) []uint64
 			pc = stripAuthentication(pc, locate)
 		}
 		if pc == 0 {
-			return pcs
+			return pcs, true
 		}
 		img, offset = locate(pc - 1)
 		if assumed && (img == nil || !img.followsCall(offset+1)) {
-			return pcs
+			return pcs, true
 		}
 		pcs = append(pcs, pc)
 
@@ -130,12 +133,12 @@ func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) []uint64
 			// An x86 epilogue has popped it; compilers do not record that.
 		case r.fp.place == atFP:
 			fp = memory.word(fp)
-		case r.fp.place == lost:
+		case r.fp.place == lost, r.fp.place == undefined:
 			fp = 0
 		}
 		sp, exactSP = frame, !arm64 || r.base != baseChain
 	}
-	return pcs
+	return pcs, true
 }
 
 // stripAuthentication clears the bits above the address space, whose size is a
@@ -218,6 +221,11 @@ func (img *Image) findRule(offset uint64) rule {
 	}
 	if plt, ok := img.plt(address); ok {
 		return img.pltRule(plt, offset)
+	}
+	// The first instructions of the dynamic loader have no table.
+	const entryBytes = 128
+	if entry := img.Entry(); entry != 0 && address-entry < entryBytes && img.Interpreter() == "" {
+		return rule{base: baseEntry}
 	}
 	return chainRule
 }

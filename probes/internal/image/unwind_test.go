@@ -63,21 +63,22 @@ func TestUnwindFindsEveryCallerAtEveryInstruction(t *testing.T) {
 			t.Parallel()
 			moments, locate := record(t, p, 2)
 			// What lies outside subject does not change while it runs.
-			first := Unwind(moments[0].regs, moments[0].stack, locate, nil)
-			if len(first) < 4 {
-				t.Fatalf("the walk does not get beyond main:%s", describe(first, locate))
+			first, cut := Unwind(moments[0].regs, moments[0].stack, locate, nil)
+			if len(first) < 4 || cut {
+				t.Fatalf("the walk does not reach the entry:%s", describe(first, locate))
 			}
 			wrong := 0
 			full, _ := p.build(t)
 			named := open(t, full)
 			for _, m := range moments {
-				got, want := Unwind(m.regs, m.stack, locate, nil), slices.Concat(m.calls, first[2:])
+				got, cut := Unwind(m.regs, m.stack, locate, nil)
+				want := slices.Concat(m.calls, first[2:])
 				// While it realigns the stack, GCC keeps the frame address in r10, which a sample lacks.
 				_, offset := locate(m.regs.IP)
-				if name, _, _ := named.Function(offset); name == "realigned" && len(got) == 1 && p.arch == amd64 {
+				if name, _, _ := named.Function(offset); name == "realigned" && len(got) == 1 && cut && p.arch == amd64 {
 					continue
 				}
-				if !slices.Equal(got, want) {
+				if !slices.Equal(got, want) || cut {
 					if wrong++; wrong <= 3 {
 						t.Errorf("got%s\nwant%s", describe(got, locate), describe(want, locate))
 					}
@@ -114,7 +115,7 @@ func TestUnwindInventsNoCaller(t *testing.T) {
 				if img, offset := locate(m.regs.IP); img.file.uint(offset, 4) == arm64NOP && img.Interpreter() == "" {
 					continue
 				}
-				got := Unwind(m.regs, m.stack, locate, nil)
+				got, _ := Unwind(m.regs, m.stack, locate, nil)
 				if i := slices.Index(got, outermost); i >= 0 {
 					got, reached = got[:i+1], reached+1
 				}
@@ -143,10 +144,11 @@ func TestUnwindEndsWithTheCopy(t *testing.T) {
 	for _, a := range []arch{amd64, arm64} {
 		moments, locate := record(t, program{a, "gcc", "-O2"}, 2)
 		m := deepest(moments)
-		whole, previous := Unwind(m.regs, m.stack, locate, nil), 1
+		whole, _ := Unwind(m.regs, m.stack, locate, nil)
+		previous := 1
 		for n := range len(m.stack) {
-			got := Unwind(m.regs, m.stack[:n], locate, nil)
-			if len(got) < previous || !slices.Equal(got, whole[:min(len(got), len(whole))]) {
+			got, cut := Unwind(m.regs, m.stack[:n], locate, nil)
+			if cut != (len(got) < len(whole)) || len(got) < previous || !slices.Equal(got, whole[:min(len(got), len(whole))]) {
 				t.Fatalf("%s: %d bytes of stack give%s\nand all give%s", a.goarch, n, describe(got, locate), describe(whole, locate))
 			}
 			previous = len(got)
@@ -183,7 +185,8 @@ func BenchmarkUnwind(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				m := &moments[i]
-				frames += len(Unwind(m.regs, m.stack, locate, pcs))
+				walked, _ := Unwind(m.regs, m.stack, locate, pcs)
+				frames += len(walked)
 				if i++; i == len(moments) {
 					i = 0
 				}

@@ -51,6 +51,7 @@ type bpfCallRecord struct {
 	Before   uint64
 	Call     bpfCall
 	MapCount uint32
+	Began    uint64
 }
 
 type bpfCandidateRecord struct {
@@ -62,6 +63,22 @@ type bpfCandidateRecord struct {
 	_         [3]byte
 	Cgroup    bpfNames
 	_         [4]byte
+}
+
+type bpfChunkLayout uint32
+
+const (
+	bpfChunkLayoutCHUNK_BYTES  bpfChunkLayout = 512
+	bpfChunkLayoutCHUNK_SLOTS  bpfChunkLayout = 4096
+	bpfChunkLayoutCHUNK_STRIDE bpfChunkLayout = 101
+	bpfChunkLayoutCHUNK_REACH  bpfChunkLayout = 36864
+)
+
+type bpfChunkRecord struct {
+	_       structs.HostLayout
+	Head    bpfHead
+	Address uint64
+	Words   [64]uint64
 }
 
 type bpfCommand uint32
@@ -144,6 +161,39 @@ type bpfCpu struct {
 	Padding  [36]uint8
 }
 
+type bpfDelayRecord struct {
+	_          structs.HostLayout
+	Head       bpfHead
+	Duration   uint64
+	Contended  uint64
+	Spent      [9]uint32
+	Holder     uint32
+	HolderComm [16]uint8
+	HugeFaults uint32
+	Unseen     bool
+	_          [3]byte
+}
+
+type bpfDelays struct {
+	_            structs.HostLayout
+	Now          bpfTotals
+	AtFault      bpfTotals
+	AtCall       bpfTotals
+	CallBegan    uint64
+	Left         uint64
+	RunDelay     uint64
+	Awaited      bpfHolder
+	Holder       bpfHolder
+	StageBegan   uint64
+	Released     uint64
+	AwayFor      uint8
+	Stage        uint8
+	HasReclaimed bool
+	Spins        bool
+	Blocks       bool
+	_            [3]byte
+}
+
 type bpfDestroyRecord struct {
 	_       structs.HostLayout
 	Head    bpfHead
@@ -198,7 +248,8 @@ const (
 	bpfFaultEventEVENT_BEGIN  bpfFaultEvent = 0
 	bpfFaultEventEVENT_MINOR  bpfFaultEvent = 1
 	bpfFaultEventEVENT_MAJOR  bpfFaultEvent = 2
-	bpfFaultEventFAULT_EVENTS bpfFaultEvent = 3
+	bpfFaultEventEVENT_SWITCH bpfFaultEvent = 3
+	bpfFaultEventFAULT_EVENTS bpfFaultEvent = 4
 )
 
 type bpfFaultFlag uint32
@@ -212,6 +263,7 @@ const (
 	bpfFaultFlagFAULT_REFUSED   bpfFaultFlag = 32
 	bpfFaultFlagFAULT_IN_KERNEL bpfFaultFlag = 64
 	bpfFaultFlagFAULT_HALTED    bpfFaultFlag = 128
+	bpfFaultFlagFAULT_MAJOR     bpfFaultFlag = 256
 )
 
 type bpfFaultRecord struct {
@@ -255,6 +307,7 @@ type bpfForkRecord struct {
 	IsCommand    bool
 	Comm         [16]uint8
 	_            [2]byte
+	Began        uint64
 }
 
 type bpfFramesRecord struct {
@@ -281,7 +334,15 @@ type bpfHeadFlag uint32
 const (
 	bpfHeadFlagHEAD_HAS_STACK  bpfHeadFlag = 1
 	bpfHeadFlagHEAD_STACK_SHED bpfHeadFlag = 2
+	bpfHeadFlagHEAD_CHUNK      bpfHeadFlag = 256
 )
+
+type bpfHolder struct {
+	_      structs.HostLayout
+	Task   uint64
+	Tid    uint32
+	Waited uint32
+}
 
 type bpfInvalidationRecord struct {
 	_      structs.HostLayout
@@ -456,31 +517,62 @@ const (
 	bpfRecordTypeRECORD_ANNOUNCEMENT bpfRecordType = 1
 	bpfRecordTypeRECORD_CALL         bpfRecordType = 2
 	bpfRecordTypeRECORD_CANDIDATE    bpfRecordType = 3
-	bpfRecordTypeRECORD_COMMIT       bpfRecordType = 4
-	bpfRecordTypeRECORD_CONTROL      bpfRecordType = 5
-	bpfRecordTypeRECORD_CONTROL_END  bpfRecordType = 6
-	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 7
-	bpfRecordTypeRECORD_DEVICE_FAULT bpfRecordType = 8
-	bpfRecordTypeRECORD_DEVX         bpfRecordType = 9
-	bpfRecordTypeRECORD_EXEC         bpfRecordType = 10
-	bpfRecordTypeRECORD_EXIT         bpfRecordType = 11
-	bpfRecordTypeRECORD_FAULT        bpfRecordType = 12
-	bpfRecordTypeRECORD_FILE         bpfRecordType = 13
-	bpfRecordTypeRECORD_FOLDER       bpfRecordType = 14
-	bpfRecordTypeRECORD_FORK         bpfRecordType = 15
-	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 16
-	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 17
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 18
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 19
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 20
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 21
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 22
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 23
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 24
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 25
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 26
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 27
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 28
+	bpfRecordTypeRECORD_CHUNK        bpfRecordType = 4
+	bpfRecordTypeRECORD_COMMIT       bpfRecordType = 5
+	bpfRecordTypeRECORD_CONTROL      bpfRecordType = 6
+	bpfRecordTypeRECORD_CONTROL_END  bpfRecordType = 7
+	bpfRecordTypeRECORD_DELAY        bpfRecordType = 8
+	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 9
+	bpfRecordTypeRECORD_DEVICE_FAULT bpfRecordType = 10
+	bpfRecordTypeRECORD_DEVX         bpfRecordType = 11
+	bpfRecordTypeRECORD_EXEC         bpfRecordType = 12
+	bpfRecordTypeRECORD_EXIT         bpfRecordType = 13
+	bpfRecordTypeRECORD_FAULT        bpfRecordType = 14
+	bpfRecordTypeRECORD_FILE         bpfRecordType = 15
+	bpfRecordTypeRECORD_FOLDER       bpfRecordType = 16
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 17
+	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 18
+	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 19
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 20
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 21
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 22
+	bpfRecordTypeRECORD_SCAN         bpfRecordType = 23
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 24
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 25
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 26
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 27
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 28
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 29
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 30
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 31
+)
+
+type bpfScanRecord struct {
+	_        structs.HostLayout
+	Head     bpfHead
+	Began    uint64
+	Duration uint64
+}
+
+type bpfShare uint32
+
+const (
+	bpfShareSHARE_NONE           bpfShare = 0
+	bpfShareSHARE_SLEEP          bpfShare = 1
+	bpfShareSHARE_LOCK           bpfShare = 2
+	bpfShareSHARE_RECLAIM        bpfShare = 3
+	bpfShareSHARE_CGROUP_RECLAIM bpfShare = 4
+	bpfShareSHARE_COMPACTION     bpfShare = 5
+	bpfShareSHARE_IO             bpfShare = 6
+	bpfShareSHARE_USERFAULT      bpfShare = 7
+	bpfShareSHARE_PREEMPTED      bpfShare = 8
+	bpfShareSHARES               bpfShare = 9
+)
+
+type bpfShareUnit uint32
+
+const (
+	bpfShareUnitSHARE_SHIFT bpfShareUnit = 10
 )
 
 type bpfSharedMemory struct {
@@ -490,11 +582,12 @@ type bpfSharedMemory struct {
 	PidLevel         uint32
 	BeginProgram     uint32
 	EndProgram       uint32
+	SwitchProgram    uint32
 	Attaching        uint32
 	ReaderWaiting    uint32
 	DiscoverExecs    bool
 	DiscoverRdma     bool
-	_                [2]byte
+	_                [6]byte
 	CgroupRoot       uint64
 	TableOf          [32][32]uint8
 	Tables           [128]bpfTable
@@ -508,7 +601,7 @@ type bpfSharedMemory struct {
 	Unpaired         uint64
 	UringAdvice      uint64
 	UncoveredThreads uint64
-	_                [16]byte
+	_                [8]byte
 	Cpus             [1024]bpfCpu
 }
 
@@ -592,6 +685,12 @@ type bpfThreadEndRecord struct {
 	_             [7]byte
 }
 
+type bpfTotals struct {
+	_        structs.HostLayout
+	Spent    [9]uint32
+	Switches uint32
+}
+
 type bpfTrigger uint32
 
 const (
@@ -609,9 +708,13 @@ type bpfUncoveredRecord struct {
 }
 
 type bpfUnmappedRecord struct {
-	_      structs.HostLayout
-	Head   bpfHead
-	Result int64
+	_        structs.HostLayout
+	Head     bpfHead
+	Result   int64
+	Address  uint64
+	Bytes    uint64
+	Began    uint64
+	Duration uint64
 }
 
 type bpfUnpinRecord struct {
@@ -634,7 +737,8 @@ type bpfWaitRecord struct {
 	Began     uint64
 	Completed uint64
 	Uncounted bool
-	_         [7]byte
+	AwayFor   uint8
+	_         [6]byte
 }
 
 // Names of all BPF objects in the ELF.
@@ -644,18 +748,23 @@ const (
 	bpfMapProcesses                = "processes"
 	bpfMapRing                     = "ring"
 	bpfMapScratch                  = "scratch"
+	bpfMapStackPieces              = "stack_pieces"
 	bpfMapSupplies                 = "supplies"
 	bpfMapThreads                  = "threads"
 	bpfProgCallFentry              = "call_fentry"
 	bpfProgCallFexit               = "call_fexit"
 	bpfProgCallKprobe              = "call_kprobe"
 	bpfProgCallKretprobe           = "call_kretprobe"
+	bpfProgCgroupReclaimBegin      = "cgroup_reclaim_begin"
+	bpfProgCgroupReclaimEnd        = "cgroup_reclaim_end"
 	bpfProgChangedFexit            = "changed_fexit"
 	bpfProgChangedKretprobe        = "changed_kretprobe"
 	bpfProgCommandWrittenFexit     = "command_written_fexit"
 	bpfProgCommandWrittenKretprobe = "command_written_kretprobe"
 	bpfProgCommitFentry            = "commit_fentry"
 	bpfProgCommitKprobe            = "commit_kprobe"
+	bpfProgCompactionBegin         = "compaction_begin"
+	bpfProgCompactionEnd           = "compaction_end"
 	bpfProgDestroyFentry           = "destroy_fentry"
 	bpfProgDestroyKprobe           = "destroy_kprobe"
 	bpfProgDestroyedFexit          = "destroyed_fexit"
@@ -676,11 +785,14 @@ const (
 	bpfProgMmapKretprobe           = "mmap_kretprobe"
 	bpfProgModifySrqFentry         = "modify_srq_fentry"
 	bpfProgModifySrqKprobe         = "modify_srq_kprobe"
+	bpfProgNodeReclaimBegin        = "node_reclaim_begin"
+	bpfProgNodeReclaimEnd          = "node_reclaim_end"
 	bpfProgOnExec                  = "on_exec"
 	bpfProgOnExit                  = "on_exit"
 	bpfProgOnFork                  = "on_fork"
 	bpfProgOnModule                = "on_module"
 	bpfProgOnSignal                = "on_signal"
+	bpfProgOnSwitch                = "on_switch"
 	bpfProgOnUringReq              = "on_uring_req"
 	bpfProgOnUringSqe              = "on_uring_sqe"
 	bpfProgPinFentry               = "pin_fentry"
@@ -689,11 +801,17 @@ const (
 	bpfProgPinnedKretprobe         = "pinned_kretprobe"
 	bpfProgPinnedPeerFexit         = "pinned_peer_fexit"
 	bpfProgPinnedPeerKretprobe     = "pinned_peer_kretprobe"
+	bpfProgReclaimBegin            = "reclaim_begin"
+	bpfProgReclaimEnd              = "reclaim_end"
 	bpfProgReplyFentry             = "reply_fentry"
 	bpfProgReplyKprobe             = "reply_kprobe"
 	bpfProgResizeFentry            = "resize_fentry"
 	bpfProgResizeKprobe            = "resize_kprobe"
 	bpfProgRunCommand              = "run_command"
+	bpfProgScanFentry              = "scan_fentry"
+	bpfProgScanKprobe              = "scan_kprobe"
+	bpfProgScannedFexit            = "scanned_fexit"
+	bpfProgScannedKretprobe        = "scanned_kretprobe"
 	bpfProgSuppliedFexit           = "supplied_fexit"
 	bpfProgSuppliedKretprobe       = "supplied_kretprobe"
 	bpfProgSupplyFentry            = "supply_fentry"
@@ -706,6 +824,7 @@ const (
 	bpfProgUringKprobe             = "uring_kprobe"
 	bpfProgWriteCommandFentry      = "write_command_fentry"
 	bpfProgWriteCommandKprobe      = "write_command_kprobe"
+	bpfVarChunkHashes              = "chunk_hashes"
 	bpfVarEveryFault               = "every_fault"
 	bpfVarExportedTypes            = "exported_types"
 	bpfVarFilter                   = "filter"
@@ -765,12 +884,16 @@ type bpfProgramSpecs struct {
 	CallFexit               *ebpf.ProgramSpec `ebpf:"call_fexit"`
 	CallKprobe              *ebpf.ProgramSpec `ebpf:"call_kprobe"`
 	CallKretprobe           *ebpf.ProgramSpec `ebpf:"call_kretprobe"`
+	CgroupReclaimBegin      *ebpf.ProgramSpec `ebpf:"cgroup_reclaim_begin"`
+	CgroupReclaimEnd        *ebpf.ProgramSpec `ebpf:"cgroup_reclaim_end"`
 	ChangedFexit            *ebpf.ProgramSpec `ebpf:"changed_fexit"`
 	ChangedKretprobe        *ebpf.ProgramSpec `ebpf:"changed_kretprobe"`
 	CommandWrittenFexit     *ebpf.ProgramSpec `ebpf:"command_written_fexit"`
 	CommandWrittenKretprobe *ebpf.ProgramSpec `ebpf:"command_written_kretprobe"`
 	CommitFentry            *ebpf.ProgramSpec `ebpf:"commit_fentry"`
 	CommitKprobe            *ebpf.ProgramSpec `ebpf:"commit_kprobe"`
+	CompactionBegin         *ebpf.ProgramSpec `ebpf:"compaction_begin"`
+	CompactionEnd           *ebpf.ProgramSpec `ebpf:"compaction_end"`
 	DestroyFentry           *ebpf.ProgramSpec `ebpf:"destroy_fentry"`
 	DestroyKprobe           *ebpf.ProgramSpec `ebpf:"destroy_kprobe"`
 	DestroyedFexit          *ebpf.ProgramSpec `ebpf:"destroyed_fexit"`
@@ -791,11 +914,14 @@ type bpfProgramSpecs struct {
 	MmapKretprobe           *ebpf.ProgramSpec `ebpf:"mmap_kretprobe"`
 	ModifySrqFentry         *ebpf.ProgramSpec `ebpf:"modify_srq_fentry"`
 	ModifySrqKprobe         *ebpf.ProgramSpec `ebpf:"modify_srq_kprobe"`
+	NodeReclaimBegin        *ebpf.ProgramSpec `ebpf:"node_reclaim_begin"`
+	NodeReclaimEnd          *ebpf.ProgramSpec `ebpf:"node_reclaim_end"`
 	OnExec                  *ebpf.ProgramSpec `ebpf:"on_exec"`
 	OnExit                  *ebpf.ProgramSpec `ebpf:"on_exit"`
 	OnFork                  *ebpf.ProgramSpec `ebpf:"on_fork"`
 	OnModule                *ebpf.ProgramSpec `ebpf:"on_module"`
 	OnSignal                *ebpf.ProgramSpec `ebpf:"on_signal"`
+	OnSwitch                *ebpf.ProgramSpec `ebpf:"on_switch"`
 	OnUringReq              *ebpf.ProgramSpec `ebpf:"on_uring_req"`
 	OnUringSqe              *ebpf.ProgramSpec `ebpf:"on_uring_sqe"`
 	PinFentry               *ebpf.ProgramSpec `ebpf:"pin_fentry"`
@@ -804,11 +930,17 @@ type bpfProgramSpecs struct {
 	PinnedKretprobe         *ebpf.ProgramSpec `ebpf:"pinned_kretprobe"`
 	PinnedPeerFexit         *ebpf.ProgramSpec `ebpf:"pinned_peer_fexit"`
 	PinnedPeerKretprobe     *ebpf.ProgramSpec `ebpf:"pinned_peer_kretprobe"`
+	ReclaimBegin            *ebpf.ProgramSpec `ebpf:"reclaim_begin"`
+	ReclaimEnd              *ebpf.ProgramSpec `ebpf:"reclaim_end"`
 	ReplyFentry             *ebpf.ProgramSpec `ebpf:"reply_fentry"`
 	ReplyKprobe             *ebpf.ProgramSpec `ebpf:"reply_kprobe"`
 	ResizeFentry            *ebpf.ProgramSpec `ebpf:"resize_fentry"`
 	ResizeKprobe            *ebpf.ProgramSpec `ebpf:"resize_kprobe"`
 	RunCommand              *ebpf.ProgramSpec `ebpf:"run_command"`
+	ScanFentry              *ebpf.ProgramSpec `ebpf:"scan_fentry"`
+	ScanKprobe              *ebpf.ProgramSpec `ebpf:"scan_kprobe"`
+	ScannedFexit            *ebpf.ProgramSpec `ebpf:"scanned_fexit"`
+	ScannedKretprobe        *ebpf.ProgramSpec `ebpf:"scanned_kretprobe"`
 	SuppliedFexit           *ebpf.ProgramSpec `ebpf:"supplied_fexit"`
 	SuppliedKretprobe       *ebpf.ProgramSpec `ebpf:"supplied_kretprobe"`
 	SupplyFentry            *ebpf.ProgramSpec `ebpf:"supply_fentry"`
@@ -827,17 +959,19 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Processes *ebpf.MapSpec `ebpf:"processes"`
-	Ring      *ebpf.MapSpec `ebpf:"ring"`
-	Scratch   *ebpf.MapSpec `ebpf:"scratch"`
-	Supplies  *ebpf.MapSpec `ebpf:"supplies"`
-	Threads   *ebpf.MapSpec `ebpf:"threads"`
+	Processes   *ebpf.MapSpec `ebpf:"processes"`
+	Ring        *ebpf.MapSpec `ebpf:"ring"`
+	Scratch     *ebpf.MapSpec `ebpf:"scratch"`
+	StackPieces *ebpf.MapSpec `ebpf:"stack_pieces"`
+	Supplies    *ebpf.MapSpec `ebpf:"supplies"`
+	Threads     *ebpf.MapSpec `ebpf:"threads"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
+	ChunkHashes    *ebpf.VariableSpec `ebpf:"chunk_hashes"`
 	EveryFault     *ebpf.VariableSpec `ebpf:"every_fault"`
 	ExportedTypes  *ebpf.VariableSpec `ebpf:"exported_types"`
 	Filter         *ebpf.VariableSpec `ebpf:"filter"`
@@ -871,11 +1005,12 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Processes *ebpf.Map `ebpf:"processes"`
-	Ring      *ebpf.Map `ebpf:"ring"`
-	Scratch   *ebpf.Map `ebpf:"scratch"`
-	Supplies  *ebpf.Map `ebpf:"supplies"`
-	Threads   *ebpf.Map `ebpf:"threads"`
+	Processes   *ebpf.Map `ebpf:"processes"`
+	Ring        *ebpf.Map `ebpf:"ring"`
+	Scratch     *ebpf.Map `ebpf:"scratch"`
+	StackPieces *ebpf.Map `ebpf:"stack_pieces"`
+	Supplies    *ebpf.Map `ebpf:"supplies"`
+	Threads     *ebpf.Map `ebpf:"threads"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -883,6 +1018,7 @@ func (m *bpfMaps) Close() error {
 		m.Processes,
 		m.Ring,
 		m.Scratch,
+		m.StackPieces,
 		m.Supplies,
 		m.Threads,
 	)
@@ -892,6 +1028,7 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
+	ChunkHashes    *ebpf.Variable `ebpf:"chunk_hashes"`
 	EveryFault     *ebpf.Variable `ebpf:"every_fault"`
 	ExportedTypes  *ebpf.Variable `ebpf:"exported_types"`
 	Filter         *ebpf.Variable `ebpf:"filter"`
@@ -913,12 +1050,16 @@ type bpfPrograms struct {
 	CallFexit               *ebpf.Program `ebpf:"call_fexit"`
 	CallKprobe              *ebpf.Program `ebpf:"call_kprobe"`
 	CallKretprobe           *ebpf.Program `ebpf:"call_kretprobe"`
+	CgroupReclaimBegin      *ebpf.Program `ebpf:"cgroup_reclaim_begin"`
+	CgroupReclaimEnd        *ebpf.Program `ebpf:"cgroup_reclaim_end"`
 	ChangedFexit            *ebpf.Program `ebpf:"changed_fexit"`
 	ChangedKretprobe        *ebpf.Program `ebpf:"changed_kretprobe"`
 	CommandWrittenFexit     *ebpf.Program `ebpf:"command_written_fexit"`
 	CommandWrittenKretprobe *ebpf.Program `ebpf:"command_written_kretprobe"`
 	CommitFentry            *ebpf.Program `ebpf:"commit_fentry"`
 	CommitKprobe            *ebpf.Program `ebpf:"commit_kprobe"`
+	CompactionBegin         *ebpf.Program `ebpf:"compaction_begin"`
+	CompactionEnd           *ebpf.Program `ebpf:"compaction_end"`
 	DestroyFentry           *ebpf.Program `ebpf:"destroy_fentry"`
 	DestroyKprobe           *ebpf.Program `ebpf:"destroy_kprobe"`
 	DestroyedFexit          *ebpf.Program `ebpf:"destroyed_fexit"`
@@ -939,11 +1080,14 @@ type bpfPrograms struct {
 	MmapKretprobe           *ebpf.Program `ebpf:"mmap_kretprobe"`
 	ModifySrqFentry         *ebpf.Program `ebpf:"modify_srq_fentry"`
 	ModifySrqKprobe         *ebpf.Program `ebpf:"modify_srq_kprobe"`
+	NodeReclaimBegin        *ebpf.Program `ebpf:"node_reclaim_begin"`
+	NodeReclaimEnd          *ebpf.Program `ebpf:"node_reclaim_end"`
 	OnExec                  *ebpf.Program `ebpf:"on_exec"`
 	OnExit                  *ebpf.Program `ebpf:"on_exit"`
 	OnFork                  *ebpf.Program `ebpf:"on_fork"`
 	OnModule                *ebpf.Program `ebpf:"on_module"`
 	OnSignal                *ebpf.Program `ebpf:"on_signal"`
+	OnSwitch                *ebpf.Program `ebpf:"on_switch"`
 	OnUringReq              *ebpf.Program `ebpf:"on_uring_req"`
 	OnUringSqe              *ebpf.Program `ebpf:"on_uring_sqe"`
 	PinFentry               *ebpf.Program `ebpf:"pin_fentry"`
@@ -952,11 +1096,17 @@ type bpfPrograms struct {
 	PinnedKretprobe         *ebpf.Program `ebpf:"pinned_kretprobe"`
 	PinnedPeerFexit         *ebpf.Program `ebpf:"pinned_peer_fexit"`
 	PinnedPeerKretprobe     *ebpf.Program `ebpf:"pinned_peer_kretprobe"`
+	ReclaimBegin            *ebpf.Program `ebpf:"reclaim_begin"`
+	ReclaimEnd              *ebpf.Program `ebpf:"reclaim_end"`
 	ReplyFentry             *ebpf.Program `ebpf:"reply_fentry"`
 	ReplyKprobe             *ebpf.Program `ebpf:"reply_kprobe"`
 	ResizeFentry            *ebpf.Program `ebpf:"resize_fentry"`
 	ResizeKprobe            *ebpf.Program `ebpf:"resize_kprobe"`
 	RunCommand              *ebpf.Program `ebpf:"run_command"`
+	ScanFentry              *ebpf.Program `ebpf:"scan_fentry"`
+	ScanKprobe              *ebpf.Program `ebpf:"scan_kprobe"`
+	ScannedFexit            *ebpf.Program `ebpf:"scanned_fexit"`
+	ScannedKretprobe        *ebpf.Program `ebpf:"scanned_kretprobe"`
 	SuppliedFexit           *ebpf.Program `ebpf:"supplied_fexit"`
 	SuppliedKretprobe       *ebpf.Program `ebpf:"supplied_kretprobe"`
 	SupplyFentry            *ebpf.Program `ebpf:"supply_fentry"`
@@ -977,12 +1127,16 @@ func (p *bpfPrograms) Close() error {
 		p.CallFexit,
 		p.CallKprobe,
 		p.CallKretprobe,
+		p.CgroupReclaimBegin,
+		p.CgroupReclaimEnd,
 		p.ChangedFexit,
 		p.ChangedKretprobe,
 		p.CommandWrittenFexit,
 		p.CommandWrittenKretprobe,
 		p.CommitFentry,
 		p.CommitKprobe,
+		p.CompactionBegin,
+		p.CompactionEnd,
 		p.DestroyFentry,
 		p.DestroyKprobe,
 		p.DestroyedFexit,
@@ -1003,11 +1157,14 @@ func (p *bpfPrograms) Close() error {
 		p.MmapKretprobe,
 		p.ModifySrqFentry,
 		p.ModifySrqKprobe,
+		p.NodeReclaimBegin,
+		p.NodeReclaimEnd,
 		p.OnExec,
 		p.OnExit,
 		p.OnFork,
 		p.OnModule,
 		p.OnSignal,
+		p.OnSwitch,
 		p.OnUringReq,
 		p.OnUringSqe,
 		p.PinFentry,
@@ -1016,11 +1173,17 @@ func (p *bpfPrograms) Close() error {
 		p.PinnedKretprobe,
 		p.PinnedPeerFexit,
 		p.PinnedPeerKretprobe,
+		p.ReclaimBegin,
+		p.ReclaimEnd,
 		p.ReplyFentry,
 		p.ReplyKprobe,
 		p.ResizeFentry,
 		p.ResizeKprobe,
 		p.RunCommand,
+		p.ScanFentry,
+		p.ScanKprobe,
+		p.ScannedFexit,
+		p.ScannedKretprobe,
 		p.SuppliedFexit,
 		p.SuppliedKretprobe,
 		p.SupplyFentry,

@@ -9,9 +9,11 @@ type (
 	Announcement = bpfAnnouncementRecord
 	Call         = bpfCallRecord
 	Candidate    = bpfCandidateRecord
+	Chunk        = bpfChunkRecord
 	Commit       = bpfCommitRecord
 	Control      = bpfControlRecord
 	ControlEnd   = bpfControlEndRecord
+	Delay        = bpfDelayRecord
 	Destroy      = bpfDestroyRecord
 	DeviceFault  = bpfDeviceFaultRecord
 	Devx         = bpfDevxRecord
@@ -26,6 +28,7 @@ type (
 	Module       = bpfModuleRecord
 	Pin          = bpfPinRecord
 	Provider     = bpfProviderRecord
+	Scan         = bpfScanRecord
 	Signal       = bpfSignalRecord
 	Tally        = bpfTallyRecord
 	ThreadEnd    = bpfThreadEndRecord
@@ -53,6 +56,10 @@ const (
 	CallClone                  = bpfCallCALL_CLONE
 	CallExit                   = bpfCallCALL_EXIT
 	CallMprotect               = bpfCallCALL_MPROTECT
+	ChunkBytes                 = bpfChunkLayoutCHUNK_BYTES
+	ChunkSlots                 = bpfChunkLayoutCHUNK_SLOTS
+	ChunkStride                = bpfChunkLayoutCHUNK_STRIDE
+	ChunkReach                 = bpfChunkLayoutCHUNK_REACH
 	CommandPeek                = bpfCommandCOMMAND_PEEK
 	CommandSelf                = bpfCommandCOMMAND_SELF
 	CommandSpawn               = bpfCommandCOMMAND_SPAWN
@@ -72,6 +79,7 @@ const (
 	EventBegin                 = bpfFaultEventEVENT_BEGIN
 	EventMinor                 = bpfFaultEventEVENT_MINOR
 	EventMajor                 = bpfFaultEventEVENT_MAJOR
+	EventSwitch                = bpfFaultEventEVENT_SWITCH
 	FaultEvents                = bpfFaultEventFAULT_EVENTS
 	FaultWalked                = bpfFaultFlagFAULT_WALKED
 	FaultEnded                 = bpfFaultFlagFAULT_ENDED
@@ -81,8 +89,10 @@ const (
 	FaultRefused               = bpfFaultFlagFAULT_REFUSED
 	FaultInKernel              = bpfFaultFlagFAULT_IN_KERNEL
 	FaultHalted                = bpfFaultFlagFAULT_HALTED
+	FaultMajor                 = bpfFaultFlagFAULT_MAJOR
 	HeadHasStack               = bpfHeadFlagHEAD_HAS_STACK
 	HeadStackShed              = bpfHeadFlagHEAD_STACK_SHED
+	HeadChunk                  = bpfHeadFlagHEAD_CHUNK
 	InvalidatorKernel          = bpfInvalidatorINVALIDATOR_KERNEL
 	InvalidatorCall            = bpfInvalidatorINVALIDATOR_CALL
 	InvalidatorFault           = bpfInvalidatorINVALIDATOR_FAULT
@@ -97,9 +107,11 @@ const (
 	RecordAnnouncement         = bpfRecordTypeRECORD_ANNOUNCEMENT
 	RecordCall                 = bpfRecordTypeRECORD_CALL
 	RecordCandidate            = bpfRecordTypeRECORD_CANDIDATE
+	RecordChunk                = bpfRecordTypeRECORD_CHUNK
 	RecordCommit               = bpfRecordTypeRECORD_COMMIT
 	RecordControl              = bpfRecordTypeRECORD_CONTROL
 	RecordControlEnd           = bpfRecordTypeRECORD_CONTROL_END
+	RecordDelay                = bpfRecordTypeRECORD_DELAY
 	RecordDestroy              = bpfRecordTypeRECORD_DESTROY
 	RecordDeviceFault          = bpfRecordTypeRECORD_DEVICE_FAULT
 	RecordDevx                 = bpfRecordTypeRECORD_DEVX
@@ -114,6 +126,7 @@ const (
 	RecordModule               = bpfRecordTypeRECORD_MODULE
 	RecordPin                  = bpfRecordTypeRECORD_PIN
 	RecordProvider             = bpfRecordTypeRECORD_PROVIDER
+	RecordScan                 = bpfRecordTypeRECORD_SCAN
 	RecordSignal               = bpfRecordTypeRECORD_SIGNAL
 	RecordTally                = bpfRecordTypeRECORD_TALLY
 	RecordThreadEnd            = bpfRecordTypeRECORD_THREAD_END
@@ -122,6 +135,17 @@ const (
 	RecordUnpin                = bpfRecordTypeRECORD_UNPIN
 	RecordVector               = bpfRecordTypeRECORD_VECTOR
 	RecordWait                 = bpfRecordTypeRECORD_WAIT
+	ShareNone                  = bpfShareSHARE_NONE
+	ShareSleep                 = bpfShareSHARE_SLEEP
+	ShareLock                  = bpfShareSHARE_LOCK
+	ShareReclaim               = bpfShareSHARE_RECLAIM
+	ShareCgroupReclaim         = bpfShareSHARE_CGROUP_RECLAIM
+	ShareCompaction            = bpfShareSHARE_COMPACTION
+	ShareIo                    = bpfShareSHARE_IO
+	ShareUserfault             = bpfShareSHARE_USERFAULT
+	SharePreempted             = bpfShareSHARE_PREEMPTED
+	Shares                     = bpfShareSHARES
+	ShareShift                 = bpfShareUnitSHARE_SHIFT
 	TriggerExec                = bpfTriggerTRIGGER_EXEC
 	TriggerRdma                = bpfTriggerTRIGGER_RDMA
 	TriggerExit                = bpfTriggerTRIGGER_EXIT
@@ -132,9 +156,11 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordAnnouncement: reflect.TypeFor[Announcement](),
 	RecordCall:         reflect.TypeFor[Call](),
 	RecordCandidate:    reflect.TypeFor[Candidate](),
+	RecordChunk:        reflect.TypeFor[Chunk](),
 	RecordCommit:       reflect.TypeFor[Commit](),
 	RecordControl:      reflect.TypeFor[Control](),
 	RecordControlEnd:   reflect.TypeFor[ControlEnd](),
+	RecordDelay:        reflect.TypeFor[Delay](),
 	RecordDestroy:      reflect.TypeFor[Destroy](),
 	RecordDeviceFault:  reflect.TypeFor[DeviceFault](),
 	RecordDevx:         reflect.TypeFor[Devx](),
@@ -149,6 +175,7 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordModule:       reflect.TypeFor[Module](),
 	RecordPin:          reflect.TypeFor[Pin](),
 	RecordProvider:     reflect.TypeFor[Provider](),
+	RecordScan:         reflect.TypeFor[Scan](),
 	RecordSignal:       reflect.TypeFor[Signal](),
 	RecordTally:        reflect.TypeFor[Tally](),
 	RecordThreadEnd:    reflect.TypeFor[ThreadEnd](),

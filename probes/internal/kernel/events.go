@@ -10,9 +10,10 @@ import (
 )
 
 var eventConfigs = map[bpfFaultEvent]uint64{
-	EventBegin: unix.PERF_COUNT_SW_PAGE_FAULTS,
-	EventMinor: unix.PERF_COUNT_SW_PAGE_FAULTS_MIN,
-	EventMajor: unix.PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+	EventBegin:  unix.PERF_COUNT_SW_PAGE_FAULTS,
+	EventMinor:  unix.PERF_COUNT_SW_PAGE_FAULTS_MIN,
+	EventMajor:  unix.PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+	EventSwitch: unix.PERF_COUNT_SW_CONTEXT_SWITCHES,
 }
 
 // Events are the perf events that run the fault programs for some threads, and
@@ -28,6 +29,9 @@ func (k *Kernel) NewEvents() *Events { return &Events{kernel: k} }
 // wanted lists the events of a thread. The one for a fault's beginning comes
 // last, so that no fault is seen to begin whose end would be missed.
 func (k *Kernel) wanted() []bpfFaultEvent {
+	if k.onSwitch != nil {
+		return []bpfFaultEvent{EventSwitch, EventMajor, EventMinor, EventBegin}
+	}
 	if k.config.Latency {
 		return []bpfFaultEvent{EventMajor, EventMinor, EventBegin}
 	}
@@ -49,8 +53,11 @@ func (k *Kernel) openEvent(event bpfFaultEvent, tid int, flags uint64) (int, err
 		return -1, fmt.Errorf("open a perf event: %w", err)
 	}
 	program := k.end
-	if event == EventBegin {
+	switch event {
+	case EventBegin:
 		program = k.begin
+	case EventSwitch:
+		program = k.onSwitch
 	}
 	if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_BPF, program.FD()); err != nil {
 		return -1, errors.Join(fmt.Errorf("attach to a perf event: %w", err), unix.Close(fd))

@@ -11,14 +11,19 @@ type Group struct {
 	// RDMA marks hooks in the RDMA modules. They are attached when those are
 	// loaded, and only a process that may use a device is affected if they are missing.
 	RDMA bool
+	// Explains marks hooks that only tell where time went. A trace without them has a warning, and is complete.
+	Explains bool
 
 	required bool // without it there is no trace
 	// configurable marks hooks on a feature that a kernel may be built without. Nothing is missed then.
 	configurable bool
+	// needed says whether this trace has a use for the group. Without it every trace has.
+	needed func(Config) bool
 
 	// A group with both of these uses the functions if it can, and otherwise the tracepoints.
 	functions   []functionHook
 	tracepoints []tracepointHook
+	perfProgram string // or else this, which [Events] runs on each thread
 }
 
 // functionHook is a kernel function and the programs for its entry and its
@@ -47,6 +52,7 @@ var rdmaModules = []string{"ib_uverbs", "ib_uverbs_support", "ib_core"}
 // The groups that other code asks for by name.
 const (
 	GroupCalls       = "memory-calls"
+	GroupNUMAScan    = "numa-scan"
 	GroupRDMAObjects = "rdma-objects"
 	GroupRDMAPins    = "rdma-pins"
 	GroupRDMAMaps    = "rdma-maps"
@@ -83,6 +89,27 @@ var groups = []*Group{
 		Name: "io-uring", Sees: "madvise requests through io_uring", configurable: true,
 		functions:   []functionHook{function("uring", "", "io_madvise_prep")},
 		tracepoints: []tracepointHook{{"on_uring_req", "on_uring_sqe"}},
+	},
+	{Name: "switches", Sees: "what a slow fault or call waited for", Explains: true, needed: timesFaults, perfProgram: bpfProgOnSwitch},
+	{
+		Name: "reclaim", Sees: "the time that goes to reclaim", Explains: true, needed: timesFaults,
+		tracepoints: []tracepointHook{{"reclaim_end"}, {"reclaim_begin"}},
+	},
+	{
+		Name: "node-reclaim", Sees: "the time that goes to reclaim on one NUMA node", Explains: true, needed: reclaimsByNode,
+		tracepoints: []tracepointHook{{"node_reclaim_end"}, {"node_reclaim_begin"}},
+	},
+	{
+		Name: "cgroup-reclaim", Sees: "the time that goes to reclaim in a cgroup", Explains: true, needed: timesFaults, configurable: true,
+		tracepoints: []tracepointHook{{"cgroup_reclaim_end"}, {"cgroup_reclaim_begin"}},
+	},
+	{
+		Name: "compaction", Sees: "the time that goes to compaction", Explains: true, needed: timesFaults, configurable: true,
+		tracepoints: []tracepointHook{{"compaction_end"}, {"compaction_begin"}},
+	},
+	{
+		Name: GroupNUMAScan, Sees: "the scans of the NUMA balancer", Explains: true, needed: balancesNUMA,
+		functions: []functionHook{function("scan", "scanned", "task_numa_work")},
 	},
 	{Name: GroupRDMAObjects, Sees: "new queues", RDMA: true, functions: []functionHook{
 		function("commit", "", "alloc_commit_idr_uobject"),

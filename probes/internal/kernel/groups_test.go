@@ -15,6 +15,9 @@ func TestGroupsAndProgramsMatch(t *testing.T) {
 	used := map[string]bool{bpfProgRunCommand: true, bpfProgFaultBegin: true, bpfProgFaultEnd: true}
 	for _, g := range groups {
 		names := slices.Concat(g.tracepoints...)
+		if g.perfProgram != "" {
+			names = append(names, g.perfProgram)
+		}
 		for _, f := range g.functions {
 			if f.entry != "" {
 				names = append(names, f.entry+"_fentry", f.entry+"_kprobe")

@@ -49,7 +49,7 @@ func (k *Kernel) Hook(wanted trace.Mechanism) (err error) {
 		func() (err error) { k.begin, k.shared.BeginProgram, err = k.loadWithID(bpfProgFaultBegin); return err },
 		func() (err error) { k.end, k.shared.EndProgram, err = k.loadWithID(bpfProgFaultEnd); return err },
 	}
-	chosen := slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return g.RDMA })
+	chosen := slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return g.RDMA || g.needed != nil && !g.needed(k.config) })
 	k.groups = make([]GroupState, len(chosen))
 	for i, g := range chosen {
 		jobs = append(jobs, func() error {
@@ -93,6 +93,9 @@ func (g *Group) mechanisms(wanted trace.Mechanism) (possible []trace.Mechanism) 
 }
 
 func (k *Kernel) attachGroup(g *Group, wanted trace.Mechanism) GroupState {
+	if g.perfProgram != "" {
+		return k.loadSwitches(g)
+	}
 	var failure error
 	for _, mechanism := range g.mechanisms(wanted) {
 		links, err := k.attachBy(mechanism, g)

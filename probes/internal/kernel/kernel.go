@@ -55,8 +55,9 @@ type Kernel struct {
 	clockAt uint64
 
 	begin, end  *ebpf.Program
-	closedCount uint64      // faults counted by events that are closed
-	kprobes     atomic.Bool // some hook is a kprobe
+	onSwitch    *ebpf.Program // nil if its group is missing
+	closedCount uint64        // faults counted by events that are closed
+	kprobes     atomic.Bool   // some hook is a kprobe
 
 	core   driver.Core
 	tables []*driver.Table // by their index in shared memory

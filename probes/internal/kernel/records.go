@@ -13,6 +13,7 @@ import (
 type (
 	RecordType = bpfRecordType
 	CallType   = bpfCall
+	Share      = bpfShare
 	Head       = bpfHead
 	Stack      = bpfStack
 	Slot       = bpfSlot
@@ -43,6 +44,9 @@ func (r Record) Stack() (*Stack, []byte) {
 	}
 	return As[Stack](r.Tail()), r.Tail()[unsafe.Sizeof(Stack{}):]
 }
+
+// Chunks counts the [Chunk] records that continue the record's stack.
+func (r Record) Chunks() int { return int(r.Head().Flags / uint16(HeadChunk)) }
 
 // StackWasShed reports whether the ring had no room for a stack that a finding may need.
 func (r Record) StackWasShed() bool { return r.Head().Flags&uint16(HeadStackShed) != 0 }

@@ -66,7 +66,7 @@ func (m machine) Open(pid int) decode.Process {
 	return process{folder, m.kernel, pid}
 }
 
-func (machine) Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) []uint64 {
+func (machine) Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) ([]uint64, bool) {
 	return image.Unwind(regs, stack, func(pc uint64) (*image.Image, uint64) {
 		found, offset := locate(pc)
 		img, _ := found.(*image.Image)
