@@ -31,6 +31,8 @@ type block struct {
 	// ShowTitle is for a terminal, where the first column's title or the notes'
 	// labels otherwise do the title's job.
 	ShowTitle bool
+	// ID names a block that the HTML page narrows to a span of time.
+	ID string
 }
 
 // A note is a paragraph behind a short label.

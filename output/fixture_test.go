@@ -75,6 +75,7 @@ func troubledReport() *report.Report {
 		{Rule: report.RuleDatapathFault, Severity: report.SeverityWarning, Count: 64, Message: "hns_0 qp 17 sq: 64 faults", Fix: "Populate the ring."},
 	}
 	withOwners(r)
+	r.Time = troubledTime()
 	r.Timeline = report.Timeline{Step: 30 * time.Second, Buckets: []report.Bucket{{Other: 1887}, {Datapath: 192}}}
 	r.Samples = []report.Sample{
 		{Faults: 1887, Stall: time.Millisecond},

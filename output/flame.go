@@ -12,13 +12,14 @@ import (
 
 type flameGraph struct {
 	Title string
-	Root  *flame
+	Root  *flame // nil if it has no faults
 	Open  bool
 }
 
 // A flame is a frame and all that it called.
 type flame struct {
 	Name     string
+	Count    string
 	Tip      string
 	Class    string
 	Width    float64 // percent of its caller's
@@ -31,21 +32,35 @@ type flame struct {
 // Browsers flatten elements that nest 512 deep, and a frame takes two.
 const maxFlameDepth = 200
 
-// flameGraphs gives the data path a graph of its own, since a program's start
-// alone takes more faults than its rings have pages.
-func flameGraphs(r *report.Report) []flameGraph {
-	var graphs []flameGraph
+// flameGraphs returns the graphs of each report, in which a fault is equally wide. The data path
+// has a graph of its own, since a program's start alone takes more faults than its rings have pages.
+func flameGraphs(reports []*report.Report) [][]flameGraph {
+	graphs := make([][]flameGraph, len(reports))
 	for i, title := range []string{"Faults in the data path", "All faults"} {
-		root := &flame{Name: "all", Width: 100}
-		for s := range r.Samples {
-			if sample := &r.Samples[s]; i > 0 || isDatapath(sample) {
-				path, _ := first(flamePath(sample), maxFlameDepth)
-				root.add(path, sample)
+		var most uint64
+		roots := make([]*flame, len(reports))
+		for side, r := range reports {
+			roots[side] = &flame{Name: "all"}
+			for s := range r.Samples {
+				if sample := &r.Samples[s]; i > 0 || isDatapath(sample) {
+					path, _ := first(flamePath(sample), maxFlameDepth)
+					roots[side].add(path, sample)
+				}
 			}
+			most = max(most, roots[side].faults)
 		}
-		if root.faults > 0 {
-			root.finish(root.faults)
-			graphs = append(graphs, flameGraph{title, root, len(graphs) == 0})
+		if most == 0 {
+			continue
+		}
+		for side, root := range roots {
+			graph := flameGraph{Title: title + ": " + layout.Count(root.faults), Open: len(graphs[side]) == 0}
+			if root.faults > 0 {
+				root.finish(most)
+				graph.Root, root.Width = root, max(0.5, percent(root.faults, most))
+			} else if len(reports[side].Samples) == 0 { // as in a saved JSON report
+				graph.Title = title + ": no stacks"
+			}
+			graphs[side] = append(graphs[side], graph)
 		}
 	}
 	return graphs
@@ -75,6 +90,7 @@ func (f *flame) add(path []string, sample *report.Sample) {
 // finish orders the callees and drops those narrower than a pixel, which bounds the page's size.
 func (f *flame) finish(total uint64) {
 	f.Tip = fmt.Sprintf("%s: %s, %s in the data path", f.Name, layout.Plural(f.faults, "fault"), layout.Count(f.datapath))
+	f.Count = layout.Count(f.faults)
 	f.Class = cmp.Or(when(f.datapath == 0, "cool"), when(len(f.callees) == 0, "hot"), "warm")
 	for _, name := range slices.Sorted(maps.Keys(f.callees)) {
 		if callee := f.callees[name]; callee.faults >= total/2000 {

@@ -27,7 +27,7 @@ func findingBlock(findings []report.Finding, limit limits) block {
 		}
 		messages[k] = append(messages[k], f.Message+when(f.CallSiteLine != "", "; see "+f.CallSiteLine))
 	}
-	s := block{Title: "Findings"}
+	s := block{Title: "Findings", ID: listOfFindings}
 	left, fixes := len(findings), map[string]int{}
 	for _, k := range keys {
 		if fixes[k.rule]++; fixes[k.rule] > limit.fixes {

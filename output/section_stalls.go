@@ -10,8 +10,7 @@ import (
 	"qtrace/report"
 )
 
-var stallSection = section{blocks: one(stallBlock), in: onScreen | onPage}
-
+// stallBlock stands in for the longest delays in a report that was saved without them.
 func stallBlock(r *report.Report, limit limits) block {
 	s := block{Title: "Longest stalls", Table: layout.Table{Columns: []layout.Column{
 		{Title: "longest stalls"}, {Title: "took", Right: true}, {Title: "host"}, {Title: "thread"}, {Title: "memory"},

@@ -17,7 +17,7 @@ var sections = []section{
 	warmingSection,
 	deviceFaultSection,
 	ownerSection,
-	stallSection,
+	timeSection,
 	madviseSection,
 	residencySection,
 }

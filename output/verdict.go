@@ -23,14 +23,19 @@ func severityTone(severity report.Severity) layout.Tone {
 	return layout.Warning
 }
 
-// verdict sums a report up in a line. Its tone is good only if there were
-// queues to watch, the program did its work, nothing was missed, and nothing was found.
+// verdict sums a report up in a line: first why it cannot be trusted, then the largest loss of time.
+// Its tone is good only if there were queues to watch, the program did its work, nothing was
+// missed, and nothing was found.
 func verdict(r *report.Report) (string, layout.Tone) {
 	summary, tone := faultSummary(r)
 	if r.Mode == trace.ModeList && r.Warming != nil {
 		summary, tone = warmingSummary(r)
 	} else if r.Mode == trace.ModeList {
 		summary, tone = coldSummary(r)
+	}
+	lost, lostTone := timeSummary(r)
+	if lostTone == layout.Warning || tone == layout.Good {
+		tone = lostTone
 	}
 	errors, warnings := rulesOf(r, layout.Bad), rulesOf(r, layout.Warning)
 	switch {
@@ -42,6 +47,7 @@ func verdict(r *report.Report) (string, layout.Tone) {
 	return joinKnown("; ",
 		inconclusive(r.WhyFailed()),
 		when(!r.Complete, "INCOMPLETE trace"),
+		lost,
 		warmedMark(r),
 		when(errors != "", "error: "+errors),
 		when(r.CrashTotal() > 0 && !strings.Contains(errors, report.RuleChildCrash), layout.Plural(r.CrashTotal(), "crash")),
@@ -88,6 +94,9 @@ func faultSummary(r *report.Report) (string, layout.Tone) {
 		span = "; the worst took " + stallTime(r, worst) + "; traced for " + layout.Duration(r.Duration)
 	} else if r.WorstStall > 0 {
 		span = "; worst stall " + stallTime(r, r.WorstStall) + span
+	}
+	if leadsWithLoss(r) { // the worst fault may be the least of it
+		span = when(!isWindow(r), "; traced for "+layout.Duration(r.Duration))
 	}
 	narrowed := when(scope(r) != "", " in scope")
 	switch {

@@ -94,9 +94,13 @@ type Delay struct {
 	Duration time.Duration  `json:"duration_ns"` // all of it, even where a window has only a part
 	What     trace.Activity `json:"what"`
 	Thread
-	CallSite string `json:"call_site"`
-	// Memory is what a fault was on: a buffer, as [Identity.String] gives it, or else a mapping.
-	Memory string `json:"memory"`
+	CallSite     string `json:"call_site"`
+	CallSiteLine string `json:"call_site_line"` // as "send.c:42"; "" without DWARF
+	Buffer       string `json:"buffer"`         // as [Identity.String] gives it, or ""
+	// These three are only for a fault, and are as in a [Stall].
+	Mapping string      `json:"mapping,omitempty"`
+	Verb    trace.Verb  `json:"verb,omitempty"`
+	Cause   trace.Cause `json:"cause,omitempty"`
 	// Unfinished says that it was not seen to end, so that Duration is a lower bound.
 	Unfinished bool `json:"unfinished"`
 	Why
@@ -148,6 +152,22 @@ func (a *TimeAccount) Of(what trace.Activity) Spent {
 		return a.Totals[at].Spent
 	}
 	return Spent{}
+}
+
+// WhyUntimed says why memory may have cost more time than r.Time shows, in words
+// that go on from "the trace". It returns "" if there is no such reason.
+func (r *Report) WhyUntimed() string {
+	switch {
+	case len(r.Time.Unseen) > 0:
+		return r.Time.Unseen[0]
+	case !r.Complete:
+		return "is incomplete"
+	case r.WhyFailed() != "": // a call in which it died has no event
+		return "is of a program that failed"
+	case len(r.Processes) == 0:
+		return "has no process then"
+	}
+	return cmp.Or(r.lacks(EvidenceDurations), r.lacks(EvidenceDeviceFaults))
 }
 
 // Compare orders delays as a report does: the longer first, then the earlier.

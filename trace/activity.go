@@ -52,3 +52,15 @@ func (a *Activity) UnmarshalText(name []byte) error { return activityNames.Parse
 
 // UnmarshalJSON also accepts a name from a later qtrace, which String then returns.
 func (a *Activity) UnmarshalJSON(data []byte) error { return activityNames.ParseJSON(data, a) }
+
+var actionActivities = map[Action]Activity{
+	ActionRegister:   ActivityRegister,
+	ActionReregister: ActivityRegister,
+	ActionDeregister: ActivityDeregister,
+	ActionCreate:     ActivityCreate,
+	ActionModify:     ActivityModify,
+	ActionDestroy:    ActivityDestroy,
+}
+
+// Activity returns what the call's time counts as.
+func (e *Control) Activity() Activity { return actionActivities[e.Action] }

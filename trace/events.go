@@ -43,6 +43,7 @@ var eventTypes = [...]func() storedEvent{
 	42: newEvent[Operation],
 	36: newEvent[DeviceFault],
 	37: newEvent[Invalidation],
+	59: newEvent[Flood],
 }
 
 // A storedEvent is an event of this package. Each has a file of its own.

@@ -13,6 +13,7 @@ import (
 
 	"qtrace/cmd/qtrace/internal/verify"
 	"qtrace/internal/layout"
+	"qtrace/output"
 	"qtrace/report"
 	"qtrace/trace"
 )
@@ -169,6 +170,8 @@ func (c command) completeValue(flag *pflag.Flag, word, kept string) completion {
 		choices = append(enumChoices[trace.Kind](), choice{word: "qp"})
 	case "VERBS":
 		choices = enumChoices[trace.Verb]()
+	case "TYPES":
+		choices = plainChoices(output.EventTypes()...)
 	case "RULES":
 		choices = slices.Concat(ruleChoices(), enumChoices[report.Severity](), plainChoices("regression"))
 	default:

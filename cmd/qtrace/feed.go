@@ -33,8 +33,8 @@ type recordingEncoder struct{ *trace.Writer }
 
 func (r recordingEncoder) Observe(event trace.Event, _ analysis.Attribution) { r.Write(event) }
 
-func newEventFeed(name string, file *outfile.File, format output.Format) *feed {
-	return &feed{name: name, file: file, encoder: output.NewEventWriter(file.Background(), format)}
+func newEventFeed(name string, file *outfile.File, format output.Format, filter output.EventFilter) *feed {
+	return &feed{name: name, file: file, encoder: newEventWriter(file.Background(), format, filter)}
 }
 
 func newRecordingFeed(file *outfile.File) *feed {

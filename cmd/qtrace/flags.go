@@ -61,6 +61,7 @@ type reportFlags struct {
 	gate   report.Gate
 	events bool
 	long   bool
+	filter output.EventFilter
 }
 
 func (f *reportFlags) declare(flags *pflag.FlagSet) {
@@ -69,6 +70,7 @@ func (f *reportFlags) declare(flags *pflag.FlagSet) {
 	flags.Var(gateValue(&f.gate, report.ParseGate), "fail-on",
 		"exit 3 on a finding of these `RULES` or severities, and 4 if the trace cannot tell")
 	flags.BoolVar(&f.events, "events", false, "print a line for each event as it happens")
+	declareEventFilter(flags, &f.filter)
 }
 
 // eventLines returns where the lines of --events go: to standard, unless they

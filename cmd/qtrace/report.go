@@ -55,10 +55,10 @@ func replay(flags *reportFlags, options saved.Options, paths []string) error {
 	defer func() { _ = out.Close() }()
 	var streams []*output.EventWriter
 	if flags.format.NeedsEvents() {
-		streams = append(streams, output.NewEventWriter(out, flags.format))
+		streams = append(streams, newEventWriter(out, flags.format, flags.filter))
 	}
-	if flags.events {
-		streams = append(streams, output.NewEventWriter(flags.eventLines(os.Stdout, out, nil), output.Text))
+	if flags.printsEvents() {
+		streams = append(streams, newEventWriter(flags.eventLines(os.Stdout, out, nil), output.Text, flags.filter))
 		options.Needs = "--events"
 	}
 	if !flags.format.Compares() {

@@ -59,10 +59,10 @@ func newReporter(flags *liveFlags, standard *os.File, inputs ...string) (*report
 		r.recording = newRecordingFeed(r.record)
 	}
 	if flags.format.NeedsEvents() {
-		r.streams = append(r.streams, newEventFeed("--format "+flags.format.String(), r.out, flags.format))
+		r.streams = append(r.streams, newEventFeed("--format "+flags.format.String(), r.out, flags.format, flags.filter))
 	}
-	if flags.events {
-		r.lines = newEventFeed("--events", flags.eventLines(standard, r.out, r.record), output.Text)
+	if flags.printsEvents() {
+		r.lines = newEventFeed("--events", flags.eventLines(standard, r.out, r.record), output.Text, flags.filter)
 		r.streams = append(r.streams, r.lines)
 	}
 	options := flags.scope

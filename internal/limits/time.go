@@ -8,6 +8,3 @@ const (
 	TimeSteps  = 1 << 9  // of the time axis
 	TimeSlices = 1 << 15 // steps that are not empty, in all rows
 )
-
-// TimeRowsWarning is what a report says once [TimeRows] has cost it some detail.
-var TimeRowsWarning = Warning("past %s combinations of thread and call site, the least of them count without either; the total time is exact", TimeRows)

@@ -93,7 +93,7 @@ func TestHTMLInChromium(t *testing.T) {
 	cold, warm := traceRingwriter(t, "-n", name), traceRingwriter(t, "-n", name, "-w")
 
 	page := renderPage(t, harness.Replay(t, cold.recording, "--format", "html"))
-	harness.Must(t, harness.Match(page.Verdict, `\A64 faults in the data path`))
+	harness.Must(t, harness.Match(page.Verdict, afterAnyLoss+`64 faults in the data path`))
 	if !strings.Contains(page.Text, name) || slices.Contains(page.Tags, "img") {
 		t.Errorf("the queue's name is not text: the page has the elements %q and says\n%s", page.Tags, page.Text)
 	}

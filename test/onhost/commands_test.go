@@ -144,8 +144,8 @@ func TestAClosedPipeEndsQuietly(t *testing.T) {
 func TestTextReportFitsAScreen(t *testing.T) {
 	m := harness.Host(t)
 	for input, verdict := range map[string]string{
-		"":                           `(?i)\Ano queue faulted; worst stall [\d.]+ .?s in `,
-		`1 touch 100\n2 hoard 200\n`: `\A102 faults in the data path`,
+		"":                           afterAnyLoss + `no queue faulted;\s(worst stall [\d.]+ .?s in|traced for) `,
+		`1 touch 100\n2 hoard 200\n`: afterAnyLoss + `102 faults in the data path`,
 	} {
 		text := m.Run("printf '" + input + "' | qtrace run -- strain 2>&1 >/dev/null")
 		harness.Must(t, harness.Match(text, verdict))

@@ -123,6 +123,6 @@ func TestFilesUnderSudoBelongToTheUser(t *testing.T) {
 		text, _ := cmd.CombinedOutput()
 		return string(text)
 	}
-	harness.Must(t, harness.Match(readAs(nobody), `\A64 faults in the data path`))
+	harness.Must(t, harness.Match(readAs(nobody), afterAnyLoss+`64 faults in the data path`))
 	harness.Must(t, harness.Match(readAs(nobody-1), `permission denied`))
 }

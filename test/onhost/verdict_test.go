@@ -92,3 +92,6 @@ func TestDiffShowsPeakMemory(t *testing.T) {
 	m.Run("for v in plain populated; do qtrace run --record $v.qt -- announced $v; done")
 	wantEnd(t, m, "qtrace diff plain.qt populated.qt --format json", 0, `"peak_memory":\s*\{\s*"before":\s*[1-9]\d{5,},\s*"after":\s*[1-9]\d{5,}`)
 }
+
+// afterAnyLoss matches the start of a verdict. On a busy machine any program can lose enough time for that to come first.
+const afterAnyLoss = `\A([\d.]+ m?s lost in [^;]+;\s)?`

@@ -13,6 +13,9 @@ type Hooks struct {
 	// Event is called after any event but a fault has been applied, unless it
 	// lies past the end of the scope. b is the buffer that it concerns, or nil.
 	Event func(event trace.Event, b *Buffer)
+	// Always is called last for every event, faults and those past the end of the
+	// scope included. It must be cheap, and must not keep a fault.
+	Always func(event trace.Event, b *Buffer)
 	// Touched says that a fault or a populate touched r, in or out of scope.
 	// It is called for every fault, so it must be cheap.
 	Touched func(p *Process, r trace.Range, head trace.Header, stack *trace.Stack)
@@ -60,6 +63,7 @@ type Hooks struct {
 // hookLists has the hooks that are not nil, in the order in which they came.
 type hookLists struct {
 	event         []func(trace.Event, *Buffer)
+	always        []func(trace.Event, *Buffer)
 	touched       []func(*Process, trace.Range, trace.Header, *trace.Stack)
 	fault         []func(*Process, *trace.Fault, *Buffer)
 	datapathFault []func()
@@ -84,6 +88,7 @@ type hookLists struct {
 // Listen adds hooks, which are called after those of earlier listeners.
 func (l *Ledger) Listen(h Hooks) {
 	addHook(&l.hooks.event, h.Event)
+	addHook(&l.hooks.always, h.Always)
 	addHook(&l.hooks.touched, h.Touched)
 	addHook(&l.hooks.fault, h.Fault)
 	addHook(&l.hooks.datapathFault, h.DatapathFault)

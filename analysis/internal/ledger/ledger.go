@@ -77,6 +77,9 @@ func (l *Ledger) Add(event trace.Event) (known Attribution) {
 		l.Now = max(l.Now, t)
 		known = l.add(event)
 	}
+	for _, hook := range l.hooks.always {
+		hook(event, known.Buffer)
+	}
 	if l.Now >= l.wakeAt {
 		l.wakeAt = never
 		for _, hook := range l.hooks.woken {
