@@ -129,7 +129,7 @@ static int supply(const struct ib_sge *range)
 	return err;
 }
 
-struct request {
+struct page_request {
 	struct work_struct work;
 	struct ib_sge range;
 	int err;
@@ -137,7 +137,7 @@ struct request {
 
 static void mlx5_ib_eqe_pf_action(struct work_struct *work)
 {
-	struct request *request = container_of(work, struct request, work);
+	struct page_request *request = container_of(work, struct page_request, work);
 
 	request->err = supply(&request->range);
 }
@@ -145,14 +145,14 @@ static void mlx5_ib_eqe_pf_action(struct work_struct *work)
 /* The compiler would make one function of two that are the same. */
 static void mlx5_ib_prefetch_mr_work(struct work_struct *work)
 {
-	supply(&container_of(work, struct request, work)->range);
+	supply(&container_of(work, struct page_request, work)->range);
 }
 
 /* Unlike mlx5 it waits for its workers, so that a test need not. */
 int mlx5_ib_advise_mr(struct ib_pd *pd, enum ib_uverbs_advise_mr_advice advice, u32 flags, struct ib_sge *list, u32 count,
 		      struct uverbs_attr_bundle *attrs)
 {
-	struct request request = { .range = list[0] };
+	struct page_request request = { .range = list[0] };
 
 	if (count != 1)
 		return -EINVAL;
