@@ -167,8 +167,10 @@ func TestEveryFormatSaysThatATraceIsIncomplete(t *testing.T) {
 		var text string
 		if format.reports() {
 			text = written(t, format, r)
-		} else {
+		} else if format.streams() {
 			text = streamed(t, format, "")
+		} else {
+			text = compared(t, format, report.Compare(r, r))
 		}
 		if p, err := profile.ParseData([]byte(text)); format == Pprof && err == nil {
 			text = p.String()
@@ -194,6 +196,8 @@ func TestAFailedWriteIsAnError(t *testing.T) {
 			w := NewEventWriter(fullDisk{}, format)
 			stream(w, everyEvent(), "")
 			err = w.Close()
+		} else if !format.reports() {
+			err = WriteComparison(fullDisk{}, format, fixComparison(), Options{})
 		}
 		if !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("%s: %v", format, err)

@@ -27,6 +27,7 @@ const (
 	Folded
 	Perfetto
 	JSONL
+	Commit // of a comparison only: ASCII in 72 columns, for a commit message
 )
 
 // Options adjust a format to where it is going.
@@ -50,6 +51,7 @@ var formats = [...]struct {
 	Folded:   {"folded", writeFolded, nil, nil},
 	Perfetto: {"perfetto", nil, nil, newPerfettoEvents},
 	JSONL:    {"jsonl", nil, nil, newJSONLEvents},
+	Commit:   {"commit", nil, writeCommitComparison, nil},
 }
 
 var formatNames = enum.New[Format]("format", namesWhere(func(Format) bool { return true })...)
@@ -94,7 +96,7 @@ func WriteReport(w io.Writer, format Format, r *report.Report, options Options) 
 	return formats[format].report(w, r, options)
 }
 
-// WriteComparison writes a comparison as Text, JSON, Markdown or HTML.
+// WriteComparison writes a comparison as Text, JSON, Markdown, HTML or Commit.
 func WriteComparison(w io.Writer, format Format, comparison *report.Comparison, options Options) error {
 	if !format.Compares() {
 		return format.cannotShow("a comparison", Format.Compares)

@@ -2,13 +2,9 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 
-	"qtrace/internal/layout"
 	"qtrace/trace"
 )
 
@@ -17,11 +13,26 @@ const assumedPageSize = 4096
 
 // Compare says what changed from before to after.
 func Compare(before, after *Report) *Comparison {
-	c := &Comparison{
-		Schema: Schema, Complete: before.Complete && after.Complete, Before: before, After: after,
-		Kinds: []KindChange{}, Verbs: []VerbChange{}, Regressions: []string{}, Remaining: listOf(after.Findings),
-		Failure: failureOfEither(before, after), PeakMemory: Change{peakMemory(before), peakMemory(after)},
+	return CompareRepeats([]*Report{before}, []*Report{after})
+}
+
+// CompareRepeats is [Compare] for several runs on each side, which tell a change from noise.
+// It returns nil if a side has no run.
+func CompareRepeats(beforeRuns, afterRuns []*Report) *Comparison {
+	if len(beforeRuns) == 0 || len(afterRuns) == 0 {
+		return nil
 	}
+	before, after := medianRun(beforeRuns), medianRun(afterRuns)
+	c := &Comparison{
+		Schema: Schema, Before: before, After: after, BeforeRuns: beforeRuns, AfterRuns: afterRuns,
+		Complete: !slices.ContainsFunc(slices.Concat(beforeRuns, afterRuns), func(r *Report) bool { return !r.Complete }),
+		Failure:  failureOfEither(beforeRuns, afterRuns), Runs: Change{uint64(len(beforeRuns)), uint64(len(afterRuns))},
+		Warmed: BothSides{slices.ContainsFunc(beforeRuns, (*Report).Warmed), slices.ContainsFunc(afterRuns, (*Report).Warmed)},
+		Kinds:  []KindChange{}, Verbs: []VerbChange{}, Owners: compareOwners(before, after), Measures: measure(beforeRuns, afterRuns),
+		Regressions: regressions(beforeRuns, afterRuns), PeakMemory: Change{peakMemory(before), peakMemory(after)},
+	}
+	c.compareFindings()
+	c.Remaining, c.Leading = c.remaining(), c.leading()
 	was, is := totalsByKind(before), totalsByKind(after)
 	c.Total.Before, c.Total.After = totalsOf(before, buffersOf(before)), totalsOf(after, buffersOf(after))
 	c.Datapath = Change{datapathOf(before, was), datapathOf(after, is)}
@@ -32,14 +43,11 @@ func Compare(before, after *Report) *Comparison {
 		c.Kinds = append(c.Kinds, change)
 		c.BuffersDiffer = c.BuffersDiffer || change.Before.Buffers != change.After.Buffers && change.Before.PeakBytes != change.After.PeakBytes
 		c.Total.Moved += change.Moved
-		c.checkRegression("on "+kind.String(), Change{x.Datapath, y.Datapath})
 	}
 	for _, verb := range keysOfBoth(before.Verbs, after.Verbs) {
-		change := Change{before.Verbs[verb], after.Verbs[verb]}
-		c.Verbs = append(c.Verbs, VerbChange{verb, change})
-		c.checkRegression("in "+verb.String(), change)
+		c.Verbs = append(c.Verbs, VerbChange{verb, Change{before.Verbs[verb], after.Verbs[verb]}})
 	}
-	c.Warnings = listOf(slices.Concat(weaknesses("BEFORE", before), weaknesses("AFTER", after), c.otherDifferences()))
+	c.Warnings = listOf(slices.Concat(weaknesses("BEFORE", beforeRuns), weaknesses("AFTER", afterRuns), c.otherDifferences()))
 	return c
 }
 
@@ -52,18 +60,12 @@ func keysOfBoth[K cmp.Ordered, V any](x, y map[K]V) []K {
 	return slices.Compact(keys)
 }
 
-func (c *Comparison) checkRegression(where string, change Change) {
-	if change.After > change.Before {
-		c.Regressions = append(c.Regressions, fmt.Sprintf("data-path faults %s rose from %s to %s",
-			where, layout.Count(change.Before), layout.Count(change.After)))
-	}
-}
-
-func failureOfEither(before, after *Report) string {
-	if why := after.WhyFailed(); why != "" {
+func failureOfEither(before, after []*Report) string {
+	if why := firstOf(after, (*Report).WhyFailed); why != "" {
 		return prefixed("AFTER", why)
 	}
-	return when(before.WhyFailed() != "", prefixed("BEFORE", before.WhyFailed()))
+	why := firstOf(before, (*Report).WhyFailed)
+	return when(why != "", prefixed("BEFORE", why))
 }
 
 // peakMemory leaves out the launchers and scripts around the program.
@@ -141,92 +143,4 @@ func datapathOf(r *Report, byKind map[trace.Kind]Totals) uint64 {
 		}
 	}
 	return max(r.DatapathFaults(), onQueues)
-}
-
-func weaknesses(name string, r *Report) []string {
-	var texts []string
-	if text := whyInconclusive(r); text != "" {
-		texts = append(texts, name+" "+text)
-	}
-	if r.Mode == trace.ModeList {
-		texts = append(texts, name+" comes from qtrace ls, which counts no faults")
-	} else if text := r.BlindSpot(); text != "" {
-		texts = append(texts, name+" "+text)
-	}
-	return texts
-}
-
-// otherDifferences lists the reasons why the change may not be due to what was meant to be tested.
-func (c *Comparison) otherDifferences() []string {
-	before, after := c.Before, c.After
-	var warnings []string
-	warn := func(condition bool, format string, args ...any) {
-		if condition {
-			warnings = append(warnings, fmt.Sprintf(format, args...))
-		}
-	}
-	builds := providerBuilds(after)
-	warn(builds != "" && builds == providerBuilds(before),
-		"both runs used the same provider build (%s); sudo drops LD_LIBRARY_PATH, so set it after sudo", builds)
-	queues := c.differentQueues()
-	warn(queues != "", "the runs had different queues: %s", queues)
-	gone := c.droppedOut()
-	warn(gone != "" && sameScope(before.Scope, after.Scope), "AFTER names fewer buffers (%s): their memory may still be in use, so go by peak memory and not by the resident column", gone)
-	warn(c.Datapath.Before == 0, "BEFORE had no data-path faults to remove")
-	warn(!sameScope(before.Scope, after.Scope), "the two reports were narrowed in different ways")
-	warn((before.Mode == trace.ModeAttach) != (after.Mode == trace.ModeAttach), "only one of the runs was traced from its start")
-	warn(before.Host.PageSize != after.Host.PageSize, "the page size changed from %s to %s",
-		layout.Bytes(before.Host.PageSize), layout.Bytes(after.Host.PageSize))
-	warn(before.Host.THP != after.Host.THP, "the mode of transparent huge pages changed from %q to %q", before.Host.THP, after.Host.THP)
-	return warnings
-}
-
-func sameScope(x, y Scope) bool {
-	return sameSet(x.Kinds, y.Kinds) && sameSet(x.Verbs, y.Verbs) && coversDevices(x, y) && coversDevices(y, x) && x.From == y.From && x.To == y.To
-}
-
-func sameSet[T comparable](x, y []T) bool {
-	lacks := func(values []T) func(T) bool { return func(value T) bool { return !slices.Contains(values, value) } }
-	return !slices.ContainsFunc(x, lacks(y)) && !slices.ContainsFunc(y, lacks(x))
-}
-
-// providerBuilds names the providers of a report by what tells their builds apart.
-func providerBuilds(r *Report) string {
-	builds := map[string]string{}
-	for _, library := range r.Libraries {
-		if !library.Provider {
-			continue
-		}
-		if name, _, _ := strings.Cut(path.Base(library.Path), "."); library.BuildID == "" {
-			builds[library.Path] = library.Path
-		} else {
-			name, _, _ = strings.Cut(name, "-rdmav")
-			builds[library.BuildID] = name + " " + library.BuildID[:min(12, len(library.BuildID))]
-		}
-	}
-	return strings.Join(slices.Sorted(maps.Values(builds)), ", ")
-}
-
-// differentQueues leaves out what a new provider may lay out as it likes.
-func (c *Comparison) differentQueues() string {
-	var differences []string
-	for _, change := range c.Kinds {
-		kind, x, y := change.Kind, change.Before, change.After
-		if kind.IsQueue() && kind != trace.KindWRID && kind != trace.KindDoorbell && (x.Buffers != y.Buffers || x.PeakBytes != y.PeakBytes) {
-			differences = append(differences, fmt.Sprintf("%s × %v of %s, then %s of %s",
-				layout.Count(x.Buffers), kind, layout.Bytes(x.PeakBytes), layout.Count(y.Buffers), layout.Bytes(y.PeakBytes)))
-		}
-	}
-	return strings.Join(differences, "; ")
-}
-
-// droppedOut lists the kinds of which AFTER has fewer buffers.
-func (c *Comparison) droppedOut() string {
-	var kinds []string
-	for _, change := range c.Kinds {
-		if x, y := change.Before, change.After; y.Buffers < x.Buffers && y.PeakBytes < x.PeakBytes {
-			kinds = append(kinds, fmt.Sprintf("%s × %v, then %s", layout.Count(x.Buffers), change.Kind, layout.Count(y.Buffers)))
-		}
-	}
-	return strings.Join(kinds, "; ")
 }

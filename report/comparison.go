@@ -7,6 +7,9 @@ import (
 )
 
 // Comparison says what changed between two reports. No list in it is nil.
+//
+// With repeats, Measures, Regressions and the findings are from all runs, and the
+// other figures from the run of each side that has the median of data-path faults.
 type Comparison struct {
 	Schema      int          `json:"schema"`
 	Complete    bool         `json:"complete"` // both reports are
@@ -24,8 +27,35 @@ type Comparison struct {
 	// that a change in their resident bytes is no saving and no cost.
 	BuffersDiffer bool `json:"buffers_differ"`
 
-	Before *Report `json:"-"`
-	After  *Report `json:"-"`
+	Runs   Change    `json:"runs"`
+	Warmed BothSides `json:"warmed"` // see [Report.Warmed]
+	// Measures has each quantity that both sides could show and that was not 0 throughout.
+	Measures []Measure `json:"measures"`
+	// Leading names those that changed by enough to mention, the most important first.
+	Leading []Quantity    `json:"leading"`
+	Owners  []OwnerChange `json:"owners"` // empty unless both sides have owners
+
+	New       []Finding          `json:"new_findings"` // not there before, or less severe
+	Resolved  []Finding          `json:"resolved_findings"`
+	Undecided []UndecidedFinding `json:"undecided_findings"`
+
+	Before     *Report   `json:"-"`
+	After      *Report   `json:"-"`
+	BeforeRuns []*Report `json:"-"` // Before is one of them
+	AfterRuns  []*Report `json:"-"`
+}
+
+// BothSides says of which sides something is true.
+type BothSides struct {
+	Before bool `json:"before"`
+	After  bool `json:"after"`
+}
+
+// UndecidedFinding is on one side only, but the other could not have shown it.
+type UndecidedFinding struct {
+	Finding
+	InAfter bool   `json:"in_after"`
+	Why     string `json:"why"`
 }
 
 // Change is a count before and after.

@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +10,11 @@ import (
 	"qtrace/trace"
 )
 
-const gateRegression = "regression"
+// The names that only a gate on a comparison takes.
+const (
+	gateRegression = "regression"
+	gateNewFinding = "new-finding"
+)
 
 // Gate decides whether a report is good enough, as --fail-on does. The zero
 // value passes everything.
@@ -19,6 +22,7 @@ type Gate struct {
 	rules      []string
 	severity   Severity // and those above it; 0 for none
 	regression bool
+	newFinding bool
 }
 
 // Outcome is a gate's verdict and, unless it passed, one line that says why.
@@ -31,7 +35,8 @@ type Outcome struct {
 // severity includes those above it. An empty spec gives the zero Gate.
 func ParseGate(spec string) (Gate, error) { return parseGate(spec, false) }
 
-// ParseComparisonGate is [ParseGate] with one more name, "regression".
+// ParseComparisonGate is [ParseGate] with two more names: "regression", and
+// "new-finding" for a warning or an error that the earlier run did not have.
 func ParseComparisonGate(spec string) (Gate, error) { return parseGate(spec, true) }
 
 func parseGate(spec string, comparing bool) (Gate, error) {
@@ -47,8 +52,10 @@ func parseGate(spec string, comparing bool) (Gate, error) {
 			gate.rules = append(gate.rules, name)
 		case name == gateRegression && comparing:
 			gate.regression = true
-		case name == gateRegression:
-			return Gate{}, errors.New(`"regression" needs two runs; use it with qtrace diff`)
+		case name == gateNewFinding && comparing:
+			gate.newFinding = true
+		case name == gateRegression, name == gateNewFinding:
+			return Gate{}, fmt.Errorf("%q needs two runs; use it with qtrace diff", name)
 		case name != "" && severity.UnmarshalText([]byte(name)) == nil:
 			if gate.severity == 0 || severity < gate.severity {
 				gate.severity = severity
@@ -56,7 +63,7 @@ func parseGate(spec string, comparing bool) (Gate, error) {
 		default:
 			valid := append(ruleNames(), "note", "warning", "error")
 			if comparing {
-				valid = slices.Insert(valid, 0, gateRegression)
+				valid = slices.Insert(valid, 0, gateRegression, gateNewFinding)
 			}
 			return Gate{}, spelling.Unknown("rule or severity", strings.TrimSpace(typed), valid)
 		}
@@ -64,7 +71,9 @@ func parseGate(spec string, comparing bool) (Gate, error) {
 	return gate, nil
 }
 
-func (g Gate) empty() bool { return len(g.rules) == 0 && g.severity == 0 && !g.regression }
+func (g Gate) empty() bool {
+	return len(g.rules) == 0 && g.severity == 0 && !g.regression && !g.newFinding
+}
 
 // Check fails a report that has one of the gate's findings. Without one it is
 // inconclusive if the program failed, if the trace is incomplete, saw no buffer in
@@ -116,8 +125,12 @@ func (g Gate) whyBlind(report *Report) string {
 			return why + ", so it cannot rule out " + rule
 		}
 	}
+	severity := g.severity
+	if g.newFinding {
+		severity = min(cmp.Or(severity, SeverityWarning), SeverityWarning)
+	}
 	for _, rule := range Rules() {
-		if g.severity == 0 || slices.Max(rule.Severities) < g.severity {
+		if severity == 0 || slices.Max(rule.Severities) < severity {
 			continue
 		}
 		if why := report.firstLack(rule.Name, true); why != "" {
@@ -125,34 +138,6 @@ func (g Gate) whyBlind(report *Report) string {
 		}
 	}
 	return ""
-}
-
-// CheckComparison fails on a regression, if the gate names that, and applies
-// the rest of the gate to the later report. It passes only if both programs
-// lived to do their work.
-func (g Gate) CheckComparison(comparison *Comparison) Outcome {
-	before, after := comparison.Before, comparison.After
-	// A run that died early, or was not watched, has few faults for that reason alone.
-	isBaseline := before.WhyFailed() == "" && before.lacks(EvidenceEvents) == ""
-	if g.regression && len(comparison.Regressions) > 0 && isBaseline {
-		return Outcome{Failed, "regression: " + strings.Join(comparison.Regressions, "; ")}
-	}
-	outcome := g.Check(after)
-	switch failure := failureOfEither(before, after); {
-	case g.empty() || outcome.Verdict == Failed:
-		return outcome
-	case failure != "":
-		return Outcome{Inconclusive, failure}
-	case outcome.Verdict != Passed || !g.regression:
-		return outcome
-	}
-	if why := cmp.Or(whyInconclusive(before), Gate{regression: true}.whyBlind(before)); why != "" {
-		return Outcome{Inconclusive, "the earlier trace " + why}
-	}
-	if !covers(after.Scope, before.Scope) {
-		return Outcome{Inconclusive, "the later report is narrowed to less than the earlier one"}
-	}
-	return outcome
 }
 
 // whyInconclusive says why the lack of a finding proves nothing, or returns "".

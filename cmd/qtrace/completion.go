@@ -173,7 +173,7 @@ func (c command) completeValue(flag *pflag.Flag, word, kept string) completion {
 	case "TYPES":
 		choices = plainChoices(output.EventTypes()...)
 	case "RULES":
-		choices = slices.Concat(ruleChoices(), enumChoices[report.Severity](), plainChoices("regression"))
+		choices = slices.Concat(ruleChoices(), enumChoices[report.Severity](), plainChoices("regression", "new-finding"))
 	default:
 		if _, list, ok := strings.Cut(usage, ": "); ok {
 			choices = plainChoices(strings.Fields(strings.ReplaceAll(list, ",", ""))...)

@@ -39,6 +39,9 @@ func (f *outputFlags) open(standard *os.File) (*outfile.File, error) {
 
 // check refuses an output that is among the inputs, or that cannot show the format.
 func (f *outputFlags) check(out *outfile.File, inputs []string) error {
+	if f.format == output.Commit && f.flags.Name() != "diff" {
+		return usageErrorf("format commit shows a comparison; use it with qtrace diff")
+	}
 	if f.format == output.Pprof && out.IsTerminal() {
 		return usageErrorf("a profile is binary; give -o FILE")
 	}
