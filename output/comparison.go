@@ -121,30 +121,25 @@ func timeChange(before, after time.Duration) layout.Cell {
 	return arrow(cmp.Or(elapsed(before), "0"), cmp.Or(elapsed(after), "0"))
 }
 
-// findingChanges has, for each rule, the first findings that are new, resolved or undecided.
+// findingChanges gives whole messages where there is room, and else a summary for each rule.
 func findingChanges(c *report.Comparison, limit limits) block {
-	s := block{Title: "Findings that changed"}
-	left, shown := 0, map[[2]string]int{}
-	add := func(label string, tone layout.Tone, f report.Finding) {
-		key := [2]string{label, f.Rule}
-		if shown[key]++; shown[key] > limit.messages {
-			left++
-		} else {
-			s.Notes = append(s.Notes, note{label, tone, f.Rule + ": " + f.Message})
+	list := func(label string, tone layout.Tone, findings []report.Finding, room int) (notes []note) {
+		if len(findings) > room {
+			return summaries(label, tone, findings)
 		}
+		for _, f := range findings {
+			notes = append(notes, note{label, tone, f.Rule + ": " + f.Message})
+		}
+		return notes
 	}
-	for _, f := range c.New {
-		add("new", severityTone(f.Severity), f)
+	tone, room := layout.Plain, limit.messages/2 // a new finding is also among those that remain
+	if len(c.New) > 0 {
+		tone = severityTone(c.New[0].Severity)
 	}
 	if limit.page {
-		for _, f := range c.Resolved {
-			add("resolved", layout.Good, f)
-		}
-	} else {
-		s.Notes = append(s.Notes, summaries("resolved", layout.Good, c.Resolved)...)
+		room = limit.items
 	}
-	s.Notes = slices.Concat(s.Notes, undecided(c), leftOut(left, "changed finding"))
-	return s
+	return block{Title: "Findings that changed", Notes: slices.Concat(list("new", tone, c.New, room), list("resolved", layout.Good, c.Resolved, room), undecided(c))}
 }
 
 // summaries has a note for each rule, with the kinds of buffer and the verbs or else the call sites.

@@ -88,7 +88,7 @@ func measureTable(c *report.Comparison) block {
 	}
 	s.Notes = []note{{Tone: layout.Quiet, Text: joinKnown("; ",
 		fmt.Sprintf("%s before and %d after", layout.Plural(c.Runs.Before, "run"), c.Runs.After),
-		when(confidence > 0, fmt.Sprintf("± is the %.0f%% confidence interval", math.Floor(100*confidence))+when(confidence < 0.95, " (95% takes 6 runs)")),
+		when(confidence > 0, fmt.Sprintf("the intervals have %.0f%% confidence", math.Floor(100*confidence))+when(confidence < 0.95, " (95% takes 6 runs)")),
 		when(tooFew, "too few runs to show a change: take 4 or more on each side"))}}
 	return s
 }

@@ -50,7 +50,7 @@ func TestRepeatsAreShownAsBenchstatDoes(t *testing.T) {
 	before := leakyRuns(1, 50, 52, 48, 55, 49, 51)
 	wantLines(t, compared(t, Text, report.CompareRepeats(before, leakyRuns(1, 20, 21, 19, 22, 18, 23))),
 		`\Afork time fell from 50 ms to 20 ms;`, `^fork time +50 ms ± 9% +20 ms ± 13% +-59.4% +0.002$`, `^pinned memory +1 MiB +1 MiB +no change$`,
-		`^6 runs before and 6 after; ± is the 95% confidence interval$`)
+		`^6 runs before and 6 after; the intervals have 95% confidence$`)
 	wantLines(t, compared(t, Text, report.CompareRepeats(before, leakyRuns(1, 47, 53, 56, 46, 54, 57))), `\Ano data-path fault`, `^fork time .* no significant change +0\.\d+$`)
 	wantLines(t, compared(t, Text, report.CompareRepeats(before[:3], before[2:5])), `too few runs`)
 	wantLines(t, compared(t, Text, report.CompareRepeats(before, append(before[:5:5], before[0]))), `AFTER has one trace more than once`)
