@@ -161,7 +161,7 @@ func (k *Kernel) loadSpec(spec *ebpf.ProgramSpec) (*ebpf.Program, error) {
 		&ebpf.CollectionSpec{Maps: k.spec.Maps, Programs: map[string]*ebpf.ProgramSpec{spec.Name: spec}},
 		ebpf.CollectionOptions{MapReplacements: k.maps.Maps, Cache: k.Types, Programs: ebpf.ProgramOptions{KernelTypes: types}})
 	if err != nil {
-		return nil, err
+		return nil, withReason(spec.Name, err)
 	}
 	defer loaded.Close()
 	program := loaded.DetachProgram(spec.Name)
