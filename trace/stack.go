@@ -12,8 +12,9 @@ import (
 type Stack struct {
 	Frames []Frame // innermost first
 	// Site is the index of the application's call site: the first frame
-	// outside the C and Go runtimes, libibverbs and the providers. It is the
-	// outermost frame if unwinding got no further than those.
+	// outside the C and Go runtimes, libibverbs, the providers and the libraries
+	// that [Stack.Via] names. If unwinding got no further than those, it is the
+	// outermost frame of such a library, or else the outermost of all.
 	Site int
 	// Cut says that the walk ended before the thread's entry, so outer frames are missing.
 	Cut bool

@@ -19,12 +19,12 @@ type library struct {
 var libraries = []library{
 	{RDMACM, regexp.MustCompile(`^lib(rdmacm|rspreload)\.so`), nil},
 	{
-		"UCX", regexp.MustCompile(`^lib(uc[mpst](_\w+)?|ucx_perftest\w*)\.so`),
+		"UCX", regexp.MustCompile(`^libuc[mpst](_\w+)?\.so`),
 		regexp.MustCompile(`^uc[mpst]_`),
 	},
 	{"UCC", regexp.MustCompile(`^libucc(_\w+)?\.so`), nil},
 	{
-		"libfabric", regexp.MustCompile(`^lib(fabric|\w+-fi)\.so`),
+		"libfabric", regexp.MustCompile(`^lib(fabric|[\w.-]+-fi)\.so`),
 		// The functions of its headers are inline, and are frames of their own in a program that is not optimized.
 		regexp.MustCompile(`^(ofi_|vrb_|fi_(mr_reg(v|attr)?|close|(cq|av|eq|cntr)_open|endpoint2?|passive_ep|enable|control|domain2?|fabric|` +
 			`connect|accept|t?(send|recv|inject)(v|msg|data)?|(read|write)(v|msg|data)?|cq_s?read(from|err)?)$)`),

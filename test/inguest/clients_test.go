@@ -101,6 +101,16 @@ func traceClients(g *harness.Guest, variables, before string) (r *harness.Report
 	}
 	// UCX calls ibv_fork_init by itself.
 	harness.Equal(t, "fork protection", harness.ForkProtection{InForce: true, Requested: variables != "", Needed: forkProtectionNeeded(g)}, r.ForkProtection)
+	checkAlarmsAreKnown(t, r, variables)
+	for word := range strings.FieldsSeq(string(g.Read("clients"))) {
+		pids = append(pids, int(harness.ParseNumber(t, word)))
+	}
+	return r, pids
+}
+
+// checkAlarmsAreKnown requires each finding to be in knownWarnings. variables are those that the programs ran with.
+func checkAlarmsAreKnown(t *testing.T, r *harness.Report, variables string) {
+	t.Helper()
 	for _, f := range r.Findings {
 		if !slices.ContainsFunc(knownWarnings, func(known knownWarning) bool {
 			return known.program == r.Process(f.PID).Comm && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&
@@ -109,10 +119,6 @@ func traceClients(g *harness.Guest, variables, before string) (r *harness.Report
 			t.Errorf("%s%s: %s: %s", variables, r.Process(f.PID).Comm, f.Rule, f.Message)
 		}
 	}
-	for word := range strings.FieldsSeq(string(g.Read("clients"))) {
-		pids = append(pids, int(harness.ParseNumber(t, word)))
-	}
-	return r, pids
 }
 
 func TestRealClientsOnSoftRoCE(t *testing.T) {

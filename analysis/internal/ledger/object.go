@@ -66,6 +66,9 @@ func (p *Process) Objects(yield func(*Object) bool) {
 	}
 }
 
+// SharedObjects yields all that p's address space holds, whichever of its processes p is.
+func (p *Process) SharedObjects(yield func(*Object) bool) { p.keeper().Objects(yield) }
+
 // HeldBytes is the sum of the Bytes of the objects in p's address space.
 func (p *Process) HeldBytes() uint64 { return p.heldBytes }
 

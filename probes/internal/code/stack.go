@@ -3,6 +3,7 @@ package code
 import (
 	"encoding/binary"
 	"regexp"
+	"slices"
 	"strconv"
 	"unsafe"
 
@@ -72,9 +73,21 @@ func (s *Space) resolve(pcs []uint64, cut bool) Context {
 			stack.Site = i + 1
 		}
 	}
-	stack.Site = min(stack.Site, len(pcs)-1)
+	if stack.Site == len(pcs) {
+		stack.Site = standIn(stack.Frames)
+	}
 	s.addSources(&stack, pcs)
 	return Context{s.files.intern(stack), outermost.verb, outermost.control}
+}
+
+// standIn is the call site of a stack with no frame of the application. A library's own thread starts in libc, which says nothing.
+func standIn(frames []trace.Frame) int {
+	for i, frame := range slices.Backward(frames) {
+		if middleware.Of(frame.File, frame.Function) != "" {
+			return i
+		}
+	}
+	return len(frames) - 1
 }
 
 func (s *Space) frame(pc uint64, isReturn bool) (frame trace.Frame, r role, inSystem bool) {

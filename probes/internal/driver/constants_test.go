@@ -57,7 +57,8 @@ func checkEnums(t *testing.T, specs []*btf.Spec, want map[string]uint64) {
 func evaluate(t *testing.T, version string, expressions ...string) []int {
 	t.Helper()
 	need.Slow(t)
-	source := "#include <infiniband/mlx5dv.h>\n#include <stddef.h>\n#include <stdio.h>\nint main(void) {\n"
+	source := "#include <infiniband/mlx5dv.h>\n#include <rdma/ib_user_ioctl_cmds.h>\n#include <rdma/mlx5_user_ioctl_cmds.h>\n" +
+		"#include <stddef.h>\n#include <stdio.h>\nint main(void) {\n"
 	statements := make([]string, len(expressions))
 	for i, e := range expressions {
 		statements[i] = fmt.Sprintf("printf(\"%%ld\\n\", (long)(%s));\n", e)
