@@ -327,6 +327,7 @@ struct shared_memory {
 	u32 switch_program;	/* 0 if there is none */
 	u32 attaching, reader_waiting;
 	bool discover_execs, discover_rdma;
+	bool warming;
 	u64 cgroup_root;	/* the id of the cgroup at which candidates' paths start, or 0 for no paths */
 	u8 table_of[MAX_DRIVERS][TYPE_SLOTS];
 	struct table tables[MAX_TABLES];

@@ -140,3 +140,12 @@ static __always_inline void send(void *record)
 	else
 		bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 }
+
+/* For a record after which pages may be cold. */
+static __always_inline void send_for_warming(void *record)
+{
+	if (shared.warming)
+		send_now(record);
+	else
+		send(record);
+}

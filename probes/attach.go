@@ -39,13 +39,14 @@ func Attach(options Options, target Target) (*Session, error) {
 	s.beginSpan()
 	// The pages of a pin that was found must be known before the process changes them, or ends.
 	s.decoder.CompareQueuedPins(s.drain)
+	s.warm()
 	return s, nil
 }
 
 // List emits a stream that holds the buffers of the target's processes, without
 // their descendants, as they are now. It hooks nothing.
 func List(options Options, target Target, emit func(trace.Event)) error {
-	options.RingBytes = os.Getpagesize()
+	options.RingBytes, options.Warm = os.Getpagesize(), nil
 	s, pids, err := open(options, target, trace.ModeList)
 	if err != nil {
 		return err

@@ -127,13 +127,13 @@ func checkBPFSettings() Check {
 
 // try loads and attaches all that a trace would.
 func try(options Options) []Check {
-	options.Latency = true
+	options.Latency, options.Warm = true, nil
 	s, err := newSession(options, trace.ModeRun)
 	if err != nil {
 		return []Check{broken("probes", err)}
 	}
 	defer s.Close()
-	return slices.Concat([]Check{s.tryFaults(), s.checkCauses(), s.checkHooks()}, s.checkGroups(), []Check{s.checkFork()}, s.checkDevices())
+	return slices.Concat([]Check{s.tryFaults(), s.checkCauses(), s.checkHooks()}, s.checkGroups(), []Check{s.checkFork(), s.tryWarming()}, s.checkDevices())
 }
 
 func (s *Session) checkCauses() Check {

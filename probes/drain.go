@@ -23,7 +23,7 @@ func (s *Session) drain() {
 
 // hasWork reports whether a drain has noted something that [Session.catchUp] has yet to act on.
 func (s *Session) hasWork() bool {
-	return s.rdma.moduleLoaded || s.selection.hasCandidates() || len(s.uncovered) > 0 || s.decoder.NeedsSurvey()
+	return s.rdma.moduleLoaded || s.selection.hasCandidates() || len(s.uncovered) > 0 || s.decoder.NeedsSurvey() || s.untilWarming() <= 0
 }
 
 // catchUp drains the ring, and acts on what has been noted.
@@ -36,5 +36,6 @@ func (s *Session) catchUp() {
 	if err := s.coverThreads(); err != nil {
 		s.decoder.Incomplete("some threads are not traced: " + explain(err).Error())
 	}
+	s.warm()
 	s.decoder.Survey(s.drain)
 }

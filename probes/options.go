@@ -29,6 +29,8 @@ type Options struct {
 	RingBytes int
 	// Delay is how long an event may wait in that buffer. 0 means half a second.
 	Delay time.Duration
+	// Warm, if not nil, has a session warm each buffer as it appears, and again after a fork. [List] ignores it.
+	Warm *WarmOptions
 	// Tick, if not nil, is called by [Session.Stream] between events, about once
 	// in each Delay, whether or not there are any.
 	Tick func()

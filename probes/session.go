@@ -15,6 +15,7 @@ import (
 	"qtrace/probes/internal/kernel"
 	"qtrace/probes/internal/live"
 	"qtrace/probes/internal/proc"
+	"qtrace/probes/internal/warm"
 	"qtrace/trace"
 )
 
@@ -31,6 +32,7 @@ type Session struct {
 	roots         map[int]bool // the live processes among a Target's PIDs
 	targetEndedAt time.Time
 	selection     *selection
+	warmer        *warm.Warmer // nil unless it was asked for
 	rdma          rdmaState
 	coverage
 	lossCounts
@@ -62,6 +64,10 @@ func newSession(options Options, mode trace.Mode) (*Session, error) {
 	if err := s.start(mode); err != nil {
 		k.Close()
 		return nil, explain(err)
+	}
+	if err := s.startWarming(); err != nil {
+		k.Close()
+		return nil, err
 	}
 	return s, nil
 }
@@ -138,6 +144,9 @@ func (s *Session) deliver(event trace.Event) {
 		delete(s.roots, event.PID)
 		s.selection.forget(event.PID)
 	}
+	if s.warmer != nil {
+		s.warmer.Observe(event)
+	}
 	s.emit(event)
 }
 
@@ -174,7 +183,7 @@ func (s *Session) Stream(ctx context.Context, emit func(trace.Event)) error {
 			break
 		}
 		if !s.hasWork() {
-			s.kernel.Ring.Wait(time.Until(next))
+			s.kernel.Ring.Wait(min(time.Until(next), s.untilWarming()))
 		}
 	}
 	s.finish()
@@ -269,6 +278,7 @@ func (s *Session) Close() {
 	}
 	s.closeFamilies()
 	s.kernel.Close()
+	s.stopWarming()
 	s.kernel = nil
 	if s.command != nil {
 		close(s.command.releaseParent)

@@ -35,13 +35,13 @@ func (w *Warming) LeftPages() (pages uint64) {
 	return pages
 }
 
-// ForGood separates the two parts of a [Finding.Fix] that starts with a command
+// ForNow separates the two parts of a [Finding.Fix] that starts with a command
 // to warm the process: that command, and the fix that lasts.
-const ForGood = "; for good, "
+const ForNow = " cures it for now; "
 
 // lastingFix is the part of a fix that is the same in every process.
 func lastingFix(fix string) string {
-	if _, lasting, ok := strings.Cut(fix, ForGood); ok {
+	if _, lasting, ok := strings.Cut(fix, ForNow); ok {
 		return lasting
 	}
 	return fix

@@ -169,7 +169,7 @@ __noinline int send_announcement(struct process *process, struct thread *thread,
 		if (slot->state)
 			mark_data(process, slot->address, slot->bytes);
 	}
-	send(record);
+	send_for_warming(record);
 	return 0;
 }
 

@@ -28,7 +28,7 @@ static __always_inline void send_fork(struct process *parent, struct process *ch
 	record->began = began;
 	record->duration = began ? now - began : 0;
 	bpf_get_current_comm(record->comm, sizeof(record->comm));
-	send(record);
+	send_for_warming(record);
 }
 
 /* The child is complete and has not yet run. */

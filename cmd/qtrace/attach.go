@@ -31,6 +31,7 @@ sudo qtrace attach --cgroup /system.slice/store.service --record store.qt`,
 			duration := flags.Duration("duration", 0, "stop after this `TIME`, such as 10s or 5m")
 			live.declare(flags)
 			probe.declare(flags)
+			warm := declareWarm(flags)
 			return func(args []string) error {
 				switch {
 				case target.empty():
@@ -39,6 +40,9 @@ sudo qtrace attach --cgroup /system.slice/store.service --record store.qt`,
 					return usageErrorf("--duration must be above 0, not %s", *duration)
 				case len(args) > 0:
 					return noArguments(args)
+				}
+				if err := warm.apply(flags, &probe.Options, &live.scope); err != nil {
+					return err
 				}
 				return attach(&live, probe.Options, target.Target, *duration)
 			}

@@ -33,7 +33,7 @@ type action func(args []string) error
 
 func commands() []command {
 	return []command{
-		runCommand(), attachCommand(), lsCommand(), verifyCommand(),
+		runCommand(), attachCommand(), lsCommand(), warmCommand(), verifyCommand(),
 		reportCommand(), diffCommand(), topCommand(), serveCommand(),
 		explainCommand(), doctorCommand(), completionCommand(), manualCommand(), versionCommand(),
 	}

@@ -40,6 +40,7 @@ mpirun -n 4 qtrace run --record 'job.%h.%r.qt' -- ./app`,
 			flags.SetInterspersed(false)
 			live.declare(flags)
 			probe.declare(flags)
+			warm := declareWarm(flags)
 			user := flags.String("user", "", "run the command as `USER`, a name or UID[:GID]")
 			duration := flags.Duration("duration", 0, "stop after this `TIME`, such as 10s or 5m, and end the command")
 			return func(args []string) error {
@@ -48,6 +49,9 @@ mpirun -n 4 qtrace run --record 'job.%h.%r.qt' -- ./app`,
 					return usageErrorf("give a command to run")
 				case flags.Changed("duration") && *duration <= 0:
 					return usageErrorf("--duration must be above 0, not %s", *duration)
+				}
+				if err := warm.apply(flags, &probe.Options, &live.scope); err != nil {
+					return err
 				}
 				program := probes.Command{Args: args, Duration: *duration}
 				if flags.Changed("user") {

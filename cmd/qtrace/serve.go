@@ -34,8 +34,12 @@ sudo qtrace serve --cgroup /system.slice/store.service --listen :9747`,
 			var watch watchFlags
 			address := flags.String("listen", loopback+":9747", "the `ADDRESS` to listen on; :9747 is every interface")
 			watch.declare(flags)
+			warm := declareWarm(flags)
 			return func(args []string) error {
 				if err := watch.check(flags, args); err != nil {
+					return err
+				}
+				if err := warm.apply(flags, &watch.probe.Options, &watch.scope); err != nil {
 					return err
 				}
 				return serve(&watch, *address)

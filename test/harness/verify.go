@@ -8,7 +8,7 @@ import (
 )
 
 // VerifyScenarios are the scenarios of `qtrace verify`, in order.
-var VerifyScenarios = strings.Fields("lazy populate heap mmap fork spill wrid custom huge dca")
+var VerifyScenarios = strings.Fields("lazy populate heap mmap fork spill wrid custom huge dca warm")
 
 // ParseVerify checks the JSON of verify, and returns the report of each scenario
 // that ran. Only the scenario named in maySkip may be skipped.
@@ -66,6 +66,7 @@ func CheckVerifyCounts(t *testing.T, reports map[string]*Report, depth, entryByt
 		{"custom", rings, 4 * ring, nil},
 		{"dca", []string{"dca-pool"}, ring, nil},
 		{"dca", []string{"dca-status"}, 0, nil},
+		{"warm", rings, 0, nil},
 	} {
 		report := reports[c.scenario]
 		if got := report.Datapath(c.kinds...); got != c.datapath || len(report.OfKind(c.kinds...)) == 0 {

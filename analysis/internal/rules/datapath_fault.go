@@ -20,7 +20,9 @@ func newDatapathFault(l *ledger.Ledger, out findings.Sink) hooks {
 	h := hooks{judge: func(draft findings.Sink) {
 		for group := range l.DatapathGroups() {
 			if group.Faults > 0 {
-				draft.Write(describeGroup(group, l.Session.Start.Wall), remedyFor(group.Reason, group.Setting), group.Serial)
+				remedy := remedyFor(group.Reason, group.Setting)
+				remedy = remedy.Worded(offerWarm(l, group.Buffer, group.Reason, group.Comm, group.PID) + remedy.Text())
+				draft.Write(describeGroup(group, l.Session.Start.Wall), remedy, group.Serial)
 			}
 		}
 	}}

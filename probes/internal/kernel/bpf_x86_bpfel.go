@@ -587,7 +587,8 @@ type bpfSharedMemory struct {
 	ReaderWaiting    uint32
 	DiscoverExecs    bool
 	DiscoverRdma     bool
-	_                [6]byte
+	Warming          bool
+	_                [5]byte
 	CgroupRoot       uint64
 	TableOf          [32][32]uint8
 	Tables           [128]bpfTable

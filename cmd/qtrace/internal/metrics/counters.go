@@ -22,6 +22,7 @@ type counters struct {
 	lost                     *prometheus.CounterVec
 	blindSpots               prometheus.Counter
 	objects                  objectCounters
+	warmed, leftCold         *prometheus.CounterVec // with no series unless warming was asked for
 	registered               []prometheus.Collector
 }
 
@@ -39,6 +40,8 @@ func newCounters() counters {
 	c.madviseFailures = counter("qtrace_madvise_failures_total", "Calls of madvise and process_madvise that failed.", "advice")
 	c.lost = counter("qtrace_lost_events_total", "Events that happened and that qtrace did not get.", "type")
 	c.blindSpots = counter("qtrace_blind_spots_total", "Devices and processes that qtrace could not see into; its log names each.").WithLabelValues()
+	c.warmed = counter("qtrace_warmed_pages_total", "Pages whose faults qtrace took in advance. It is there only with --warm.")
+	c.leftCold = counter("qtrace_left_cold_pages_total", "Pages that --warm left cold, each time that it did.", "reason")
 	c.stall = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "qtrace_stall_seconds", Help: "Time that a thread spent in a page fault.", Buckets: stallBuckets,
 	}, []string{"device", "kind", "phase"})

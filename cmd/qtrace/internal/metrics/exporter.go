@@ -101,6 +101,13 @@ func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
 		if failures := e.counters.madviseFailures.WithLabelValues(advice); event.Errno != 0 {
 			failures.Inc()
 		}
+	case *trace.Warming:
+		e.counters.warmed.WithLabelValues()
+	case *trace.Warm:
+		e.counters.warmed.WithLabelValues().Add(float64(event.Warmed))
+		for _, left := range event.Left {
+			e.counters.leftCold.WithLabelValues(left.Reason.String()).Add(float64(left.Pages))
+		}
 	case *trace.Loss:
 		e.counters.lost.WithLabelValues(lostFault).Add(float64(event.Faults))
 		e.counters.lost.WithLabelValues(other).Add(float64(event.Others))

@@ -22,6 +22,7 @@ func judge(shape Shape, selected []*scenario, traced, timed []outcome, events []
 func (s *scenario) judge(traced, timed []outcome, events []trace.Event) Scenario {
 	result := Scenario{Name: s.name, Summary: s.summary, Repeats: []Disturbance{}, Variants: []Variant{}, timed: timed}
 	result.Report = replay(events, traced...)
+	markWarmed(result.Report, traced)
 	result.OK = result.Report.Complete
 	for _, o := range slices.Concat(traced, timed) {
 		if o.Skipped != "" {

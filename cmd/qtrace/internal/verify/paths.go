@@ -57,6 +57,10 @@ func (s *trial) post(a *alloc.Allocator, forked bool) error {
 	if err != nil {
 		return err
 	}
+	return s.fill(rings)
+}
+
+func (s *trial) fill(rings [][]byte) error {
 	entry := s.entry()
 	return s.lap(len(rings)*s.Depth, func(i int) error {
 		copy(rings[i%len(rings)][i/len(rings)*len(entry):], entry)

@@ -63,6 +63,8 @@ type Observed struct {
 	Returned      uint64  `json:"returned,omitempty"`
 	SlowPosts     uint64  `json:"slow_posts,omitempty"` // that asked a DCA pool
 	IdlePoolBytes uint64  `json:"idle_pool_bytes,omitempty"`
+	Warmed        uint64  `json:"warmed,omitempty"` // pages, by another process
+	ChangedBytes  uint64  `json:"changed_bytes,omitempty"`
 }
 
 // Forked is what happened to a child that read one byte.

@@ -120,6 +120,15 @@ var scenarios = []scenario{
 		"no fault, and only the first post asks the pool",
 		[]claim{datapathFaults(none), named(trace.KindDCAPool), named(trace.KindDCAStatus), slowPosts(exactly(1)), idlePoolBytes(wholePages), noFindings},
 	}}},
+	{"warm", "cold rings whose faults another process takes, as qtrace warm does", []variant{{
+		"untouched", warmThenPost(false),
+		"no post faults on rings from a plain mmap, and no byte changed",
+		[]claim{populateFaults(none), setupFaults(none), datapathFaults(none), changedBytes(none), noFindings},
+	}, {
+		"after fork", warmThenPost(true),
+		"no post faults on rings that a fork had write-protected, and no byte changed",
+		[]claim{childSeesData, datapathFaults(none), changedBytes(none), noFindings},
+	}}},
 }
 
 func spillMeaning() string {
