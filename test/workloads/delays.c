@@ -387,7 +387,13 @@ static struct taskstats own_delays(void)
 static long long time_in_reclaim(void) { return own_delays().freepages_delay_total; }
 
 /* The kernel does not time this, so each time that the limit is met counts as long. */
-static long long time_at_limit(void) { return counter_in(getenv("EVENTS"), "\nmax ") * 1000000000LL; }
+static long long time_at_limit(void)
+{
+	static int fd;
+
+	must(fd || (fd = open(getenv("EVENTS"), O_RDONLY)) > 0);
+	return counter(fd, "\nmax ") * 1000000000LL;
+}
 
 /* Faults until some have been stalled. Before each lap, the file CACHE fills the page cache again. */
 static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, long lap_bytes)
@@ -399,11 +405,15 @@ static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, l
 		char *cache = mmap(NULL, cache_bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0), *ring = fresh(lap_bytes, MADV_NOHUGEPAGE);
 
 		must(cache != MAP_FAILED);
-		for (long long at = 0, before = stalled(), after; at < lap_bytes && found < WANTED; at += PAGE, before = after) {
+		for (long long at = 0, before = stalled(), after; at < lap_bytes && found < WANTED; at += PAGE) {
 			struct cost c = measure(write_entry, ring + at);
 
+			/* Asking takes memory too, and so must not come between all the faults. */
+			if (c.wall <= LONG_NS)
+				continue;
 			after = stalled();
 			witness(mostly(c, after - before - c.queued) && mostly(c, c.wall - c.queued), ring + at);
+			before = after;
 		}
 		must(!munmap(ring, lap_bytes) && !munmap(cache, cache_bytes));
 	}
