@@ -31,6 +31,7 @@ groups:
           description: >-
             About {{ $value | printf "%.0f" }} such faults in 10 minutes. Look for swap, memory pressure
             and the compaction of huge pages; the cause label of qtrace_faults_total says which.
+            With `serve --snapshots DIR --trigger 1ms`, `qtrace report` on the newest file in DIR gives the reason.
 
       - alert: QtraceMemoryError
         # A fault that is still stuck is not yet in the counter.
@@ -44,6 +45,7 @@ groups:
           description: >-
             A process crashed, hangs in a fault, may send stale data, or could not pin memory.
             `qtrace explain {{ $labels.rule }}` gives the mechanism and the fix.
+            With `serve --snapshots DIR --trigger error`, DIR has a recording of the 30 seconds before.
 
       - alert: QtraceMemoryWarning
         expr: >-
@@ -76,6 +78,24 @@ groups:
           description: >-
             {{ $value | printf "%.2f" }} seconds of each second go to register and deregister memory. On the host,
             `qtrace top --sort registrations` names the process, and Enter shows its call sites.
+
+      - alert: QtraceSnapshotTaken
+        expr: increase(qtrace_snapshots_total{result="written"}[10m]) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: qtrace on {{ $labels.instance }} has kept a recording in {{ $labels.directory }}
+          description: >-
+            On the host, run `qtrace report` on the newest file in {{ $labels.directory }}. Its name has the time and
+            the trigger, and `journalctl -u qtrace` lists them all.
+
+      - alert: QtraceSnapshotFailed
+        expr: increase(qtrace_snapshots_total{result="failed"}[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: qtrace on {{ $labels.instance }} could not write a snapshot to {{ $labels.directory }}
+          description: The disk may be full. `journalctl -u qtrace` has the reason. The trace and the metrics go on.
 
       - alert: QtraceLosingEvents
         expr: sum without (type) (increase(qtrace_lost_events_total[10m])) > 0

@@ -42,7 +42,7 @@ func (s *Session) updateLosses() {
 	s.reportLosses(now)
 	if s.comparedAt.IsZero() {
 		s.comparedAt = time.Now()
-	} else if time.Since(s.comparedAt) > compareEvery {
+	} else if time.Since(s.comparedAt) > compareEvery || s.options.CountLosses != nil && s.options.CountLosses() {
 		s.compareWithPerf()
 		s.comparedAt = time.Now()
 	} else if s.preempted.inDoubt() {

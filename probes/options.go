@@ -34,6 +34,9 @@ type Options struct {
 	// Tick, if not nil, is called by [Session.Stream] between events, about once
 	// in each Delay, whether or not there are any.
 	Tick func()
+	// CountLosses, if not nil, is asked before each Tick whether all that was lost so far must be
+	// in the stream by then. Otherwise the faults that the kernel skipped are counted every 30 seconds.
+	CountLosses func() bool
 	// Version goes into [trace.Start].
 	Version string
 }

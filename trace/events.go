@@ -41,6 +41,7 @@ var eventTypes = [...]func() storedEvent{
 	53: newEvent[Warming],
 	54: newEvent[Warm],
 	42: newEvent[Operation],
+	47: newEvent[Snapshot],
 	36: newEvent[DeviceFault],
 	37: newEvent[Invalidation],
 	59: newEvent[Flood],

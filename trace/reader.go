@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // Reader returns the events of a recording. Its memory does not grow with
@@ -52,6 +53,20 @@ func NewReader(in io.Reader) (*Reader, error) {
 // OnStack has complete called for each stack that is read from now on, before any
 // event has it. That is the one moment at which a stack may be changed, as to name its frames.
 func (r *Reader) OnStack(complete func(*Stack)) { r.codec.onStack = complete }
+
+// Snapshot returns the event that is next if it is a [Snapshot], as it is after the
+// [Start] of one, and otherwise nil. [Reader.Next] still returns that event.
+func (r *Reader) Snapshot() *Snapshot {
+	ahead := r.codec
+	ahead.strings, ahead.stacks, ahead.onStack = slices.Clip(ahead.strings), slices.Clip(ahead.stacks), nil
+	if r.err != nil || ahead.position == len(ahead.data) {
+		return nil
+	}
+	if snapshot, ok := ahead.decode().(*Snapshot); ok && ahead.err == nil {
+		return snapshot
+	}
+	return nil
+}
 
 // Next returns the next event, or [io.EOF] after the last. A [*Fault] is valid
 // until the following call.

@@ -22,14 +22,17 @@ processes are never stopped or written to.
 --name, --cgroup and --all keep finding new processes. A line that starts with
 "tracing" goes to standard error once the probes are live.`,
 		example: `sudo qtrace attach -p 812 --duration 10s
-sudo qtrace attach --cgroup /system.slice/store.service --record store.qt`,
+sudo qtrace attach --cgroup /system.slice/store.service --record store.qt
+sudo qtrace attach -p 812 --snapshots spikes --trigger 2ms,error`,
 		setUp: func(flags *pflag.FlagSet) action {
 			var target targetFlags
 			var live liveFlags
 			var probe probeFlags
+			var snapshots snapshotFlags
 			target.declare(flags)
 			duration := flags.Duration("duration", 0, "stop after this `TIME`, such as 10s or 5m")
 			live.declare(flags)
+			snapshots.declare(flags)
 			probe.declare(flags)
 			warm := declareWarm(flags)
 			return func(args []string) error {
@@ -44,13 +47,16 @@ sudo qtrace attach --cgroup /system.slice/store.service --record store.qt`,
 				if err := warm.apply(flags, &probe.Options, &live.scope); err != nil {
 					return err
 				}
-				return attach(&live, probe.Options, target.Target, *duration)
+				if err := snapshots.check(flags); err != nil {
+					return err
+				}
+				return attach(&live, &snapshots, probe.Options, target.Target, *duration)
 			}
 		},
 	}
 }
 
-func attach(flags *liveFlags, options probes.Options, target probes.Target, duration time.Duration) error {
+func attach(flags *liveFlags, snapshots *snapshotFlags, options probes.Options, target probes.Target, duration time.Duration) error {
 	outputs.UseQueues()
 	r, err := newReporter(flags, os.Stdout)
 	if err != nil {
@@ -61,7 +67,14 @@ func attach(flags *liveFlags, options probes.Options, target probes.Target, dura
 	defer stop()
 	r.closedPipe = stop
 
-	session, err := probes.Attach(r.connect(options), target)
+	options = r.connect(options)
+	recorder, err := snapshots.open(flags.scope, &options, nil)
+	if err != nil {
+		return err
+	}
+	defer recorder.close()
+
+	session, err := probes.Attach(options, target)
 	if err != nil {
 		return err
 	}
@@ -74,8 +87,9 @@ func attach(flags *liveFlags, options probes.Options, target probes.Target, dura
 	}
 	stopAfter(duration, stop)
 	say("tracing " + what + " " + until)
-	if err := session.Stream(ctx, r.add); err != nil {
+	if err := session.Stream(ctx, recorder.before(r.add)); err != nil {
 		return err
 	}
+	recorder.close()
 	return r.finish()
 }

@@ -29,12 +29,15 @@ and go.
 It listens on loopback unless --listen names another address. It has no TLS and
 asks for no password.`,
 		example: `sudo qtrace serve
-sudo qtrace serve --cgroup /system.slice/store.service --listen :9747`,
+sudo qtrace serve --cgroup /system.slice/store.service --listen :9747
+sudo qtrace serve --snapshots /var/lib/qtrace --trigger 2ms,error`,
 		setUp: func(flags *pflag.FlagSet) action {
 			var watch watchFlags
 			address := flags.String("listen", loopback+":9747", "the `ADDRESS` to listen on; :9747 is every interface")
 			watch.declare(flags)
 			warm := declareWarm(flags)
+			var snapshots snapshotFlags
+			snapshots.declare(flags)
 			return func(args []string) error {
 				if err := watch.check(flags, args); err != nil {
 					return err
@@ -42,13 +45,16 @@ sudo qtrace serve --cgroup /system.slice/store.service --listen :9747`,
 				if err := warm.apply(flags, &watch.probe.Options, &watch.scope); err != nil {
 					return err
 				}
-				return serve(&watch, *address)
+				if err := snapshots.check(flags); err != nil {
+					return err
+				}
+				return serve(&watch, &snapshots, *address)
 			}
 		},
 	}
 }
 
-func serve(watch *watchFlags, address string) error {
+func serve(watch *watchFlags, snapshots *snapshotFlags, address string) error {
 	if _, err := strconv.Atoi(address); err == nil {
 		address = net.JoinHostPort(loopback, address)
 	}
@@ -62,6 +68,11 @@ func serve(watch *watchFlags, address string) error {
 	defer func() { _ = listener.Close() }()
 	outputs.UseQueues()
 	exporter := metrics.New(watch.scope)
+	recorder, err := snapshots.open(watch.scope, &watch.probe.Options, exporter)
+	if err != nil {
+		return err
+	}
+	defer recorder.close()
 	add := func(event trace.Event) {
 		// The metrics count these, and only the log can say what they were.
 		if notice, ok := event.(*trace.Notice); ok && (notice.Incomplete || notice.Warning) {
@@ -69,7 +80,7 @@ func serve(watch *watchFlags, address string) error {
 		}
 		exporter.Add(event)
 	}
-	return watch.run(add, func(ctx context.Context) error {
+	return watch.run(recorder.before(add), func(ctx context.Context) error {
 		server := exporter.Server()
 		defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters
 		say(fmt.Sprintf("tracing, and serving http://%s/metrics", listener.Addr()))

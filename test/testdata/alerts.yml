@@ -37,6 +37,24 @@ tests:
         eval_time: 19m
         exp_samples: []
 
+  - name: a snapshot, and then one that fails
+    interval: 1m
+    input_series:
+      - series: qtrace_snapshots_total{job="qtrace", instance="a", directory="/var/lib/qtrace", result="written"}
+        values: 0 0 0 1x30
+      - series: qtrace_snapshots_total{job="qtrace", instance="a", directory="/var/lib/qtrace", result="failed"}
+        values: 0x17 1x15
+    promql_expr_test:
+      - expr: count by (alertname, directory) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{labels: '{alertname="QtraceSnapshotTaken", directory="/var/lib/qtrace"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: [{labels: '{alertname="QtraceSnapshotFailed"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 32m
+        exp_samples: []
+
   - name: quick faults
     interval: 1m
     input_series:

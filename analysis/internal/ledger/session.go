@@ -50,6 +50,8 @@ func (l *Ledger) addToSession(event trace.Event) {
 		}
 	case *trace.Warming:
 		s.addWarming(e)
+	case *trace.Snapshot:
+		l.Scope.narrowTo(e)
 	case *trace.Stop:
 		s.Status = e.Status
 	case *trace.Device:

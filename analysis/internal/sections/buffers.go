@@ -29,6 +29,9 @@ func newBuffers(l *ledger.Ledger) section {
 		for i := range r.Buffers {
 			r.OtherFaults -= r.Buffers[i].Faults.Setup + r.Buffers[i].Faults.Datapath
 		}
+		if l.Scope.From > 0 || l.Scope.To > 0 {
+			renumberLifetimes(r.Buffers)
+		}
 		r.Verbs = l.Verbs()
 	}}
 }

@@ -51,7 +51,7 @@ func (s *Set) open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if uid, gid, ok := sudoUser(); ok && created {
+	if uid, gid, ok := SudoUser(); ok && created {
 		_ = file.Chown(uid, gid) // some file systems have no owners, and the file is of use all the same
 	}
 	f := &File{set: s, file: file, created: created}
@@ -99,7 +99,8 @@ func (s *Set) forget(f *File) {
 	s.locked = slices.DeleteFunc(s.locked, f.Is)
 }
 
-func sudoUser() (uid, gid int, ok bool) {
+// SudoUser returns who ran sudo, if this is root by that way. New files belong to that user.
+func SudoUser() (uid, gid int, ok bool) {
 	uid, uidErr := strconv.Atoi(os.Getenv("SUDO_UID"))
 	gid, gidErr := strconv.Atoi(os.Getenv("SUDO_GID"))
 	return uid, gid, uidErr == nil && gidErr == nil && os.Geteuid() == 0

@@ -34,9 +34,10 @@ var otherFormats = []struct{ prefix, what string }{
 // file is an open recording, whose first event has been read, or a JSON report.
 type file struct {
 	io.Closer
-	events *trace.Reader
-	start  *trace.Start
-	report *report.Report
+	events   *trace.Reader
+	start    *trace.Start
+	snapshot *trace.Snapshot // nil for a whole trace
+	report   *report.Report
 }
 
 func open(path string) (_ *file, err error) {
@@ -98,6 +99,9 @@ func (f *file) identify(in *bufio.Reader) error {
 	first, err := f.events.Next()
 	if f.start, _ = first.(*trace.Start); f.start == nil && err == nil {
 		err = errors.New("the recording is malformed: its first event is not a start")
+	}
+	if err == nil {
+		f.snapshot = f.events.Snapshot()
 	}
 	return err
 }

@@ -144,7 +144,7 @@ func load(path string, options Options) (*report.Report, error) {
 func (f *file) narrowed(options Options) (_ *report.Report, err error) {
 	scope := options.Scope
 	if f.report == nil {
-		if scope.From, scope.To, err = window(options.From, options.To, f.start.Wall); err != nil {
+		if scope.From, scope.To, err = f.window(options.From, options.To); err != nil {
 			return nil, err
 		}
 		return f.replayNamed(scope, options.debugFiles)
