@@ -57,7 +57,13 @@ var slowRegisterCases = []ruleCase{
 	{"the pages were there", func(s *stream) { slowly(s, 0) }, nil},
 	{"nearly all were there", func(s *stream) { slowly(s, 300) }, nil},
 	{"the device was slow", slowlyBut(allPages, func(_ *stream, _ *trace.Map, c *trace.Control) { c.PinTime = 400 * time.Millisecond }), nil},
-	{"a small one that was preempted", slowlyBut(2, func(_ *stream, _ *trace.Map, c *trace.Control) { c.End = c.Start + 2*page }), nil},
+	{"a small one that was preempted", slowlyBut(64, func(s *stream, _ *trace.Map, c *trace.Control) {
+		s.start.Host.THP, c.End = "always", c.Start+64*page
+	}), nil},
+	{"a small one that waited for swap", slowlyBut(8, func(_ *stream, _ *trace.Map, c *trace.Control) {
+		c.End, c.Delay.Reason = c.Start+8*page, trace.ReasonIO
+	}), found("32 KiB", "8 faults")},
+	{"it waited for a lock", slowlyBut(allPages, func(_ *stream, _ *trace.Map, c *trace.Control) { c.Delay.Reason = trace.ReasonLock }), nil},
 	{"it failed", slowlyBut(allPages, func(_ *stream, _ *trace.Map, c *trace.Control) { c.Errno, c.ID = syscall.EFAULT, 0 }), nil},
 }
 

@@ -34,7 +34,7 @@ type Report struct {
 	Crashes        []Crash        `json:"crashes"`
 
 	// Slow has the findings of register-slow, and Findings does not. A busy machine
-	// can make any registration of untouched memory slow, so they cannot be foretold.
+	// can make any large registration of untouched memory slow, so they cannot be foretold.
 	Slow []Finding `json:"-"`
 
 	Raw []byte     `json:"-"`

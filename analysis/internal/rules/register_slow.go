@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,8 +20,9 @@ const (
 	coldShare = 8
 	// faultAround is the bytes that one read fault maps of a file, by the kernel's default.
 	faultAround = 64 << 10
-	// fewFaults of small pages do not explain a slow call: the thread was stopped or preempted.
-	fewFaults = 16
+	// Fewer faults than these explain a slow call only if they had to wait. Otherwise the thread, or its virtual CPU, did not run.
+	manyFaults    = 1 << 10
+	manyHugeBytes = 32 << 20
 )
 
 var (
@@ -29,6 +31,8 @@ var (
 	fixPopulateHuge = findings.NewRemedy("populate-or-huge-pages", "fault the memory in beforehand, where nothing waits for it (MAP_POPULATE, MADV_POPULATE_WRITE), "+
 		"or take fewer faults: align it to a huge page and give it MADV_HUGEPAGE")
 )
+
+var waitsOfAFault = []trace.Reason{trace.ReasonIO, trace.ReasonUserfault, trace.ReasonReclaim, trace.ReasonCompaction}
 
 func init() { register(report.RuleRegisterSlow, newRegisterSlow) }
 
@@ -71,23 +75,23 @@ func wasCold(l *ledger.Ledger, c *ledger.Call) (bool, findings.Remedy) {
 	if mayBeHuge && !isFile && !mapping.Shared && mapping.HugePage == 0 && bytes >= 2*hugePage {
 		remedy = fixPopulateHuge
 	}
-	if c.Unfinished { // its pin has not said how far it got
-		return c.Faults >= fewFaults, remedy
-	}
-	if 2*c.PinTime < c.Duration || c.PinFaults == 0 {
+	switch {
+	case c.Unfinished: // its pin has not said how far it got
+		return c.Faults >= manyFaults, remedy
+	case 2*c.PinTime < c.Duration || c.PinFaults == 0 || c.Delay.Reason == trace.ReasonLock:
 		return false, remedy
+	case slices.Contains(waitsOfAFault, c.Delay.Reason):
+		return true, fixPopulateFirst
 	}
 	covers := func(bytesPerFault, share uint64) bool { return c.PinFaults >= bytes/share/bytesPerFault }
 	switch {
 	case mapping.HugePage != 0:
-		return covers(mapping.HugePage, coldShare), remedy
-	case c.PinFaults < fewFaults:
-		return false, remedy
-	case covers(l.PageSize, coldShare), isFile && covers(max(faultAround, l.PageSize), 2):
+		return bytes >= manyHugeBytes && covers(mapping.HugePage, coldShare), remedy
+	case c.PinFaults >= manyFaults && (covers(l.PageSize, coldShare) || isFile && covers(max(faultAround, l.PageSize), 2)):
 		return true, remedy
 	}
 	// So few faults may also be stray small pages in memory that was there, so they must cover much more.
-	return mayBeHuge && covers(hugePage, 2), fixPopulateFirst
+	return mayBeHuge && bytes >= manyHugeBytes && covers(hugePage, 2), fixPopulateFirst
 }
 
 func onDevice(device string) string {
