@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -33,6 +32,7 @@ func (f *liveFlags) declare(flags *pflag.FlagSet) {
 type reporter struct {
 	flags    *liveFlags
 	analyzer *analysis.Analyzer
+	heap     heapPacer
 	out      *outfile.File
 	record   *outfile.File // nil without --record
 
@@ -114,14 +114,9 @@ func (r *reporter) add(event trace.Event) {
 	if r.recording != nil {
 		r.recording.add(event, analysis.Attribution{})
 	}
-	switch event := event.(type) {
-	case *trace.Start:
-		// Start-up is over, and from here on memory matters more than the collector's time.
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(50)
-		}
-	case *trace.Stop:
-		r.status, r.timeUp = event.Status, event.TimeUp
+	r.heap.add(event)
+	if stop, ok := event.(*trace.Stop); ok {
+		r.status, r.timeUp = stop.Status, stop.TimeUp
 	}
 	r.analyzer.Add(event)
 }
@@ -150,6 +145,7 @@ func (r *reporter) finish() error {
 			failures = append(failures, fmt.Errorf("write %s: %w", what, err))
 		}
 	}
+	r.heap.beforeReport()
 	result := r.analyzer.Report()
 	for _, f := range append([]*feed{r.recording}, r.streams...) {
 		if f == nil {

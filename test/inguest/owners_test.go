@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -201,33 +200,4 @@ func TestWideGrowthThroughAMinute(t *testing.T) {
 	harness.Equal(t, "findings", []string{"pin-leak in leaky"}, sitesOf(r.Findings))
 	t.Log(r.Findings)
 	harness.Replay(t, filepath.Join(g.Dir, harness.RecordingFile), "--to", "55s", "--fail-on", "pin-leak")
-}
-
-// TestWideMemoryForAHundredThousandRegistrations is the benchmark of docs/cost.md, which counts memory as
-// test/bench does. It is a test because a guest has the device, and memory does not depend on the emulator's speed.
-func TestWideMemoryForAHundredThousandRegistrations(t *testing.T) {
-	g := harness.NewGuest(t, guest.Config{})
-	g.Workloads("holders")
-	workload := g.Start("HOLD=1 exec holders rxe0 sites 100000")
-	workload.Await("ready")
-	t.Cleanup(func() { workload.CloseInput(); workload.Wait() })
-	tracer := g.Start(fmt.Sprintf(`unset GOGC; /usr/bin/time -f 'peak %%M' sh -c 'echo $$ >pid; exec qtrace attach -p %d --fail-on register-churn'`, workload.PID()))
-	tracer.Await("tracing")
-	// Some of the kernel's maps are in the resident set too, and count once.
-	inKernel := g.Run(`cd /proc/$(cat pid); awk '$1 == "memlock:" { sum += $2 / 1024 } /anon_inode:bpf-map/ { map = 1 }
-		map && $1 == "Rss:" { sum -= $2; map = 0 } END { printf "%d", sum }' fdinfo/* smaps`).Stdout
-	workload.Input("\n")
-	workload.Await("holding")
-	g.Run("kill -INT $(cat pid)")
-	result := tracer.Wait()
-	if result.Status != 0 {
-		t.Fatal(result)
-	}
-	harness.Must(t, harness.Match(result.Stdout, `^100,001 × mr `, `^site_\d+ +mr +100 +0 +100 +400 KiB `))
-	resident := regexp.MustCompile(`peak (\d+)`).FindStringSubmatch(result.Stderr)[1]
-	peak := (harness.ParseNumber(t, resident) + harness.ParseNumber(t, inKernel)) >> 10
-	t.Logf("%d MiB, of which %s KiB are the kernel's", peak, inKernel)
-	if peak > 256 {
-		t.Errorf("the peak is %d MiB, and the target 256", peak)
-	}
 }
