@@ -122,8 +122,8 @@ type busyThread struct {
 	hasFinding bool
 }
 
-// busyThreads returns the rows of lanes, with a thread or nil for each report.
-func busyThreads(reports []*report.Report, rows [][]report.TimeRow) [][]*busyThread {
+// busyThreads returns the rows of lanes, with a thread or nil for each report, and whether any thread got none.
+func busyThreads(reports []*report.Report, rows [][]report.TimeRow) (busy [][]*busyThread, others bool) {
 	lists := make([][]*busyThread, len(reports))
 	for side, r := range reports {
 		byID := map[threadID]*busyThread{}
@@ -163,13 +163,19 @@ func busyThreads(reports []*report.Report, rows [][]report.TimeRow) [][]*busyThr
 		mostY, _ := weigh(y)
 		return cmp.Compare(mostY, mostX)
 	})
+	busy = slices.DeleteFunc(slices.Clone(aligned), func(row []*busyThread) bool {
+		most, findings := weigh(row)
+		busiest, _ := weigh(aligned[0])
+		return findings == 0 && most < min(negligible, busiest/100)
+	})
 	// The second half of the lanes goes first to threads that have a finding.
-	slices.SortStableFunc(aligned[min(len(aligned), maxLanes/2):], func(x, y []*busyThread) int {
+	slices.SortStableFunc(busy[min(len(busy), maxLanes/2):], func(x, y []*busyThread) int {
 		_, findingsX := weigh(x)
 		_, findingsY := weigh(y)
 		return cmp.Compare(findingsY, findingsX)
 	})
-	return aligned
+	busy, _ = first(busy, maxLanes)
+	return busy, len(busy) < len(aligned)
 }
 
 // lanes gives the threads of one report their lanes. The last is for all the others.
@@ -181,10 +187,9 @@ type lanes struct {
 	crowded bool
 }
 
-func newLanes(r *report.Report, threads [][]*busyThread, side int) *lanes {
-	shown, left := first(threads, maxLanes)
-	l := &lanes{report: r, byID: map[threadID]int{}, crowded: left > 0}
-	for i, row := range shown {
+func newLanes(r *report.Report, threads [][]*busyThread, side int, crowded bool) *lanes {
+	l := &lanes{report: r, byID: map[threadID]int{}, crowded: crowded}
+	for i, row := range threads {
 		name := "not in this run"
 		if t := row[side]; t != nil {
 			name, l.byID[idOf(t.Thread)] = threadName(r, t.Thread), i

@@ -66,7 +66,8 @@ func timelinesOf(reports []*report.Report) []*timeline {
 		}
 	}
 	rows := s.timeRows(reports)
-	timelines, threads := make([]*timeline, len(reports)), busyThreads(reports, rows)
+	timelines := make([]*timeline, len(reports))
+	threads, crowded := busyThreads(reports, rows)
 	if s.faults == 0 && s.pinned == 0 && len(threads) == 0 {
 		return timelines
 	}
@@ -74,7 +75,7 @@ func timelinesOf(reports []*report.Report) []*timeline {
 		t := &timeline{Ticks: s.ticks(r.Start), Covered: s.place(r.Duration), Steps: float64(s.length) / float64(s.laneStep), Legend: legendOf(rows)}
 		s.drawFaults(t, r)
 		s.drawPinned(t, r)
-		lanes := newLanes(r, threads, side)
+		lanes := newLanes(r, threads, side, crowded)
 		t.Lanes, t.Data = lanes.draw(&s, rows[side]), pageDataOf(r, &s, rows[side], lanes)
 		timelines[side] = t
 	}

@@ -51,12 +51,14 @@ type renderedPage struct {
 	Share, ZoomedShare float64
 }
 
-func renderPage(t *testing.T, page string) renderedPage {
+// inChromium opens the file "/", whose script must leave JSON in its body, and decodes that. No other
+// file than these may be asked for.
+func inChromium[T any](t *testing.T, files map[string]string) (seen T) {
 	t.Helper()
 	var requests sync.Map
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Store(r.URL.Path, true)
-		_, _ = io.WriteString(w, map[string]string{"/": inspector, "/page": page}[r.URL.Path]) // the browser will show it
+		_, _ = io.WriteString(w, files[r.URL.Path]) // the browser will show it
 	}))
 	defer server.Close()
 	args := []string{
@@ -70,15 +72,20 @@ func renderPage(t *testing.T, page string) renderedPage {
 	dom, _ := harness.Run(t, 0, need.Program(t, "chromium"), append(args, server.URL)...)
 	_, body, _ := strings.Cut(dom, "<body>")
 	body, _, _ = strings.Cut(body, "</body>")
-	var seen renderedPage
 	if err := json.Unmarshal([]byte(html.UnescapeString(body)), &seen); err != nil {
 		t.Fatalf("%v in:\n%s", err, dom)
 	}
 	for path := range requests.Range {
-		if path != "/" && path != "/page" {
+		if name, _ := path.(string); files[name] == "" {
 			t.Errorf("the page asked for %s", path)
 		}
 	}
+	return seen
+}
+
+func renderPage(t *testing.T, page string) renderedPage {
+	t.Helper()
+	seen := inChromium[renderedPage](t, map[string]string{"/": inspector, "/page": page})
 	if len(seen.Fetched) > 0 || seen.Overflows {
 		t.Errorf("the page fetched %q; wider than the window: %t", seen.Fetched, seen.Overflows)
 	}
