@@ -225,7 +225,7 @@ func TestBlockers(t *testing.T) {
 func TestAFaultWithoutAStackHasThatOfItsLoop(t *testing.T) {
 	s := newTimedStream()
 	for i, address := range []uint64{heap, heap + page, heap + 2*page, heap + 32*mib, heap + 32*mib + page} {
-		if f := s.fault(1, ms+time.Duration(i)*3*us, 2*us); i > 0 {
+		if f := s.fault(1, ms+time.Duration(i)*3*ms, 2*us); i > 0 {
 			f.Address, f.Stack = address, nil
 		}
 	}

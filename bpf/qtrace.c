@@ -17,22 +17,23 @@ enum record_type {
 	RECORD_EXIT = 13,
 	RECORD_FAULT = 14,
 	RECORD_FILE = 15,
-	RECORD_FOLDER = 16,
-	RECORD_FORK = 17,
-	RECORD_FRAMES = 18,
-	RECORD_INVALIDATION = 19,
-	RECORD_MODULE = 20,
-	RECORD_PIN = 21,
-	RECORD_PROVIDER = 22,
-	RECORD_SCAN = 23,
-	RECORD_SIGNAL = 24,
-	RECORD_TALLY = 25,
-	RECORD_THREAD_END = 26,
-	RECORD_UNCOVERED = 27,
-	RECORD_UNMAPPED = 28,
-	RECORD_UNPIN = 29,
-	RECORD_VECTOR = 30,
-	RECORD_WAIT = 31,
+	RECORD_FLOOD = 16,
+	RECORD_FOLDER = 17,
+	RECORD_FORK = 18,
+	RECORD_FRAMES = 19,
+	RECORD_INVALIDATION = 20,
+	RECORD_MODULE = 21,
+	RECORD_PIN = 22,
+	RECORD_PROVIDER = 23,
+	RECORD_SCAN = 24,
+	RECORD_SIGNAL = 25,
+	RECORD_TALLY = 26,
+	RECORD_THREAD_END = 27,
+	RECORD_UNCOVERED = 28,
+	RECORD_UNMAPPED = 29,
+	RECORD_UNPIN = 30,
+	RECORD_VECTOR = 31,
+	RECORD_WAIT = 32,
 };
 
 #include "hooks/calls.h"
@@ -41,6 +42,7 @@ enum record_type {
 #include "hooks/delays.h"
 #include "hooks/devx.h"
 #include "hooks/faults.h"
+#include "hooks/floods.h"
 #include "hooks/frames.h"
 #include "hooks/modules.h"
 #include "hooks/numa.h"
@@ -66,6 +68,7 @@ union {
 	struct ioctl_header ioctl_header;
 	struct ioctl_attr ioctl_attr;
 	struct devx_record devx_record;
+	struct flood_record flood_record;
 	enum moment moment;
 	struct frames_record frames_record;
 	struct module_record module_record;

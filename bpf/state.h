@@ -62,6 +62,7 @@ struct thread {
 	u32 pid, tid;
 	struct pending fault;
 	struct delays delays;
+	struct { u64 began, ended, faults, duration; } flood;	/* see floods.h */
 
 	enum call call;
 	bool paired;	/* a call has been seen to begin, so no later one began before the trace */

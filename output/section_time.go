@@ -174,10 +174,11 @@ func reasonNotes(r *report.Report, shown []report.Delay, limit limits) []note {
 		if reason.Reason != trace.ReasonNone {
 			blocker := longestWith(&r.Time, reason.Why, reason.What).Blocker
 			text += ", " + when(reason.Count > 1 && blockerText(blocker) != "", "the longest ") + reasonPhrase(reason.Why, blocker)
+			notes = append(notes, note{reason.Reason.String(), layout.Strong, text})
 		} else if reason.Worst < trace.LongDelay { // not so in a recording from before there were reasons
-			text += " of under " + layout.Duration(trace.LongDelay)
+			notes = append(notes, note{"short", layout.Strong, text + " of under " + layout.Duration(trace.LongDelay) + " each"})
 		}
-		notes = append(notes, note{cmp.Or(reason.Reason.String(), "in all"), layout.Strong, text}, note{"fix", layout.Good, reason.Fix})
+		notes = append(notes, note{"fix", layout.Good, reason.Fix})
 	}
 	return notes
 }

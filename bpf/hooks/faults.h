@@ -6,6 +6,7 @@
 #pragma once
 
 #include "delays.h"
+#include "floods.h"
 #include "frames.h"
 #include "provider.h"
 
@@ -32,6 +33,9 @@ static __always_inline enum detail spend_budget(struct cpu *cpu)
 			cpu->spent = spent = 1;
 		}
 	}
+	/* A sample of the others gives the account of time their call sites. */
+	if (spent % 256 == 0 && spent <= BUDGET_FAULTS)
+		return DETAIL_STACK;
 	return spent <= BUDGET_STACKS ? DETAIL_STACK : spent <= BUDGET_FAULTS || every_fault ? DETAIL_SHORT : DETAIL_COUNT;
 }
 
@@ -52,7 +56,10 @@ static __always_inline struct fault_record *reserve_fault(struct pending *fault,
 	return record ?: reserve(RECORD_FAULT, size, 0, needs_record(fault) ? ROOM_WANTED_FAULTS : ROOM_OTHER_FAULTS);
 }
 
-/* Accounts for a fault, once: as a record, in the tally, or as lost. ended is 0 if it was not seen to end. */
+/*
+ * Accounts for a fault, once: as a record, in the tally, or as lost. ended is 0 if it was not seen to end.
+ * Returns 1 if it got no record.
+ */
 __noinline int report_fault(struct process *process, struct pending *fault, u32 tid, u64 ended)
 {
 	struct fault_record *record = NULL;
@@ -63,7 +70,7 @@ __noinline int report_fault(struct process *process, struct pending *fault, u32 
 		record = reserve_fault(fault, tid);
 	if (!record) {
 		__sync_fetch_and_add(needs_record(fault) ? &shared.lost_faults : &process->tally, 1);
-		return 0;
+		return 1;
 	}
 	record->head.pid = process->pid;
 	record->head.tid = tid;
@@ -200,7 +207,7 @@ int fault_end(struct perf_context *context)
 			thread->fault.flags |= FAULT_MAJOR;
 		thread->fault.detail = DETAIL_STACK;
 	}
-	report_fault(process, &thread->fault, thread->tid, now);
+	time_flood(thread, now, report_fault(process, &thread->fault, thread->tid, now));
 	thread->fault.detail = DETAIL_NONE;
 	return 0;
 }

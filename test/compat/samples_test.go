@@ -34,7 +34,7 @@ func TestSamplesGiveTheReleasedResults(t *testing.T) {
 	for command, file := range savedOutputs {
 		want := parseLeaves(t, readFile(t, samples, file))
 		want.correct(t, command)
-		got := parseLeaves(t, output(t, strings.Fields(command)...))
+		got := parseLeaves(t, output(t, strings.Fields(command)...)).inOrderOf(want)
 		var was, now []string
 		for _, path := range slices.Sorted(maps.Keys(want)) {
 			if got.at(path) != want[path] {

@@ -42,6 +42,6 @@ func TestRecordingsInTheGuest(t *testing.T) {
 		result := g.Run(`cd /tmp/home && setpriv --reuid nobody --regid nogroup --clear-groups sh -ec "umask 0
 			sudo $(command -v qtrace) run --record ring.qt -o ring.txt -- $(command -v ringwriter)
 			stat -c '%n %a %U:%G' ring.*; qtrace report ring.qt"`)
-		harness.Must(t, harness.Match(result.Stdout, "^ring.qt 600 nobody:nogroup$", "^ring.txt 600 nobody:nogroup$", "^64 faults in the data path"))
+		harness.Must(t, harness.Match(result.Stdout, "^ring.qt 600 nobody:nogroup$", "^ring.txt 600 nobody:nogroup$", "(^|; )64 faults in the data path"))
 	})
 }

@@ -16,7 +16,7 @@ func TestTheEndingOfAnOutputChoosesItsFormat(t *testing.T) {
 	m.Report("live.json").RequireExact(faults, "sq")
 	harness.Equal(t, "the queues of ls", 1, len(m.Report("ls.JSON").OfKind("sq")))
 
-	const text = `\A\d+ faults in the data path`
+	const text = afterAnyLoss + `\d+ faults in the data path`
 	for _, c := range []struct{ command, file, content, hint string }{
 		{"report a.qt", "r.html", `(?i)\A<!doctype html>`, `\A\z`},
 		{"report a.qt", "r.jsonl", `\A\{"type":"start"`, `\A\z`},

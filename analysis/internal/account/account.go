@@ -65,9 +65,6 @@ func (a *Account) Add(event trace.Event, b *ledger.Buffer) {
 		return
 	}
 	owner := a.thread(p, t.tid)
-	if fault, ok := event.(*trace.Fault); ok {
-		t.stack = owner.stackOf(fault, a.ledger.PageSize)
-	}
 	if !t.concurrent && t.begin < owner.until {
 		if !owner.makeRoom(&t.span) {
 			return
@@ -78,6 +75,10 @@ func (a *Account) Add(event trace.Event, b *ledger.Buffer) {
 	}
 	if within := t.overlap(a.table.from, a.table.to); within > a.ranking.floor && t.count == 1 && (!t.concurrent || t.spent == t.length()) {
 		a.ranking.add(entry{t.span, owner, within, a.ledger.Serial, b.Name(), t.detail})
+	}
+	// The ranking, which has taken t by now, shows only a fault's own stack.
+	if fault, ok := event.(*trace.Fault); ok {
+		t.stack = owner.stackOf(fault, a.ledger.PageSize)
 	}
 	if t.concurrent {
 		a.table.add(owner, &t.span)

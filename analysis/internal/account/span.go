@@ -92,7 +92,7 @@ func (t *timed) read(event trace.Event, b *ledger.Buffer, start *trace.Start) bo
 		t.delay = e.Delay
 	case *trace.Control:
 		t.ended(e.Header, e.Duration, e.Activity(), e.Stack)
-		t.unfinished = e.Unfinished && !e.Killed
+		t.delay, t.unfinished = e.Delay, e.Unfinished && !e.Killed
 	case *trace.DeviceFault:
 		t.ended(e.Header, e.Duration, trace.ActivityDeviceFault, nil)
 		if t.concurrent = e.TID == 0; b != nil {

@@ -26,6 +26,7 @@ type thread struct {
 	// The last fault that had a call site, and the later ones that went on from it.
 	runStack   *trace.Stack
 	runAddress uint64
+	runFaults  int
 }
 
 type mark struct{ until, counted time.Duration }
@@ -90,14 +91,13 @@ func (t *thread) count(n int, into *table) {
 	t.marks = append(t.marks, m)
 }
 
-// stackOf gives a fault that had no budget for a stack that of the fault before
-// it, if it came at once and on a page nearby: the same loop is still running.
+// stackOf gives a fault that had no budget for a stack that of the last sample, as long as
+// the faults since then have come in quick succession or on neighbouring pages.
 func (t *thread) stackOf(e *trace.Fault, pageSize uint64) *trace.Stack {
-	const soon, nearPages = 100 * time.Microsecond, 16
-	if e.Stack != nil {
-		t.runStack = e.Stack
-	} else if e.Time-t.until > soon || max(e.Address, t.runAddress)-min(e.Address, t.runAddress) > nearPages*pageSize {
-		t.runStack = nil
+	const soon, nearPages, maxRun = time.Millisecond, 16, 1024 // one fault in 256 is a sample
+	near := max(e.Address, t.runAddress)-min(e.Address, t.runAddress) <= nearPages*pageSize
+	if t.runFaults++; e.Stack != nil || t.runFaults > maxRun || e.Time-t.until > soon && !near {
+		t.runStack, t.runFaults = e.Stack, 0
 	}
 	t.runAddress = e.Address
 	return t.runStack

@@ -74,6 +74,7 @@ func (d *Decoder) onCall(record kernel.Record) {
 		Call: r, call: p.finishCall(int(r.Head.Tid)), process: p, header: d.header(&r.Head),
 		name: decoder.name, errno: errnoOf(r.Result), stack: p.context(record).Stack,
 	}
+	d.nameCaller(p, record)
 	decoder.decode(d, c)
 	// A munmap has no duration yet.
 	d.operation(p, &r.Head, r.Began, trace.Operation{

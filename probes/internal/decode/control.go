@@ -37,6 +37,7 @@ func (d *Decoder) onControl(record kernel.Record) {
 	d.abandonControl(p, header) // the end of its last call was lost
 	p.holdings.pinnedBytes, p.holdings.counted = r.PinnedPages*kernel.PageSize, true
 
+	d.nameCaller(p, record)
 	c := &control{header: header, file: r.File, special: r.Special, stack: p.context(record).Stack}
 	c.Control, c.known = driver.ParseControl(driver.ControlRequest{
 		Command: r.Command, Type: driver.ObjectType(r.Object), Method: r.Method, Data: r.Request[:],

@@ -22,6 +22,7 @@ func (d *Decoder) operation(p *process, head *kernel.Head, began uint64, event t
 func (d *Decoder) onScan(record kernel.Record) {
 	r := kernel.As[kernel.Scan](record)
 	if p := d.known(int(r.Head.Pid)); p != nil && !p.beforeExec {
+		d.nameCaller(p, record)
 		d.operation(p, &r.Head, r.Began, trace.Operation{
 			Activity: trace.ActivityNUMAScan, Duration: time.Duration(r.Duration), Stack: p.context(record).Stack,
 		})

@@ -137,6 +137,7 @@ func (d *Decoder) onFork(record kernel.Record) {
 	}
 	parent := d.process(&r.Head)
 	event.Origin, event.Cgroup, event.Stack = trace.OriginFork, parent.cgroup, parent.context(record).Stack
+	d.nameCaller(parent, record)
 	defer d.operation(parent, &r.Head, r.Began, trace.Operation{Activity: trace.ActivityFork, Duration: event.Duration, Stack: event.Stack})
 	if r.SharesMemory {
 		event.Origin = trace.OriginVfork

@@ -21,6 +21,7 @@ type (
 	Exit         = bpfExitRecord
 	Fault        = bpfFaultRecord
 	File         = bpfFileRecord
+	Flood        = bpfFloodRecord
 	Folder       = bpfFolderRecord
 	Fork         = bpfForkRecord
 	Frames       = bpfFramesRecord
@@ -119,6 +120,7 @@ const (
 	RecordExit                 = bpfRecordTypeRECORD_EXIT
 	RecordFault                = bpfRecordTypeRECORD_FAULT
 	RecordFile                 = bpfRecordTypeRECORD_FILE
+	RecordFlood                = bpfRecordTypeRECORD_FLOOD
 	RecordFolder               = bpfRecordTypeRECORD_FOLDER
 	RecordFork                 = bpfRecordTypeRECORD_FORK
 	RecordFrames               = bpfRecordTypeRECORD_FRAMES
@@ -168,6 +170,7 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordExit:         reflect.TypeFor[Exit](),
 	RecordFault:        reflect.TypeFor[Fault](),
 	RecordFile:         reflect.TypeFor[File](),
+	RecordFlood:        reflect.TypeFor[Flood](),
 	RecordFolder:       reflect.TypeFor[Folder](),
 	RecordFork:         reflect.TypeFor[Fork](),
 	RecordFrames:       reflect.TypeFor[Frames](),

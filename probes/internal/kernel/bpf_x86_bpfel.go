@@ -292,6 +292,14 @@ type bpfFileRecord struct {
 	Path       bpfNames
 }
 
+type bpfFloodRecord struct {
+	_        structs.HostLayout
+	Head     bpfHead
+	Length   uint64
+	Faults   uint64
+	Duration uint64
+}
+
 type bpfFolderRecord struct {
 	_    structs.HostLayout
 	Head bpfHead
@@ -529,22 +537,23 @@ const (
 	bpfRecordTypeRECORD_EXIT         bpfRecordType = 13
 	bpfRecordTypeRECORD_FAULT        bpfRecordType = 14
 	bpfRecordTypeRECORD_FILE         bpfRecordType = 15
-	bpfRecordTypeRECORD_FOLDER       bpfRecordType = 16
-	bpfRecordTypeRECORD_FORK         bpfRecordType = 17
-	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 18
-	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 19
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 20
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 21
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 22
-	bpfRecordTypeRECORD_SCAN         bpfRecordType = 23
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 24
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 25
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 26
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 27
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 28
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 29
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 30
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 31
+	bpfRecordTypeRECORD_FLOOD        bpfRecordType = 16
+	bpfRecordTypeRECORD_FOLDER       bpfRecordType = 17
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 18
+	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 19
+	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 20
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 21
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 22
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 23
+	bpfRecordTypeRECORD_SCAN         bpfRecordType = 24
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 25
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 26
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 27
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 28
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 29
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 30
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 31
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 32
 )
 
 type bpfScanRecord struct {
