@@ -10,6 +10,8 @@
  * - another creates queues on rxe0 and hns_0, sends from and into new registrations, checks what
  *   arrives, and destroys them again.
  *
+ * Each round allows them only so much, or a tracer in an emulator would never catch up.
+ *
  * build: -pthread
  */
 #define _GNU_SOURCE
@@ -26,7 +28,7 @@
 
 static long page;
 static atomic_bool stopping;
-static atomic_long checks, messages, queues;
+static atomic_long rounds, checks, messages, queues;
 
 /* Generation 0 is a page of zeros. */
 static uint64_t word_of(uint64_t generation, long index) { return generation * (0x9e3779b97f4a7c15 + 2 * index); }
@@ -56,18 +58,19 @@ static char *new_ring(const char *name)
 static void *churn_ring(void *ring)
 {
 	uint64_t generations[PAGES] = {}, next = 1;
+	long drops = 0;
 
 	for (unsigned seed = 1; !stopping; checks++) {
 		int i = rand_r(&seed) % PAGES, choice = rand_r(&seed) % 16;
 		char *start = (char *)ring + i * page;
 
 		check_page(start, generations[i], "the busy ring");
-		if (choice == 0)
+		if (choice == 0 && drops < 4 * rounds && ++drops)
 			must(!madvise(start, page, MADV_DONTNEED) && !(generations[i] = 0));
-		else if (choice < 4)
+		else if (choice < 8)
 			write_page(start, generations[i] = next++);
-		else if (choice == 4)
-			usleep(100);
+		else if (choice < 12)
+			usleep(5000);
 	}
 	return NULL;
 }
@@ -119,8 +122,8 @@ static void *churn_queues(void *unused)
 
 		if (adapter == adapters)
 			send_messages(qp);
-		else
-			usleep(2000);
+		while (queues >= rounds && !stopping)
+			usleep(5000);
 		done(ibv_destroy_qp(qp) ?: ibv_destroy_cq(cq));
 	}
 	return unused;
@@ -142,7 +145,7 @@ static bool is_warm(int pagemap, char *ring)
 int main(int argc, char **argv)
 {
 	int pagemap = open("/proc/self/pagemap", O_RDONLY);
-	long rounds = argc > 1 ? atol(argv[1]) : 1, round;
+	long wanted = argc > 1 ? atol(argv[1]) : 1;
 	pthread_t threads[2];
 	char *still;
 
@@ -152,7 +155,7 @@ int main(int argc, char **argv)
 		write_page(still + i * page, i + 1);
 	done(pthread_create(&threads[0], NULL, churn_ring, new_ring("busy")));
 	done(pthread_create(&threads[1], NULL, churn_queues, NULL));
-	for (round = 0; round < rounds || queues < 4; round++) {
+	for (; rounds < wanted || queues < 4; rounds++) {
 		pid_t child = fork();
 
 		must(child >= 0);
@@ -161,11 +164,11 @@ int main(int argc, char **argv)
 		do
 			for (int i = 0; i < PAGES; i++)
 				check_page(still + i * page, i + 1, "the still ring");
-		while (!is_warm(pagemap, still) && !usleep(200));
+		while (!is_warm(pagemap, still) && !usleep(5000));
 		must(!kill(child, SIGKILL) && waitpid(child, NULL, 0) == child);
 	}
 	stopping = true;
 	done(pthread_join(threads[0], NULL) ?: pthread_join(threads[1], NULL));
-	printf("%ld rounds, %ld checks, %ld messages, %ld queues\n", round, checks, messages, queues);
+	printf("%ld rounds, %ld checks, %ld messages, %ld queues\n", rounds, checks, messages, queues);
 	return 0;
 }

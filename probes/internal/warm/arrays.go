@@ -4,6 +4,8 @@ import (
 	"math"
 	"time"
 
+	"qtrace/probes/internal/kernel"
+	"qtrace/probes/internal/proc"
 	"qtrace/trace"
 )
 
@@ -46,9 +48,11 @@ func (w *Warmer) searchArrays() {
 		}
 	}
 	for _, s := range due {
-		if v := w.visit(s.process); v != nil {
-			w.FindArrays(s.process.pid, s.ring, func(address uint64, buffer []byte) { w.spaces.Read(v.facts.Pgd, address, buffer) })
-			v.close()
+		if folder, err := proc.OpenLive(s.process.pid); err == nil {
+			if facts, err := w.Kernel.Inspect(kernel.Task(folder.FD)); err == nil {
+				w.FindArrays(s.process.pid, s.ring, func(address uint64, buffer []byte) { w.spaces.Read(facts.Pgd, address, buffer) })
+			}
+			folder.Close()
 		}
 		s.next, s.pause = time.Now().Add(s.pause), 2*s.pause
 	}

@@ -28,13 +28,13 @@ type pass struct {
 
 // warm emits a Warm if the buffer has cold pages. fork is nil unless it is the occasion.
 func (v *visit) warm(b *buffer, fork *trace.Process) {
-	if v.Drain(); b.ended {
+	if v.keepUp(); b.ended {
 		return
 	}
 	began := v.Now()
 	s := pass{visit: v, buffer: b, event: trace.Warm{ID: b.ID}, node: sync.OnceValue(func() int { return v.node(b) })}
 	for _, cold := range v.coldRuns(b.pages) {
-		for rest := cold.Range; !rest.Empty() && !b.ended; v.Drain() {
+		for rest := cold.Range; !rest.Empty() && !b.ended; v.keepUp() {
 			rest.Start = s.step(rest)
 		}
 	}

@@ -23,6 +23,7 @@ type visit struct {
 	folder  proc.Folder
 	facts   kernel.TaskFacts
 
+	nextDrain time.Time
 	// stopped says why nothing more is tried in this visit.
 	stopped *trace.ColdReason
 	// spare is the memory that the process may be given, as read when sinceRead was 0.
@@ -45,11 +46,24 @@ func (w *Warmer) visit(p *process) *visit {
 	v := &visit{Warmer: w, process: p, folder: folder}
 	v.facts, err = w.Kernel.Inspect(kernel.Task(folder.FD))
 	// The record of an exit precedes any new use of the id. The time of its start serves if that record is lost.
-	if w.Drain(); err != nil || p.ended || !main.StartedBy(p.knownAt) {
+	if v.drain(); err != nil || p.ended || !main.StartedBy(p.knownAt) {
 		v.close()
 		return nil
 	}
 	return v
+}
+
+func (v *visit) drain() {
+	began := time.Now()
+	v.Drain()
+	v.nextDrain = time.Now().Add(min(time.Since(began), time.Second))
+}
+
+// keepUp drains the ring, unless that would leave less than half of the time for warming.
+func (v *visit) keepUp() {
+	if !time.Now().Before(v.nextDrain) {
+		v.drain()
+	}
 }
 
 func (v *visit) close() { v.folder.Close() }
@@ -66,7 +80,7 @@ func (v *visit) await(done func() bool) bool {
 	if v.process.stuck {
 		limit /= 500
 	}
-	for began := time.Now(); ; v.Drain() {
+	for began := time.Now(); ; v.keepUp() {
 		// In this order, a tracer that was itself held up tries once more.
 		late := time.Since(began) > limit
 		if done() {

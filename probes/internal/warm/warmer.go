@@ -197,7 +197,7 @@ func (w *Warmer) Idle() time.Duration {
 
 // Round warms the new buffers, and all those of a process that has forked.
 func (w *Warmer) Round() {
-	w.searchArrays()
+	defer w.searchArrays()
 	if len(w.due) == 0 {
 		return
 	}
