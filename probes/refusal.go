@@ -71,7 +71,7 @@ func explain(err error) error {
 	helperUnknown := err != nil && strings.Contains(err.Error(), "bpf_probe_read")
 	switch {
 	case errors.Is(err, unix.EMFILE):
-		return fmt.Errorf("%w; each thread takes three descriptors, so raise ulimit -Hn", err)
+		return fmt.Errorf("%w; each thread takes four descriptors, so raise ulimit -Hn", err)
 	case !denied && !helperUnknown:
 		return err
 	case denied && noPrivilege.present():

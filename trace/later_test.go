@@ -69,7 +69,7 @@ func noticeOf(what unknown, at Header) *Notice {
 // The events after the skipped part use its string, its stack, its time and its PID.
 func TestWhatALaterVersionAddedIsSkipped(t *testing.T) {
 	stack := &Stack{Frames: []Frame{{Function: "post", File: "/bin/app", Offset: 64}}}
-	later := &laterStop{Stop{Header{500, 812, 813}, 3}, "[anon]", stack, Range{4096, 8192}, 9}
+	later := &laterStop{Stop{Header: Header{500, 812, 813}, Status: 3}, "[anon]", stack, Range{4096, 8192}, 9}
 	rest := []Event{&Fault{Header: Header{600, 812, 812}, Mapping: "[anon]", Stack: stack}, &Exec{Header{700, 812, 812}, "post"}, &Stop{}}
 	skipped := []Event{noticeOf(unknownEvent, later.Header)}
 	for tag, instead := range map[uint64][]Event{
@@ -114,7 +114,7 @@ func TestSkippedEventsFillTheTablesToo(t *testing.T) {
 }
 
 func TestFieldsThatTheWriterLackedAreZero(t *testing.T) {
-	stop := Stop{Header{500, 812, 813}, 3}
+	stop := Stop{Header: Header{500, 812, 813}, Status: 3}
 	const status, next = 6, 99 // 3 as stored, and the start of the next event
 	for version, data := range map[uint32][]byte{1: {status, next}, 2: {1, status, next}} {
 		c, got := newDecoder(version), &laterStop{Stop: Stop{Header: stop.Header}}
