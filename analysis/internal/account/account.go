@@ -34,21 +34,28 @@ type threadKey struct {
 // New returns an Account that has seen no event.
 func New(l *ledger.Ledger) *Account {
 	t := &table{from: -2 * latest, to: 2 * latest, byKey: map[rowKey]*row{}}
-	if l.Scope.From > 0 {
-		t.from = min(l.Scope.From, latest)
-	}
-	if l.Scope.To > 0 {
-		t.to = min(l.Scope.To, latest)
-	}
+	t.narrowTo(&l.Scope)
 	if !l.ForgetEnded { // a tracer that runs without end draws no pictures
 		t.step = time.Millisecond
 	}
 	return &Account{ledger: l, table: t, threads: map[threadKey]*thread{}}
 }
 
+func (t *table) narrowTo(scope *ledger.Scope) {
+	if scope.From > 0 {
+		t.from = min(scope.From, latest)
+	}
+	if scope.To > 0 {
+		t.to = min(scope.To, latest)
+	}
+}
+
 // Add takes any event, in the window or not: a delay can reach into it from
 // either side. b is the event's buffer, or nil.
 func (a *Account) Add(event trace.Event, b *ledger.Buffer) {
+	if _, ok := event.(*trace.Snapshot); ok { // it has narrowed the scope
+		a.table.narrowTo(&a.ledger.Scope)
+	}
 	var t timed
 	if !t.read(event, b, &a.ledger.Session.Start) {
 		return

@@ -184,7 +184,7 @@ func (r *repeats) add(path string, loaded *report.Report) {
 	if r.first == nil {
 		r.first = map[identity]string{}
 	}
-	id := identity{loaded.Host.Name, loaded.Rank, loaded.Start.UnixNano()}
+	id := identity{loaded.Host.Name, loaded.Rank, loaded.Start.Add(-loaded.Scope.From).UnixNano()} // snapshots begin later than their trace
 	if first, seen := r.first[id]; !seen {
 		r.first[id] = path
 	} else if r.count++; r.count == 1 {

@@ -31,6 +31,9 @@ type program struct {
 	mappings spans.Map[struct{}]
 	held     []*trace.Buffer
 	forkSafe bool
+	// stale has the registrations whose pages were replaced. They are never released: of
+	// one that ended before the window, a snapshot cannot say that it was registered anew.
+	stale []*trace.Buffer
 }
 
 func newPrograms(seed uint64, step time.Duration, emit func(trace.Event)) *programs {
@@ -166,6 +169,10 @@ func (g *programs) register(p *program) {
 	if p.forkSafe {
 		g.advise(p, r, trace.AdviceDontFork)
 	}
+	if g.oneIn(12) {
+		g.emit(&trace.Pin{Header: g.head(p), Range: r, Errno: syscall.EFAULT, PinnedBytes: p.pinned(), MemlockLimit: 1 << 30, Stack: pick(g, g.stacks)})
+		return
+	}
 	g.ids++
 	b := &trace.Buffer{
 		Range: r, ID: trace.BufferID(g.ids), Kind: trace.KindMR, Object: trace.ObjectMR, Number: uint32(g.ids), Device: "hns_0",
@@ -176,11 +183,22 @@ func (g *programs) register(p *program) {
 		b.Kind, b.Object, action = trace.KindSQ, trace.ObjectQP, trace.ActionCreate
 	}
 	p.held = append(p.held, b)
+	defer g.elaborate(p, b)
 	g.emit(&trace.Pin{Header: g.head(p), Range: r, Faults: r.Bytes() / page, PinnedBytes: p.pinned(), MemlockLimit: 1 << 30})
 	b.Header = g.head(p)
 	g.emit(b)
 	g.control(p, b, action)
 	g.emit(&trace.Residency{Header: g.head(p), ID: b.ID, Pages: r.Bytes() / page, Resident: 1, Cold: r.Bytes()/page - 1})
+}
+
+// elaborate says more of a new buffer.
+func (g *programs) elaborate(p *program, b *trace.Buffer) {
+	for range g.random.IntN(3) {
+		g.emit(&trace.Warm{Header: g.head(p), ID: b.ID, Warmed: 1, Added: page})
+	}
+	if b.Kind == trace.KindSQ {
+		g.control(p, b, trace.ActionModify)
+	}
 }
 
 func (g *programs) deregister(p *program) {
@@ -190,10 +208,17 @@ func (g *programs) deregister(p *program) {
 }
 
 func (g *programs) release(p *program, b *trace.Buffer) {
+	if slices.Contains(p.stale, b) {
+		return
+	}
 	p.held = slices.DeleteFunc(p.held, func(other *trace.Buffer) bool { return other == b })
 	g.emit(&trace.Unpin{Header: g.head(p), Range: b.Range, PinnedBytes: p.pinned()})
 	g.emit(&trace.Release{Header: g.head(p), ID: b.ID, Stack: pick(g, g.stacks)})
-	g.control(p, b, map[trace.Kind]trace.Action{trace.KindMR: trace.ActionDeregister, trace.KindSQ: trace.ActionDestroy}[b.Kind])
+	if g.oneIn(6) { // its device file was closed
+		g.emit(&trace.Holding{Header: g.head(p), ID: trace.ObjectID(b.ID), Object: b.Object, Gone: true})
+	} else {
+		g.control(p, b, map[trace.Kind]trace.Action{trace.KindMR: trace.ActionDeregister, trace.KindSQ: trace.ActionDestroy}[b.Kind])
+	}
 	if p.forkSafe && !g.oneIn(6) {
 		g.advise(p, b.Range, trace.AdviceDoFork)
 	}
@@ -217,7 +242,7 @@ func (g *programs) change(p *program) {
 }
 
 func (g *programs) exec(p *program) {
-	p.mappings, p.held = spans.Map[struct{}]{}, nil
+	p.mappings, p.held, p.stale = spans.Map[struct{}]{}, nil, nil
 	g.emit(&trace.Exec{Header: g.head(p), Comm: pick(g, []string{"app", "tool"})})
 }
 
@@ -235,11 +260,20 @@ func (g *programs) remark(p *program) {
 		&trace.Notice{Header: trace.Header{Time: g.now}, Text: pick(g, []string{"one warning", "another"}), Warning: true},
 		&trace.MapFailure{Header: g.head(p), Call: trace.CallMmap, Bytes: 1 << 40},
 		&trace.Signal{Header: g.head(p), Signal: syscall.SIGFPE, Handled: true},
+		&trace.Signal{Header: g.head(p), Signal: syscall.SIGSEGV, Address: g.anyPages().Start, Handled: true},
 	}))
 }
 
 func (g *programs) fault(p *program) {
 	if r := g.mappedPages(p); !r.Empty() {
+		for _, b := range p.held {
+			if b.Contains(r.Start) && g.oneIn(4) {
+				if b.Kind == trace.KindMR {
+					p.stale = append(p.stale, b)
+				}
+				g.emit(&trace.PinCheck{Header: g.head(p), Range: trace.Range{Start: r.Start, End: r.Start + page}, Replaced: !g.oneIn(4), Stack: pick(g, g.stacks)})
+			}
+		}
 		g.emit(&trace.Fault{
 			Header: g.head(p), Address: r.Start, Duration: time.Duration(1 + g.random.IntN(900)), Stack: pick(g, g.stacks),
 			Cause: pick(g, []trace.Cause{trace.CauseFirstTouch, trace.CauseCopyOnWrite}), Verb: pick(g, []trace.Verb{trace.VerbNone, trace.VerbPostSend}),

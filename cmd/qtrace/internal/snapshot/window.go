@@ -20,7 +20,7 @@ const (
 type window struct {
 	chunks []*chunk // oldest first
 	bytes  int
-	// cut is the latest time of any event that has left, or -1. The window has every event that is later.
+	// cut is the latest time that any event which has left tells of, or -1. The window has every event that is later.
 	cut time.Duration
 
 	scale     scale
@@ -67,7 +67,8 @@ func (w *window) add(event trace.Event, buffer *report.Identity) {
 		w.charge(c, bytes, stack)
 	}
 	room := cap(c.slots)
-	c.slots, c.latest = append(c.slots, s), max(c.latest, s.time)
+	began, lasted := delayOf(event)
+	c.slots, c.latest = append(c.slots, s), max(c.latest, s.time, began+lasted)
 	w.charge(c, (cap(c.slots)-room)*int(unsafe.Sizeof(s)), nil)
 }
 
