@@ -92,10 +92,15 @@ func TestNamesOfLibibverbs(t *testing.T) {
 	}
 }
 
-func TestEveryCauseIsExplained(t *testing.T) {
+func TestEveryCauseAndReasonIsExplained(t *testing.T) {
 	for _, cause := range enumChoices[trace.Cause]() {
 		if !slices.ContainsFunc(topicsCalled(strings.ToUpper(cause.word)), func(found topic) bool { return found.group == "cause" }) {
 			t.Errorf("explanations/ lacks cause_%s.md", cause.word)
+		}
+	}
+	for _, reason := range enumChoices[trace.Reason]() {
+		if !slices.ContainsFunc(topicsCalled(reason.word), func(found topic) bool { return found.group == "reason" }) {
+			t.Errorf("explanations/ lacks reason_%s.md", reason.word)
 		}
 	}
 	for _, topic := range topics() {

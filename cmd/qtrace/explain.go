@@ -4,12 +4,14 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
+	"qtrace/internal/layout"
 	"qtrace/internal/spelling"
 	"qtrace/report"
 )
@@ -21,7 +23,7 @@ func explainCommand() command {
 		summary: "Explain a finding, and how to fix it",
 		description: `Prints the mechanism behind a rule, when it stays silent, and the fix. The text
 is that of docs/findings.md. It also explains the cause of a fault and the
-reason for a delay. With no name it lists them all.`,
+reason for a delay or a refusal. With no name it lists them all.`,
 		example: `qtrace explain
 qtrace explain stale-pin write-protect`,
 		setUp: func(*pflag.FlagSet) action { return explain },
@@ -47,7 +49,24 @@ func topics() (all []topic) {
 		group, name, _ := strings.Cut(strings.TrimSuffix(file.Name(), ".md"), "_")
 		all = append(all, topic{group, name, string(text)})
 	}
+	for _, rule := range all[:len(report.Rules())] {
+		all = append(all, reasonsIn(rule)...)
+	}
 	return all
+}
+
+var reasonRow = regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\| (.*) \\|$")
+
+// reasonsIn makes a topic of each row in a rule's table of reasons, if it has one.
+func reasonsIn(rule topic) (reasons []topic) {
+	_, table, _ := strings.Cut(rule.text, "| Reason |")
+	table, _, _ = strings.Cut(table, "\n\n")
+	for _, row := range reasonRow.FindAllStringSubmatch(table, -1) {
+		summary := strings.Join(layout.Wrap(unmarked.Replace("A reason of "+rule.name+". "+row[2]+"."), 80), "\n")
+		text := fmt.Sprintf("## %s\n\n%s\n\n**Fix.** The finding gives it. See also `qtrace explain %s`.\n", row[1], summary, rule.name)
+		reasons = append(reasons, topic{"refusal", row[1], text})
+	}
+	return reasons
 }
 
 func topicNames() (names []string) {
@@ -83,7 +102,8 @@ func explain(words []string) error {
 		}
 	}
 	if len(words) == 0 {
-		texts = []string{ruleTable(), topicList("cause", "Causes of a fault") + topicList("reason", "Reasons for a delay")}
+		texts = []string{ruleTable(), topicList("cause", "Causes of a fault") + topicList("reason", "Reasons for a delay") +
+			topicList("refusal", "Reasons for a refusal")}
 	}
 	_, err := fmt.Print(strings.Join(texts, "\n"))
 	return err
@@ -107,5 +127,5 @@ func topicList(group, title string) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return title + ": " + strings.Join(names, " ") + "\n"
+	return strings.Join(layout.Hang(title, layout.Plain, strings.Join(names, " "), 23, 100, false), "\n") + "\n"
 }
