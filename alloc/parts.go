@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"fmt"
 
-	"qtrace/alloc/internal/announced"
+	"qtrace/alloc/internal/named"
 )
 
-func init() { announced.Parts = registry.parts }
+func init() { named.Parts = registry.parts }
 
 // parts reads the slots as a tracer does, and leaves out one that is being written.
-func (r *slotRegistry) parts() (parts []announced.Part) {
+func (r *slotRegistry) parts() (parts []named.Part) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, segment := range r.segments {
@@ -20,7 +20,7 @@ func (r *slotRegistry) parts() (parts []announced.Part) {
 			if sequence%2 != 0 || s.state == free {
 				continue
 			}
-			part := announced.Part{Start: uintptr(s.address), End: uintptr(s.address + s.bytes), Name: s.kind.String()}
+			part := named.Part{Start: uintptr(s.address), End: uintptr(s.address + s.bytes), Name: s.kind.String()}
 			if s.number != 0 {
 				part.Name += fmt.Sprint(" ", s.number)
 			}

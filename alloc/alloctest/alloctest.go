@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"qtrace/alloc/internal/announced"
+	"qtrace/alloc/internal/named"
 )
 
 // NoFaults calls f once, and fails the test if the calling thread takes a page
@@ -39,7 +39,7 @@ func noFaults(t testing.TB, f func(), open func() (*sampler, error)) {
 	prepareProgram(mappings)
 	prepareThread()
 
-	w := watch{parts: announced.Parts(), mappings: mappings}
+	w := watch{parts: named.Parts(), mappings: mappings}
 	if w.sampler, w.unsampled = open(); w.sampler != nil {
 		defer w.sampler.close()
 	} else {
@@ -62,7 +62,7 @@ func noFaults(t testing.TB, f func(), open func() (*sampler, error)) {
 
 // A watch is one call of NoFaults.
 type watch struct {
-	parts    []announced.Part // from before the call, since f may free them
+	parts    []named.Part // from before the call, since f may free them
 	mappings []mapping
 
 	sampler   *sampler

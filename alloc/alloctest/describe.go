@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"qtrace/alloc/internal/announced"
+	"qtrace/alloc/internal/named"
 )
 
 const maxLines = 10
@@ -39,7 +39,7 @@ func plural(n int, noun string) string {
 
 func (w *watch) fromSamples() (faults int, lines []string) {
 	// What the function allocated or mapped is there only now, and what it freed only in the earlier lists.
-	w.parts = append(announced.Parts(), w.parts...)
+	w.parts = append(named.Parts(), w.parts...)
 	mappings, _ := readMappings() // without them a fault has only its address
 	w.mappings = append(mappings, w.mappings...)
 
@@ -152,7 +152,7 @@ func (w *watch) fromPageTables() (lines []string) {
 }
 
 // absentPages gives -1 for a part that is no longer mapped.
-func absentPages(parts []announced.Part) []int {
+func absentPages(parts []named.Part) []int {
 	counts := make([]int, len(parts))
 	for i, part := range parts {
 		start := part.Start &^ (pageSize - 1)

@@ -1,5 +1,5 @@
-// Package announced lets alloctest read the names that alloc has given, without making that public.
-package announced
+// Package named lets alloctest read the names that alloc has given, without making that public.
+package named
 
 // Part is one named range of a live buffer.
 type Part struct {
