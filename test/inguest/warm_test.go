@@ -137,10 +137,11 @@ func checkWarmLimits(g *harness.Guest) {
 	large := w.Do("ring plain 16384")
 	got := m.Warm(3, "--kind sq,mr", w.ID)
 
+	// A pinned page is in two buffers: the ring and the registration.
 	// Before Linux 5.19 mprotect leaves the pages read-only, and a write fault copies one that is pinned.
-	want := map[string]int{"dropped": 8, "memory-limit": 16384 - w.Do("present %d", large)}
+	want := map[string]int{"dropped": 2 * 8, "memory-limit": 16384 - w.Do("present %d", large)}
 	if g.Kernel.Series == guest.Linux510 {
-		want["pinned"] = 4
+		want["pinned"] = 2 * 4
 	}
 	harness.Equal(t, "pages left", want, got.Left)
 	harness.Equal(t, "pages present where pinned ones were dropped", 0, w.Do("present %d", dropped))

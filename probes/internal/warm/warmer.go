@@ -206,11 +206,12 @@ func (w *Warmer) Round() {
 		delete(w.due, p)
 		buffers, fork := p.fresh, p.fork
 		if p.fresh, p.fork = nil, nil; fork != nil {
-			buffers = slices.SortedFunc(maps.Values(p.buffers), func(a, b *buffer) int { return cmp.Compare(a.ID, b.ID) })
+			buffers = slices.Collect(maps.Values(p.buffers))
 		}
 		if buffers = slices.DeleteFunc(buffers, func(b *buffer) bool { return b.ended || !b.chosen }); len(buffers) == 0 {
 			continue
 		}
+		slices.SortFunc(buffers, func(a, b *buffer) int { return cmp.Compare(a.ID, b.ID) })
 		if v := w.visit(p); v != nil {
 			for _, b := range buffers {
 				v.warm(b, fork)
