@@ -60,7 +60,7 @@ func TestTheVerdictLeadsWithTheLargestLoss(t *testing.T) {
 		tone   layout.Tone
 	}{
 		"a fork":  {[]report.Delay{fork, blockedFault(ms)}, nil, "800 ms lost in 1 fork from serve; no queue faulted; traced", layout.Warning},
-		"a wait":  {[]report.Delay{blockedFault(55 * ms)}, nil, "55 ms lost in 1 fault from post, waiting for the fork from serve on thread lap 812;", layout.Strong},
+		"a wait":  {[]report.Delay{blockedFault(55 * ms)}, nil, "55 ms lost in 1 fault from post, waiting for the fork from serve;", layout.Strong},
 		"a start": {[]report.Delay{delay(trace.ActivityFault, 4*ms, trace.ReasonIO)}, nil, "no queue faulted; worst", layout.Good},
 		"no CPU":  {[]report.Delay{delay(trace.ActivityFault, 400*ms, trace.ReasonPreempted)}, nil, "no queue faulted; worst", layout.Good},
 		"one kind of buffer": {
@@ -75,6 +75,12 @@ func TestTheVerdictLeadsWithTheLargestLoss(t *testing.T) {
 			"3 ms lost in 1 munmap call from serve; thread lap 812 lost 3 ms of the 1 s from 23:59:59.000 to 00:00:00.000", layout.Strong,
 		},
 		"an empty window": {nil, []func(*report.Report){window}, "memory was not the cause: no fault, ", layout.Good},
+		"a window with an error": {
+			nil, []func(*report.Report){window, func(r *report.Report) { r.Findings = troubledReport().Findings[:1] }}, "error: child-crash; no queue", layout.Bad,
+		},
+		"one wait among quick faults": {
+			[]report.Delay{blockedFault(55 * ms), delay(trace.ActivityFault, 9000, trace.ReasonNone)}, nil, "55 ms lost in 1 fault from post, waiting", layout.Strong,
+		},
 		"a quiet window": {
 			[]report.Delay{delay(trace.ActivityBrk, 9000, trace.ReasonNone)}, []func(*report.Report){window},
 			"memory was not the cause: faults and calls took only 9 µs", layout.Good,

@@ -53,11 +53,11 @@ func blockerText(b *report.Blocker) string {
 	if b == nil || b.TID == 0 {
 		return ""
 	}
-	thread := joinKnown(" ", "thread", b.Thread, strconv.Itoa(b.TID))
-	if b.What == trace.ActivityUnknown {
-		return thread
-	}
-	return "the " + activityNoun(b.What) + when(b.CallSite != "", " from "+b.CallSite) + " on " + thread
+	return joinKnown(" on ", blockingCall(b), joinKnown(" ", "thread", b.Thread, strconv.Itoa(b.TID)))
+}
+
+func blockingCall(b *report.Blocker) string {
+	return when(b.What != trace.ActivityUnknown, "the "+activityNoun(b.What)+when(b.CallSite != "", " from "+b.CallSite))
 }
 
 func reasonName(why report.Why) string { return why.Reason.String() + when(why.InCgroup, " (cgroup)") }

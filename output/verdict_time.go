@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -72,6 +73,10 @@ func timeSummary(r *report.Report) (string, layout.Tone) {
 	if why := r.WhyUntimed(); why != "" {
 		return "memory cannot be ruled out " + window + ": the trace " + why, layout.Warning
 	}
+	// What is wrong there may have done its harm without taking any time.
+	if r.CrashTotal() > 0 || slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Severity != report.SeverityNote }) {
+		return "", layout.Good
+	}
 	return "memory was not the cause: " + took + window, layout.Good
 }
 
@@ -86,21 +91,28 @@ func windowShare(r *report.Report) string {
 
 // lossText gives the time of one kind of delay, with the call site and the reason that have most of it.
 func lossText(a *report.TimeAccount, what trace.Activity) string {
-	all := a.Of(what)
-	unfinished := slices.ContainsFunc(a.Longest, func(d report.Delay) bool { return d.What == what && d.Unfinished })
-	text := layout.Duration(all.Total) + when(unfinished, " or more") + " lost in " + layout.Plural(max(1, all.Count), activityNoun(what))
-	mostly := func(part time.Duration) string { return when(part < all.Total/10*9, "mostly ") }
+	all, site, reason := a.Of(what), "", ""
+	shown := all
+	nearlyAll := func(part report.Spent) bool { return part.Total >= all.Total/10*9 }
 	if at := slices.IndexFunc(a.CallSites, func(s report.SiteTime) bool { return s.What == what }); at >= 0 {
-		if site := a.CallSites[at]; site.CallSite != "" && site.Total > all.Total/2 {
-			text += " " + mostly(site.Total) + "from " + site.CallSite
+		if most := a.CallSites[at]; most.CallSite != "" && most.Total > all.Total/2 {
+			site = when(!nearlyAll(most.Spent), " mostly") + " from " + most.CallSite
 		}
 	}
 	if at := slices.IndexFunc(a.Reasons, func(r report.ReasonTime) bool { return r.What == what }); at >= 0 {
-		if reason := a.Reasons[at]; isWait(reason.Reason) && reason.Total > all.Total/2 {
-			text += ", " + mostly(reason.Total) + reasonPhrase(reason.Why, longestWith(a, reason.Why, what).Blocker)
+		if most := a.Reasons[at]; isWait(most.Reason) && most.Total > all.Total/2 {
+			if nearlyAll(most.Spent) { // one fault that waited is the news, and not a thousand quick ones beside it
+				shown = most.Spent
+			}
+			phrase := reasonPhrase(most.Why, nil)
+			if b := longestWith(a, most.Why, what).Blocker; blockerText(b) != "" {
+				phrase = "waiting for " + cmp.Or(blockingCall(b), blockerText(b))
+			}
+			reason = "," + when(!nearlyAll(most.Spent), " mostly") + " " + phrase
 		}
 	}
-	return text
+	unfinished := slices.ContainsFunc(a.Longest, func(d report.Delay) bool { return d.What == what && d.Unfinished })
+	return layout.Duration(shown.Total) + when(unfinished, " or more") + " lost in " + layout.Plural(max(1, shown.Count), activityNoun(what)) + site + reason
 }
 
 // longestWith returns the longest listed delay of a kind that had a reason, or the zero value.
