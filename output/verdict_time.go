@@ -66,7 +66,7 @@ func timeSummary(r *report.Report) (string, layout.Tone) {
 	case !isWindow(r) || r.Mode == trace.ModeList:
 		return "", layout.Good
 	}
-	took := "no fault, registration, fork or memory call took time "
+	took := "no fault, call or fork took time "
 	if r.Time.Total > 0 {
 		took = "faults and calls took only " + layout.Duration(r.Time.Total) + " "
 	}
