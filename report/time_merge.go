@@ -53,12 +53,25 @@ func (m *timeMerger) add(r *Report) {
 	slices.SortStableFunc(m.longest, Delay.Compare)
 	m.longest = m.longest[:min(len(m.longest), limits.Delays)]
 	for i := range a.Rows {
-		m.rows = append(m.rows, placedRow{new(a.Rows[i]), r.Start, a.Step})
+		m.rows = append(m.rows, placedRow{new(a.Rows[i]), r.Start, max(a.Step, time.Millisecond)})
 	}
 	if len(m.rows) > 2*limits.TimeRows {
 		slices.SortStableFunc(m.rows, func(x, y placedRow) int { return cmp.Compare(y.Total, x.Total) })
 		m.rows = slices.Delete(m.rows, limits.TimeRows, len(m.rows))
 	}
+	for m.sliceCount() > 8*limits.TimeSlices {
+		for i := range m.rows {
+			row := &m.rows[i]
+			row.TimeRow, row.step = new(row.Moved(row.step, 0, 2*row.step)), 2*row.step
+		}
+	}
+}
+
+func (m *timeMerger) sliceCount() (count int) {
+	for _, row := range m.rows {
+		count += len(row.Slices)
+	}
+	return count
 }
 
 func (m *timeMerger) fill(merged *Report) {
