@@ -12,16 +12,16 @@ import (
 )
 
 // leakyRun forks for some milliseconds, and holds some registrations of 1 MiB.
-func leakyRun(fork time.Duration, held uint64) *report.Report {
+func leakyRun(fork int, held uint64) *report.Report {
 	r := healthyReport()
-	r.Start = r.Start.Add(fork + time.Duration(held))
-	r.Time = report.TimeAccount{Totals: []report.TimeTotal{{What: trace.ActivityFork, Spent: report.Spent{Count: 1, Total: fork * time.Millisecond}}}}
+	r.Start = r.Start.Add(time.Duration(fork) + time.Duration(held))
+	r.Time = report.TimeAccount{Totals: []report.TimeTotal{{What: trace.ActivityFork, Spent: report.Spent{Count: 1, Total: time.Duration(fork) * time.Millisecond}}}}
 	r.Owners = []report.Owner{{Object: trace.ObjectMR, CallSite: "open_session", Created: 200, Held: held, HeldBytes: held << 20, PeakBytes: held << 20, CreateTime: time.Millisecond}}
 	r.Pinned.Bytes = []uint64{held << 20}
 	return r
 }
 
-func leakyRuns(held uint64, forks ...time.Duration) (runs []*report.Report) {
+func leakyRuns(held uint64, forks ...int) (runs []*report.Report) {
 	for _, fork := range forks {
 		runs = append(runs, leakyRun(fork, held))
 	}

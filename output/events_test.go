@@ -165,11 +165,12 @@ func TestEveryFormatSaysThatATraceIsIncomplete(t *testing.T) {
 	r.Complete, r.Incomplete = false, []string{"ring full"}
 	for format := range Format(len(formats)) {
 		var text string
-		if format.reports() {
+		switch {
+		case format.reports():
 			text = written(t, format, r)
-		} else if format.streams() {
+		case format.streams():
 			text = streamed(t, format, "")
-		} else {
+		default:
 			text = compared(t, format, report.Compare(r, r))
 		}
 		if p, err := profile.ParseData([]byte(text)); format == Pprof && err == nil {

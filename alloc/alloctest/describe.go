@@ -18,7 +18,8 @@ const maxLines = 10
 
 // describe says which faults the function took, or returns "" if all were the runtime's.
 func (w *watch) describe() string {
-	faults, lines := w.faults, []string(nil)
+	var lines []string
+	faults := w.faults
 	if w.sampler != nil {
 		faults, lines = w.fromSamples()
 	} else {

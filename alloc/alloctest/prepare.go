@@ -32,7 +32,7 @@ func prepareProgram(mappings []mapping) {
 		case m.permissions == "rw-p" && testing.CoverMode() != "" && (isCode[m.path] || isBSS):
 			touch(m.start, m.end, true)
 		case isCode[m.path] && m.permissions[0] == 'r' && m.permissions[3] == 'p', m.path == "[vdso]":
-			touch(m.start, m.end, false)
+			runtime.KeepAlive(touch(m.start, m.end, false))
 		}
 	}
 }

@@ -87,7 +87,7 @@ func TestNamesOfLibibverbs(t *testing.T) {
 	if err := flags.Parse([]string{"--kind", "QP,sq, DCA_Pool,wq", "--verb", "IBV_POST_RECV(),ibv_wr_send,ibv_start_poll,post-send"}); err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(scope.Kinds, scope.Verbs); got != "[sq rq sge dca-pool rwq] [post_recv post_send poll_cq]" {
+	if got := fmt.Sprintf("%v %v", scope.Kinds, scope.Verbs); got != "[sq rq sge dca-pool rwq] [post_recv post_send poll_cq]" {
 		t.Error(got)
 	}
 }

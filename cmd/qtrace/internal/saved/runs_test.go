@@ -28,7 +28,7 @@ func TestSides(t *testing.T) {
 
 func TestRuns(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, path := range strings.Fields("qt/1.qt qt/2.qt qt/._1.qt qt/1.json json/1.json json/log jobs/1/0.qt jobs/2/0.qt") {
+	for path := range strings.FieldsSeq("qt/1.qt qt/2.qt qt/._1.qt qt/1.json json/1.json json/log jobs/1/0.qt jobs/2/0.qt") {
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			t.Fatal(err)
 		}
