@@ -25,15 +25,16 @@ enum record_type {
 	RECORD_MODULE = 21,
 	RECORD_PIN = 22,
 	RECORD_PROVIDER = 23,
-	RECORD_SCAN = 24,
-	RECORD_SIGNAL = 25,
-	RECORD_TALLY = 26,
-	RECORD_THREAD_END = 27,
-	RECORD_UNCOVERED = 28,
-	RECORD_UNMAPPED = 29,
-	RECORD_UNPIN = 30,
-	RECORD_VECTOR = 31,
-	RECORD_WAIT = 32,
+	RECORD_REFUSAL = 24,
+	RECORD_SCAN = 25,
+	RECORD_SIGNAL = 26,
+	RECORD_TALLY = 27,
+	RECORD_THREAD_END = 28,
+	RECORD_UNCOVERED = 29,
+	RECORD_UNMAPPED = 30,
+	RECORD_UNPIN = 31,
+	RECORD_VECTOR = 32,
+	RECORD_WAIT = 33,
 };
 
 #include "hooks/calls.h"
@@ -50,6 +51,7 @@ enum record_type {
 #include "hooks/processes.h"
 #include "hooks/rdma.h"
 #include "hooks/reclaim.h"
+#include "hooks/refusal.h"
 #include "hooks/shares.h"
 #include "hooks/signals.h"
 #include "hooks/stacks.h"
@@ -77,6 +79,8 @@ union {
 	enum invalidator invalidator;
 	struct invalidation_record invalidation_record;
 	struct supply supply;
+	struct obstacle obstacle;
+	struct refusal_record refusal_record;
 	enum share share;
 	enum share_unit share_unit;
 	struct totals totals;
@@ -111,6 +115,7 @@ union {
 	struct range range;
 	struct table table;
 	struct odp_paths odp_paths;
+	struct limit_paths limit_paths;
 	struct core core;
 	struct object object;
 	struct commit_record commit_record;

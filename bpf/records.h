@@ -208,12 +208,21 @@ struct odp_paths {
 	u64 held;
 };
 
+#define DEVICE_LIMITS 7
+
+/* See driver.LimitPaths. */
+struct limit_paths {
+	struct path device, most[DEVICE_LIMITS];
+	u32 cgroup_device;
+};
+
 /* See driver.Core. */
 struct core {
 	struct path type, object, user_handle, handle, file, device, driver;
 	struct path file_driver, attrs_file, attrs_request, umem_address, umem_length;
 	u32 device_name, file_idr;
 	struct odp_paths odp;
+	struct limit_paths limits;
 };
 
 struct object {

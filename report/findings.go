@@ -31,6 +31,8 @@ type Finding struct {
 	Kind trace.Kind `json:"kind"` // of Buffer
 	Verb trace.Verb `json:"verb"` // of a datapath-fault
 
+	Reason Refusal `json:"reason,omitempty"` // of a create-failed
+
 	// Lost is the time that all its repeats cost, or 0 if the harm is of another kind.
 	Lost time.Duration `json:"lost_ns"`
 	// First and Last are when its repeats happened. They are zero where the rule judges a state.

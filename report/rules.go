@@ -20,6 +20,7 @@ const (
 	RulePinLeak         = "pin-leak"
 	RuleVMAPressure     = "vma-pressure"
 	RulePinFailed       = "pin-failed"
+	RuleCreateFailed    = "create-failed"
 )
 
 // Rule describes one of the rules that make findings.
@@ -50,6 +51,8 @@ var rules = []Rule{
 	{Name: RulePinLeak, Severity: SeverityWarning, Summary: "memory stays pinned after the process gave it up, or what one call site holds keeps growing"},
 	{Name: RuleVMAPressure, Severity: SeverityWarning, Summary: "DONTFORK takes a process past 80% of vm.max_map_count"},
 	{Name: RulePinFailed, Severity: SeverityError, Summary: "the memlock limit refuses a registration or a queue"},
+	{Name: RuleCreateFailed, Severity: SeverityWarning, Severities: []Severity{SeverityNote},
+		Summary: "a registration or a queue is refused, but not by the memlock limit"},
 	{Name: RuleStuckFault, Severity: SeverityError, Summary: "a thread is in a page fault that does not end"},
 }
 
@@ -71,6 +74,7 @@ var needs = map[string][]Evidence{
 	RulePinLeak:         {EvidenceEvents, EvidenceControlCalls, EvidenceKindMR},
 	RuleVMAPressure:     {EvidenceAllKinds},
 	RulePinFailed:       {EvidenceEvents},
+	RuleCreateFailed:    {EvidenceEvents, EvidenceControlCalls},
 	RuleStuckFault:      {EvidenceDurations, EvidenceWholeTime},
 }
 

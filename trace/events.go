@@ -45,6 +45,7 @@ var eventTypes = [...]func() storedEvent{
 	36: newEvent[DeviceFault],
 	37: newEvent[Invalidation],
 	59: newEvent[Flood],
+	38: newEvent[Refusal],
 }
 
 // A storedEvent is an event of this package. Each has a file of its own.

@@ -7,6 +7,7 @@
 
 #include "delays.h"
 #include "devx.h"
+#include "refusal.h"
 #include "tasks.h"
 
 #define SIGKILL_PENDING (1 << 8)
@@ -201,6 +202,11 @@ ON_ENTRY(ioctl_method, 3)
 	begin_control(thread, &call, stack_room);
 }
 
+static __always_inline bool is_killed(void)
+{
+	return BPF_CORE_READ((struct task_struct___signals *)current(), pending.signal.sig[0]) & SIGKILL_PENDING;
+}
+
 /* A thread that is killed returns from its call too, with that signal pending. */
 static __always_inline void end_control(s64 result)
 {
@@ -213,6 +219,8 @@ static __always_inline void end_control(s64 result)
 	now = bpf_ktime_get_ns();
 	faults = fault_counter(current()) - thread->control.faults;
 	end_delay(thread, now, thread->pin.bytes ? thread->pin.address + thread->pin.bytes / 2 : 0, faults);
+	if (result < 0 || is_killed())
+		send_refusal(thread);
 	record = open_with_stack(RECORD_CONTROL_END, sizeof(*record), DEEP,
 				 result < 0 && !thread->control.has_stack ? ROOM_RARE_STACKS : NO_STACK, ROOM_CALLS, thread->pid, thread->tid);
 	if (record) {
@@ -220,7 +228,7 @@ static __always_inline void end_control(s64 result)
 		record->duration = now - thread->control.began;
 		record->faults = faults;
 		record->pinned_pages = BPF_CORE_READ(current(), mm, pinned_vm.counter);
-		record->killed = BPF_CORE_READ((struct task_struct___signals *)current(), pending.signal.sig[0]) & SIGKILL_PENDING;
+		record->killed = is_killed();
 		send(record);
 	}
 	thread->control.began = 0;

@@ -193,5 +193,6 @@ var knownWarnings = []knownWarning{
 	},
 	{"ibv_ud_pingpong", "dontfork-spill", "other data", true, "it registers a block from memalign whose size is no multiple of the page"},
 	{"rping", "dontfork-spill", "other data", true, "it registers members of a struct, and blocks from malloc"},
+	{"fi_pingpong", "create-failed", `^ibv_create_qp .*libfabric.* EINVAL`, false, "a note: libfabric finds the largest inline size by trying"},
 	{"fi_pingpong", "dontfork-spill", "other data", true, "it registers a block that is smaller than a page"},
 }

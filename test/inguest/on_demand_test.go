@@ -112,29 +112,26 @@ func (c onDemandCase) check(t *testing.T, r *harness.Report, account string) {
 // keepPagesInPlace stops what would take pages from a device at a moment that no test chose.
 func keepPagesInPlace(g *harness.Guest) { g.Set("/proc/sys/vm/compaction_proactiveness", "0") }
 
-func TestDeviceFaultsAndInvalidations(t *testing.T) {
-	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
-		g.Workloads("ondemand")
-		keepPagesInPlace(g)
-		var cases []onDemandCase
-		var routes []staleRoute
-		add := func(device string, more ...onDemandCase) {
-			for _, c := range more {
-				cases, routes = append(cases, c), append(routes, staleRoute{command: "ondemand " + device + " " + c.name})
-			}
+// onDemandRuns returns the runs that suit the guest, and the check of their report.
+func onDemandRuns(g *harness.Guest) (routes []staleRoute, check func(r *harness.Report, output string)) {
+	g.Workloads("ondemand")
+	keepPagesInPlace(g)
+	var cases []onDemandCase
+	add := func(device string, more ...onDemandCase) {
+		for _, c := range more {
+			cases, routes = append(cases, c), append(routes, staleRoute{command: "ondemand " + device + " " + c.name})
 		}
-		if g.Kernel.Series == guest.LinuxNewest {
-			add("rxe0", slices.Concat(onDemandCases, rxeOnDemandCases)...)
-		} else {
-			add("mlx5_0", onDemandCases...)
-		}
-		add("mlx5_0", implicitCase)
-		commands := apart(g, append(routes, staleRoute{command: "ondemand mlx5_0 refused"}))
-		r, result := g.Trace("--hooks kprobe --fail-on device-fault", harness.RDMACore(t, "64.0")+harness.Sequence(commands...))
-		r.RequireComplete(t)
-		accounts := linesOf(result.Stdout, "ondemand ")
-		if len(accounts) != len(commands) || result.Status != 3 {
-			t.Fatal(result)
+	}
+	if g.Kernel.Series == guest.LinuxNewest {
+		add("rxe0", slices.Concat(onDemandCases, rxeOnDemandCases)...)
+	} else {
+		add("mlx5_0", onDemandCases...)
+	}
+	add("mlx5_0", implicitCase)
+	return append(routes, staleRoute{command: "ondemand mlx5_0 refused"}), func(r *harness.Report, output string) {
+		t, accounts := g.T, linesOf(output, "ondemand ")
+		if len(accounts) != len(cases)+1 {
+			t.Fatal(output)
 		}
 		for i, c := range cases {
 			c.check(t, r, accounts[i])
@@ -145,7 +142,7 @@ func TestDeviceFaultsAndInvalidations(t *testing.T) {
 		b, remedies := onDemandOf(t, r, pid)
 		harness.Equal(t, "refused faults", 1, b.OnDemand.Failed)
 		harness.Equal(t, "their finding", map[string]int{"map-for-the-device": 1}, remedies)
-	})
+	}
 }
 
 // The part of the implicit registration is there before the trace, and its pages are the device's.

@@ -45,12 +45,14 @@ func TestUnusualObjects(t *testing.T) {
 		for _, b := range r.OfKind("mr") {
 			backings = append(backings, b.Backing)
 		}
-		want := []string{"pinned", "device"}
+		want, refused := []string{"pinned", "device"}, 0
 		if g.Kernel.Series == guest.Linux510 { // it cannot register a dma-buf
-			want = want[:1]
+			want, refused = want[:1], 1
 		}
 		harness.Equal(t, "backings of the registrations", want, backings)
-		harness.Equal(t, "findings", nil, r.Findings)
+		if len(r.Findings) != refused || len(r.OfRule("create-failed")) != refused {
+			t.Errorf("want %d refused calls and no other finding; got %+v", refused, r.Findings)
+		}
 	})
 }
 

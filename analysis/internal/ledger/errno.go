@@ -12,10 +12,17 @@ const (
 	ErrNoMemory   = syscall.Errno(12)
 	ErrFault      = syscall.Errno(14)
 	ErrInvalid    = syscall.Errno(22)
+
+	ErrBadFile      = syscall.Errno(9)
+	ErrNoSpace      = syscall.Errno(28)
+	ErrNoMethod     = syscall.Errno(93)
+	ErrNotSupported = syscall.Errno(95)
 )
 
 var errnoNames = map[syscall.Errno]string{
 	ErrPermission: "EPERM", 4: "EINTR", ErrAgain: "EAGAIN", ErrNoMemory: "ENOMEM", ErrFault: "EFAULT", ErrInvalid: "EINVAL", 133: "EHWPOISON",
+	2: "ENOENT", 5: "EIO", 7: "E2BIG", ErrBadFile: "EBADF", 13: "EACCES", 16: "EBUSY", 19: "ENODEV", ErrNoSpace: "ENOSPC", 38: "ENOSYS",
+	75: "EOVERFLOW", ErrNoMethod: "EPROTONOSUPPORT", ErrNotSupported: "EOPNOTSUPP", 121: "EREMOTEIO",
 }
 
 // ErrnoName returns a name such as "ENOMEM".

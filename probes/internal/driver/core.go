@@ -22,6 +22,7 @@ type Core struct {
 	UmemAddress, UmemLength, UmemList Path
 
 	OnDemand OnDemandPaths
+	Limits   LimitPaths
 
 	// Offsets of members. None comes first in its struct, so 0 means absent.
 	DeviceName  uint32 // ib_device.name
@@ -83,6 +84,7 @@ func (t *Types) Core() (Core, error) {
 		UmemLength:   optional("ib_umem", "length"),
 		UmemList:     optional("ib_umem", "sgt_append.sgt.sgl", "sg_head.sgl"),
 		OnDemand:     t.onDemand(),
+		Limits:       t.limits(),
 		DeviceName:   offset("ib_device", "name"),
 		FileObjects:  offset("ib_uverbs_file", "uobjects"),
 		ObjectList:   offset("ib_uobject", "list"),

@@ -29,6 +29,7 @@ type (
 	Module       = bpfModuleRecord
 	Pin          = bpfPinRecord
 	Provider     = bpfProviderRecord
+	Refusal      = bpfRefusalRecord
 	Scan         = bpfScanRecord
 	Signal       = bpfSignalRecord
 	Tally        = bpfTallyRecord
@@ -128,6 +129,7 @@ const (
 	RecordModule               = bpfRecordTypeRECORD_MODULE
 	RecordPin                  = bpfRecordTypeRECORD_PIN
 	RecordProvider             = bpfRecordTypeRECORD_PROVIDER
+	RecordRefusal              = bpfRecordTypeRECORD_REFUSAL
 	RecordScan                 = bpfRecordTypeRECORD_SCAN
 	RecordSignal               = bpfRecordTypeRECORD_SIGNAL
 	RecordTally                = bpfRecordTypeRECORD_TALLY
@@ -178,6 +180,7 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordModule:       reflect.TypeFor[Module](),
 	RecordPin:          reflect.TypeFor[Pin](),
 	RecordProvider:     reflect.TypeFor[Provider](),
+	RecordRefusal:      reflect.TypeFor[Refusal](),
 	RecordScan:         reflect.TypeFor[Scan](),
 	RecordSignal:       reflect.TypeFor[Signal](),
 	RecordTally:        reflect.TypeFor[Tally](),

@@ -150,6 +150,8 @@ type bpfCore struct {
 	DeviceName   uint32
 	FileIdr      uint32
 	Odp          bpfOdpPaths
+	Limits       bpfLimitPaths
+	_            [4]byte
 }
 
 type bpfCpu struct {
@@ -393,6 +395,13 @@ type bpfIoctlHeader struct {
 	Reserved2 uint32
 }
 
+type bpfLimitPaths struct {
+	_            structs.HostLayout
+	Device       bpfPath
+	Most         [7]bpfPath
+	CgroupDevice uint32
+}
+
 type bpfList struct {
 	_       structs.HostLayout
 	Address uint64
@@ -444,6 +453,21 @@ type bpfObject struct {
 	Device     [64]uint8
 	Handle     uint32
 	_          [4]byte
+}
+
+type bpfObstacle struct {
+	_          structs.HostLayout
+	Address    uint64
+	Entry      uint64
+	VmStart    uint64
+	VmEnd      uint64
+	VmFlags    uint64
+	Offset     uint64
+	FileBytes  uint64
+	Mode       uint32
+	Found      bool
+	FileSystem [16]uint8
+	_          [3]byte
 }
 
 type bpfOdpPaths struct {
@@ -545,16 +569,34 @@ const (
 	bpfRecordTypeRECORD_MODULE       bpfRecordType = 21
 	bpfRecordTypeRECORD_PIN          bpfRecordType = 22
 	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 23
-	bpfRecordTypeRECORD_SCAN         bpfRecordType = 24
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 25
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 26
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 27
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 28
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 29
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 30
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 31
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 32
+	bpfRecordTypeRECORD_REFUSAL      bpfRecordType = 24
+	bpfRecordTypeRECORD_SCAN         bpfRecordType = 25
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 26
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 27
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 28
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 29
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 30
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 31
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 32
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 33
 )
+
+type bpfRefusalRecord struct {
+	_            structs.HostLayout
+	Head         bpfHead
+	Obstacle     bpfObstacle
+	DeviceLimits [7]uint64
+	Sizes        [4]uint32
+	MemoryPages  uint64
+	UsedPages    uint64
+	PeakPages    uint64
+	ObjectLimit  int64
+	ExitCode     uint32
+	OutOfMemory  bool
+	MemoryCgroup [64]uint8
+	RdmaCgroup   [64]uint8
+	_            [3]byte
+}
 
 type bpfScanRecord struct {
 	_        structs.HostLayout
@@ -611,7 +653,6 @@ type bpfSharedMemory struct {
 	Unpaired         uint64
 	UringAdvice      uint64
 	UncoveredThreads uint64
-	_                [8]byte
 	Cpus             [1024]bpfCpu
 }
 

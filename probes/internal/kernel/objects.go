@@ -25,7 +25,7 @@ func (k *Kernel) SetTables(core driver.Core, tables []*driver.Table) {
 		UmemAddress: pathOf(core.UmemAddress), UmemLength: pathOf(core.UmemLength),
 		DeviceName: core.DeviceName, FileIdr: core.FileIDR,
 	}
-	k.shared.Core.Odp = onDemandPathsOf(&core.OnDemand)
+	k.shared.Core.Odp, k.shared.Core.Limits = onDemandPathsOf(&core.OnDemand), limitPathsOf(&core)
 	rows := k.shared.TableOf
 	clear(rows[:])
 	for _, table := range tables {

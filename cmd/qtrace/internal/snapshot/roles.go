@@ -35,7 +35,7 @@ func roleOf(event trace.Event) role {
 		*trace.Fault: // only the last on each buffer, which outdates its residency
 		return memory
 	case *trace.Tally, *trace.Flood, *trace.Wait, *trace.MapFailure, *trace.Operation, *trace.DeviceFault, *trace.Invalidation,
-		*trace.Snapshot, *trace.Stop:
+		*trace.Refusal, *trace.Snapshot, *trace.Stop:
 		return moment
 	}
 	return unknown
