@@ -386,13 +386,13 @@ static struct taskstats own_delays(void)
 
 static long long time_in_reclaim(void) { return own_delays().freepages_delay_total; }
 
-/* The kernel does not time this, so each time that the limit is met counts as long. */
-static long long time_at_limit(void)
+/* The kernel does not time the reclaim of a cgroup. */
+static long long times_at_limit(void)
 {
 	static int fd;
 
 	must(fd || (fd = open(getenv("EVENTS"), O_RDONLY)) > 0);
-	return counter(fd, "\nmax ") * 1000000000LL;
+	return counter(fd, "\nmax ");
 }
 
 /* Faults until some have been stalled. Before each lap, the file CACHE fills the page cache again. */
@@ -412,7 +412,11 @@ static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, l
 			if (c.wall <= LONG_NS)
 				continue;
 			after = stalled();
-			witness(mostly(c, after - before - c.queued) && mostly(c, c.wall - c.queued), ring + at);
+			/* A reclaim that took longer than this fault was not in it. */
+			if (stalled == time_in_reclaim)
+				witness(mostly(c, after - before - c.queued) && after - before <= c.wall, ring + at);
+			else
+				witness(after > before && mostly(c, c.wall - c.queued), ring + at);
 			before = after;
 		}
 		must(!munmap(ring, lap_bytes) && !munmap(cache, cache_bytes));
@@ -421,7 +425,7 @@ static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, l
 
 static long available(void) { return counter_in("/proc/meminfo", "MemAvailable:") << 10; }
 
-static void cgroup(void) { fault_under_pressure(time_at_limit, 8 * MIB, 4 * MIB); }
+static void cgroup(void) { fault_under_pressure(times_at_limit, 8 * MIB, 4 * MIB); }
 static void reclaim(void) { fault_under_pressure(time_in_reclaim, (available() + 16 * MIB) & -PAGE, 16 * MIB); }
 
 /* Takes most of the free memory, and gives half of it back in small pieces. A page takes longer to move if children map it too. */
