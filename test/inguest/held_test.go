@@ -119,11 +119,9 @@ func checkSteps(t *testing.T, events []objectEvent, steps []controlStep) heldObj
 				harness.Equal(t, "faults, access and site of a registration of untouched memory", "2048 local-write register_untouched_memory",
 					fmt.Sprint(c.PinFaults, " ", c.Access, " ", c.CallSite))
 			}
-			if step.took > time.Millisecond {
-				t.Logf("RATIO %s %s %s %v %.3f", c.Device, c.Action, c.Object, step.took, float64(c.Duration)/float64(step.took))
-			}
 		}
 		if calls, steps = nil, steps[1:]; len(steps) == 0 {
+			t.Logf("long registrations, as parts of the workload's own clock: %.3f", shares)
 			// A thread can be preempted outside the kernel in one verb, but not in all.
 			if len(shares) == 0 || slices.Max(shares) < 0.9 {
 				t.Errorf("the long registrations were timed at %.2f of the workload's own clock", shares)
