@@ -277,6 +277,14 @@ func TestMemoryThatWasJustGivenUpIsNoLeakYet(t *testing.T) {
 	equal(t, "findings once the process has gone on", len(findingsOf(s.report(t, Options{}), report.RulePinLeak)), 1)
 }
 
+func TestOnFindingGetsEveryRegistrationOfAChurn(t *testing.T) {
+	s := newStream()
+	transfers(120, sameBuffer)(s)
+	counts := map[string]uint64{}
+	s.analyze(Options{OnFinding: func(rule string, _ Severity, count uint64) { counts[rule] += count }})
+	equal(t, "counts", counts, map[string]uint64{report.RuleRegisterChurn: 120})
+}
+
 func TestGatesOnRegistrationsNeedTheirCalls(t *testing.T) {
 	for _, rule := range []string{report.RuleRegisterSlow, report.RuleRegisterChurn, report.RulePinLeak} {
 		gate, _ := ParseGate(rule)

@@ -132,8 +132,11 @@ func (r *registerChurn) registered(c *ledger.Call, ch *churn) {
 			return layout.Count(count) + " times, which took " + layout.Duration(entry.Lost)
 		},
 	})
-	if entry != nil && ch.count == churnCount {
+	if entry != nil && ch.count == churnCount { // the earlier ones count too
 		entry.Count += churnCount - 1
+		for range churnCount - 1 {
+			r.out.Notify(0)
+		}
 	}
 	ch.spent, ch.finding = 0, entry
 }
