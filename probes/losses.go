@@ -40,12 +40,13 @@ func (s *Session) updateLosses() {
 		s.collectTallies(now.Records != s.reported.Records)
 	}
 	s.reportLosses(now)
-	if s.comparedAt.IsZero() {
+	switch {
+	case s.comparedAt.IsZero():
 		s.comparedAt = time.Now()
-	} else if time.Since(s.comparedAt) > compareEvery || s.options.CountLosses != nil && s.options.CountLosses() {
+	case time.Since(s.comparedAt) > compareEvery || s.options.CountLosses != nil && s.options.CountLosses():
 		s.compareWithPerf()
 		s.comparedAt = time.Now()
-	} else if s.preempted.inDoubt() {
+	case s.preempted.inDoubt():
 		s.reportSkippedRuns()
 	}
 }

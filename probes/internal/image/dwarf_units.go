@@ -97,7 +97,8 @@ func (d *dwarfFile) openUnit(offset uint64, whole bool) (u *unit, next uint64) {
 	c = d.info.at(offset, length)
 	u = &unit{file: d, encoding: encoding{c.uint(2), offsetBytes}, data: c}
 	var table uint64
-	kind, size := byte(compile), byte(0)
+	var size byte
+	kind := byte(compile)
 	if u.version < 5 {
 		table, size = c.uint(offsetBytes), c.byte()
 	} else if kind, size, table = c.byte(), c.byte(), c.uint(offsetBytes); kind == skeleton {

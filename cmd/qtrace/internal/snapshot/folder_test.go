@@ -22,9 +22,9 @@ func TestOldestSnapshotsMakeRoom(t *testing.T) {
 		must(t, err)
 		want := []string{otherHost, filepath.Join(f.Path, "mine.qt")}
 		must(t, os.WriteFile(want[1], make([]byte, 5000), 0o600))
-		for i := range time.Duration(4) {
+		for i := range 4 {
 			// The zone changes, so the names do not sort by time.
-			path, err := f.save(make([]byte, 100), tracetest.Epoch.Add(i*time.Second).In(time.FixedZone("", -3600*int(i))), "a_host", "stale-pin")
+			path, err := f.save(make([]byte, 100), tracetest.Epoch.Add(time.Duration(i)*time.Second).In(time.FixedZone("", -3600*i)), "a_host", "stale-pin")
 			if must(t, err); i >= 2 {
 				want = append(want, path)
 			}

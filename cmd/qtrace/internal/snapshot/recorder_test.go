@@ -290,6 +290,7 @@ func TestEndOfTheTraceTakesWhatIsPlanned(t *testing.T) {
 func heapBytes() int {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // a sync.Pool outlasts one
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc)
 }
@@ -299,8 +300,12 @@ func TestStormShortensTheSnapshotAndKeepsItsTrigger(t *testing.T) {
 	before := heapBytes()
 	r := newRig(t, "1ms", Options{windowBytes: limit, Interval: time.Minute})
 	r.startRing()
-	for i := range time.Duration(faults) {
-		r.fault(i*time.Microsecond, time.Duration(1+int(time.Millisecond)*oneIf(i == faults/2)))
+	for i := range faults {
+		lasting := time.Nanosecond
+		if i == faults/2 {
+			lasting = time.Millisecond
+		}
+		r.fault(time.Duration(i)*time.Microsecond, lasting)
 	}
 	got := replay(t, r.written().Path)
 	if n := got.Buffers[0].Faults.Datapath; got.WorstStall < time.Millisecond || n != uint64(got.Duration/time.Microsecond)+1 || got.Complete {
@@ -309,13 +314,6 @@ func TestStormShortensTheSnapshotAndKeepsItsTrigger(t *testing.T) {
 	if r.stateBytes(); heapBytes()-before > 3*limit {
 		t.Errorf("the recorder holds %d bytes", heapBytes()-before)
 	}
-}
-
-func oneIf(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
 }
 
 func TestStateThatDoesNotFitIsReported(t *testing.T) {
