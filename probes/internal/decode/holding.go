@@ -290,8 +290,17 @@ func (d *Decoder) forgetHoldings(p *process) {
 			delete(d.handles, o.held.key)
 		}
 	}
-	if p.usesRDMA || p.holdings.counted {
-		maps.DeleteFunc(d.charges, func(_ uint64, c *charge) bool { return c.program == p.program })
+	if !p.usesRDMA && !p.holdings.counted {
+		return
+	}
+	for umem, c := range d.charges {
+		switch {
+		case c.program != p.program:
+		case c.holder != nil && c.holder.process.program != p.program: // a child has changed an object of its parent's
+			d.uncharge(umem, d.Now(p.pid), nil)
+		default:
+			delete(d.charges, umem)
+		}
 	}
 }
 
