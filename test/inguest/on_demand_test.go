@@ -113,13 +113,15 @@ func (c onDemandCase) check(t *testing.T, r *harness.Report, account string) {
 func keepPagesInPlace(g *harness.Guest) { g.Set("/proc/sys/vm/compaction_proactiveness", "0") }
 
 // onDemandRuns returns the runs that suit the guest, and the check of their report.
-func onDemandRuns(g *harness.Guest) (routes []staleRoute, check func(r *harness.Report, output string)) {
+func onDemandRuns(g *harness.Guest, wide bool) (routes []staleRoute, check func(r *harness.Report, output string)) {
 	g.Workloads("ondemand")
 	keepPagesInPlace(g)
 	var cases []onDemandCase
 	add := func(device string, more ...onDemandCase) {
 		for _, c := range more {
-			cases, routes = append(cases, c), append(routes, staleRoute{command: "ondemand " + device + " " + c.name})
+			if wide || slices.Contains([]string{"fork", "async", "prefetch-again", "implicit"}, c.name) {
+				cases, routes = append(cases, c), append(routes, staleRoute{command: "ondemand " + device + " " + c.name})
+			}
 		}
 	}
 	if g.Kernel.Series == guest.LinuxNewest {

@@ -2,6 +2,7 @@ package inguest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -38,10 +39,11 @@ var refusals = []refusal{
 	{"killed", "limited/inner", 0, "cgroup-limit", `128 MiB .* in register_payload .* was killed: the OOM killer .* cgroup limited is 16 MiB`},
 }
 
-// refusalsOn adds what depends on the kernel.
-func refusalsOn(g *harness.Guest) (all []refusal) {
-	all = append(all, refusals...)
-	if g.Kernel.Series == guest.Linux510 || g.Kernel.Series == guest.Linux61 {
+// refusalsOn adds what depends on the kernel. Unless wide is set, it keeps one run for each thing that the hook reads.
+func refusalsOn(g *harness.Guest, wide bool) []refusal {
+	few := []string{"hole", "full /tmp/small", "gpu /dev/nvidia0", "sges", "objects", "killed"}
+	all := slices.DeleteFunc(slices.Clone(refusals), func(c refusal) bool { return !wide && !slices.Contains(few, c.arguments) })
+	if !wide || g.Kernel.Series == guest.Linux510 || g.Kernel.Series == guest.Linux61 {
 		return all
 	}
 	g.Undo("umount /tmp/disk && rmdir /tmp/disk && rmmod brd")
@@ -55,28 +57,29 @@ func refusalsOn(g *harness.Guest) (all []refusal) {
 	return all
 }
 
-// Only the newest kernel has every reason, and on-demand paging in soft-RoCE.
+// Only the newest kernel has on-demand paging in soft-RoCE.
 func TestRefusalsAndDeviceFaults(t *testing.T) {
-	checkRefusalsAndDeviceFaults(t, harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest}))
+	checkRefusalsAndDeviceFaults(t, harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest}), false)
 }
 
 func TestWideRefusalsAndDeviceFaults(t *testing.T) {
-	harness.OnEveryKernel(t, checkRefusalsAndDeviceFaults)
+	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) { checkRefusalsAndDeviceFaults(t, g, true) })
 }
 
 // checkRefusalsAndDeviceFaults puts both under one trace, since its start takes longest.
-func checkRefusalsAndDeviceFaults(t *testing.T, g *harness.Guest) {
+func checkRefusalsAndDeviceFaults(t *testing.T, g *harness.Guest, wide bool) {
+	t.Helper()
 	g.Workloads("refused")
 	g.Undo("rmdir /sys/fs/cgroup/limited{/inner,}; umount /tmp/small; rmdir /tmp/small; rm /dev/nvidia0")
 	g.Run(`cp -a /dev/standin_gpu /dev/nvidia0 && mkdir /tmp/small && mount -t tmpfs -o nr_blocks=1500 small /tmp/small &&
 		cd /sys/fs/cgroup && echo +memory +rdma >cgroup.subtree_control && mkdir -p limited/inner &&
 		echo +memory +rdma >limited/cgroup.subtree_control && echo 16M >limited/memory.max && echo rxe0 hca_object=16 >limited/rdma.max`)
-	cases := refusalsOn(g)
+	cases := refusalsOn(g, wide)
 	var routes []staleRoute
 	for _, c := range cases {
 		routes = append(routes, staleRoute{command: "refused " + c.arguments})
 	}
-	onDemand, checkOnDemand := onDemandRuns(g)
+	onDemand, checkOnDemand := onDemandRuns(g, wide)
 	commands := apart(g, append(routes, onDemand...))
 	for i, c := range cases {
 		if c.cgroup != "" {
