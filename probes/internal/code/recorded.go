@@ -1,6 +1,9 @@
 package code
 
 import (
+	"slices"
+
+	"qtrace/internal/middleware"
 	"qtrace/probes/internal/image"
 	"qtrace/trace"
 )
@@ -36,13 +39,19 @@ func (n *Namer) Name(stack *trace.Stack) {
 			frame.Source, frame.Line = line.File, line.Number
 		}
 	}
-	// What passed for the application's frame may now show itself as one of verbs.h or of a static libc.
-	for stack.Site >= 0 && stack.Site < len(stack.Frames)-1 {
-		if frame := &stack.Frames[stack.Site]; libraryOf(frame.File) == application && !systemName.MatchString(frame.Function) {
-			break
-		}
-		stack.Site++
+	// What passed for the application's frame may now show itself as one of verbs.h, or of a library that is linked in.
+	if stack.CallSite() == "" {
+		return
 	}
+	if further := slices.IndexFunc(stack.Frames[stack.Site:], isApplications); further >= 0 {
+		stack.Site += further
+	} else {
+		stack.Site = standIn(stack.Frames)
+	}
+}
+
+func isApplications(frame trace.Frame) bool {
+	return libraryOf(frame.File) == application && !systemName.MatchString(frame.Function) && middleware.Of(frame.File, frame.Function) == ""
 }
 
 func (n *Namer) file(buildID string) *image.Image {
@@ -73,5 +82,5 @@ func UnnamedSite(stack *trace.Stack) (trace.Frame, bool) {
 		return trace.Frame{}, false
 	}
 	frame := stack.Frames[stack.Site]
-	return frame, frame.Function == "" && frame.File != "" && libraryOf(frame.File) == application
+	return frame, frame.Function == "" && frame.File != "" && isApplications(frame)
 }

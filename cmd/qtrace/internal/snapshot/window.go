@@ -73,15 +73,16 @@ func (w *window) add(event trace.Event, buffer *report.Identity) {
 }
 
 func (w *window) chunkFor(t time.Duration) *chunk {
-	c := &chunk{opened: t, latest: t}
+	opened := t
 	if len(w.chunks) > 0 {
 		last := w.chunks[len(w.chunks)-1]
 		if len(last.slots) < chunkEvents && t-last.opened < chunkTime {
 			return last
 		}
 		// A long fault comes with the time at which it began.
-		c = &chunk{opened: max(t, last.latest), latest: t}
+		opened = max(t, last.latest)
 	}
+	c := &chunk{opened: opened, latest: t}
 	clear(w.shapes)
 	w.chunks, w.lastShape = append(w.chunks, c), nil
 	return c
