@@ -62,16 +62,21 @@ func TestDebugFilesNameAStrippedProgram(t *testing.T) {
 }
 
 func TestDebugFileInTheTargetsRoot(t *testing.T) {
-	m, setID := strippedWriter(t)
-	app := m.Start(setID + `export id; mkdir root; exec unshare --mount bash -ec 'mount -t tmpfs none root
-		cp --parents app $(ldd app | grep -o "/[^ ]*") root; mkdir root/old; cd root
-		install -D ../store/app.debug usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug
-		pivot_root . old; exec /app -i'`)
-	app.Await("ready")
-	tracer := m.Attach("", "", app.PID())
-	app.Input("10\n")
-	app.CloseInput()
-	harness.Equal(t, "call sites", []string{"post_entries " + faultingLine(t)}, datapathSites(tracer.Ended(0)))
+	for name, enter := range map[string]string{
+		"container": `install -D ../store/app.debug usr/lib/debug/.build-id/${id:0:2}/${id:2}.debug; mkdir old; pivot_root . old; exec`,
+		"chroot":    `cp ../store/app.debug .; objcopy --add-gnu-debuglink=app.debug app; exec chroot .`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, setID := strippedWriter(t)
+			app := m.Start(setID + `export id; mkdir root; exec unshare --mount bash -ec 'mount -t tmpfs none root
+				cp --parents app $(ldd app | grep -o "/[^ ]*") root; cd root; ` + enter + ` /app -i'`)
+			app.Await("ready")
+			tracer := m.Attach("", "", app.PID())
+			app.Input("10\n")
+			app.CloseInput()
+			harness.Equal(t, "call sites", []string{"post_entries " + faultingLine(t)}, datapathSites(tracer.Ended(0)))
+		})
+	}
 }
 
 func TestRecordingIsNamedAfterwards(t *testing.T) {

@@ -2,6 +2,7 @@ package live
 
 import (
 	"slices"
+	"strings"
 
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/decode"
@@ -17,7 +18,12 @@ func findDebugFile(program *image.Image, of decode.ImageFile) *image.Image {
 	if debug := of.DebugDirs.For(program); debug != nil {
 		return debug
 	}
-	for _, path := range program.DebugPaths(of.Path) {
+	paths := program.DebugPaths(of.Path)
+	// The path of a mapping starts at the root of the namespace, and these are followed from that of the process.
+	if inside, ok := withinChroot(of); ok {
+		paths = append(program.DebugPaths(inside), paths...)
+	}
+	for _, path := range paths {
 		if !mayExist(of.PIDs, path) {
 			continue
 		}
@@ -27,6 +33,22 @@ func findDebugFile(program *image.Image, of decode.ImageFile) *image.Image {
 		}
 	}
 	return nil
+}
+
+// withinChroot returns the path of a file as a process sees it that has called chroot.
+func withinChroot(file decode.ImageFile) (string, bool) {
+	for _, pid := range file.PIDs {
+		folder, err := proc.OpenLive(pid)
+		if err != nil {
+			continue
+		}
+		view, ok := folder.View()
+		if folder.Close(); ok {
+			inside, below := strings.CutPrefix(file.Path, view.Root+"/")
+			return "/" + inside, below
+		}
+	}
+	return "", false
 }
 
 // mayExist saves most paths the copy of the mounts that open would make for them.
