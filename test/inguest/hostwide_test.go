@@ -4,16 +4,16 @@ import (
 	"fmt"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
 // The modes that look at every process of a host are tested only here, in a guest.
 func TestHostWideModes(t *testing.T) {
-	g := harness.NewGuest(t, harness.AnyKernel)
+	g := harness.NewGuest(t, guest.Config{})
 	g.Workloads("ringwriter", "lap")
 	const group = "/sys/fs/cgroup/wide"
 	g.Run("mkdir " + group + " && cp $(command -v ringwriter) /tmp/chosen")
@@ -40,17 +40,15 @@ func TestHostWideModes(t *testing.T) {
 		tracers = append(tracers, g.Start(fmt.Sprintf("exec qtrace attach %s --format json -o %s.json --record %[2]s.qt", s.flags, s.name)))
 		tracers[len(tracers)-1].Await("tracing")
 	}
-	// A tracer has four perf events for each process that it has found, and one for each kprobe.
-	const countEvents = "ls -l /proc/%d/fd | grep -c perf_event"
-	kprobes := int(harness.ParseNumber(t, strings.TrimSpace(g.Run(fmt.Sprintf(countEvents, tracers[3].PID())).Stdout))) - 4*2
 	serve, top := g.Start("exec qtrace serve"), g.Start("exec qtrace top")
 	serve.Await("http://127.0.0.1:9747/metrics")
 	top.Await("3 queue buffers")
 
 	late := []harness.GuestJob{early("exec ringwriter"), early("exec /tmp/chosen"), early("echo $$ >" + group + "/cgroup.procs; exec ringwriter")}
 	top.Await("6 queue buffers")
+	// A tracer has four perf events for each process that it has found.
 	awaitFound := func(tracer harness.GuestJob, processes int) {
-		g.Run(fmt.Sprintf("until [ $("+countEvents+") = %d ]; do sleep 0.3; done", tracer.PID(), kprobes+4*processes))
+		g.Run(fmt.Sprintf("until [ $(ls -l /proc/%d/fd | grep -c perf_event) = %d ]; do sleep 0.3; done", tracer.PID(), 4*processes))
 	}
 	for tracer, processes := range map[harness.GuestJob]int{tracers[0]: 6, tracers[1]: 2, tracers[2]: 2, serve: 6, top: 6} {
 		awaitFound(tracer, processes)

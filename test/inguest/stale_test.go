@@ -147,13 +147,16 @@ func TestStalePinFoundLate(t *testing.T) {
 		listed, _ := g.List("", pids...)
 		listed.RequireComplete(t)
 		tracer := g.Attach("", pids...)
+		// In turn, since a kretprobe of Linux 5.10 follows only as many threads as the guest has CPUs.
+		var outputs []string
 		for _, job := range jobs {
 			job.Input("\n")
+			outputs = append(outputs, job.Wait().Stdout)
 		}
 		traced, _ := tracer.Finish()
 		traced.RequireComplete(t)
 		for i, route := range routes {
-			account := strings.Join(linesOf(jobs[i].Wait().Stdout, "repage "), "")
+			account := strings.Join(linesOf(outputs[i], "repage "), "")
 			route.check(t, traced, account)
 			if !strings.Contains(route.command, "wait-after") {
 				route.severity = "" // nothing had happened yet

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"qtrace/internal/need"
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -26,7 +27,7 @@ exec unshare --pid --kill-child --mount-proc --cgroup sh -ec '
 // to its records has no /proc folder left, so its files are found with openat2.
 func TestTheUnitUnderSystemd(t *testing.T) {
 	need.Program(t, "systemctl")
-	g := harness.NewGuest(t, harness.AnyKernel)
+	g := harness.NewGuest(t, guest.Config{})
 	g.Workloads("lap")
 	unit, err := os.ReadFile("../packaging/qtrace.service")
 	harness.Must(t, err)
