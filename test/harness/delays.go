@@ -89,7 +89,7 @@ func checkUndisturbed(t *testing.T, events []TimedEvent) {
 }
 
 // checkScenario does not ask for the reason in every case, because the workload's clocks also count what
-// happens just before and after, and a hypervisor may stop the CPU at any time. On an idle machine all have it.
+// happens just before and after, and a hypervisor may stop the CPU at any time.
 func checkScenario(t *testing.T, name string, events []TimedEvent, cases [][]string) {
 	t.Helper()
 	want, right := delayScenarios[name], 0
