@@ -112,7 +112,7 @@ static struct cost measure(void (*action)(char *), char *address)
 	getrusage(RUSAGE_THREAD, &after);
 	/* Reading the CPU clock often has the thread preempted, outside the action. */
 	if (c.queued > c.wall - c.running)
-		c.queued = c.wall - c.running;
+		c.queued = c.wall > c.running ? c.wall - c.running : 0;
 	c.asleep = after.ru_nvcsw > before.ru_nvcsw ? c.wall - c.running - c.queued : 0;
 	c.major = after.ru_majflt - before.ru_majflt;
 	return c;
@@ -405,19 +405,17 @@ static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, l
 		char *cache = mmap(NULL, cache_bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0), *ring = fresh(lap_bytes, MADV_NOHUGEPAGE);
 
 		must(cache != MAP_FAILED);
-		for (long long at = 0, before = stalled(), after; at < lap_bytes && found < WANTED; at += PAGE) {
+		for (long long at = 0, before = stalled(), after, usual = 0; at < lap_bytes && found < WANTED; at += PAGE, before = after) {
 			struct cost c = measure(write_entry, ring + at);
+			bool clear = c.wall > 2 * usual && c.wall > LONG_NS / 2 && c.queued < c.wall / 8;
 
-			/* Asking takes memory too, and so must not come between all the faults. */
-			if (c.wall <= LONG_NS)
-				continue;
 			after = stalled();
-			/* A reclaim that took longer than this fault was not in it. */
+			/* Asking may reclaim too, but then the fault is no slower than usual. */
 			if (stalled == time_in_reclaim)
-				witness(mostly(c, after - before - c.queued) && after - before <= c.wall, ring + at);
-			else
-				witness(after > before && mostly(c, c.wall - c.queued), ring + at);
-			before = after;
+				clear = clear && after - before > c.wall / 2 && after - before <= c.wall;
+			witness(clear && usual && after > before, ring + at);
+			if (after == before)
+				usual = c.wall;
 		}
 		must(!munmap(ring, lap_bytes) && !munmap(cache, cache_bytes));
 	}
