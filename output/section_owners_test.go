@@ -113,8 +113,8 @@ func TestAListingGroupsWhatIsAlike(t *testing.T) {
 }
 
 func TestPerfettoHasCallsPinnedBytesAndDeviceFaults(t *testing.T) {
-	at := func(ms time.Duration) trace.Header {
-		return trace.Header{Time: ms * time.Millisecond, PID: 812, TID: 812}
+	at := func(ms int) trace.Header {
+		return trace.Header{Time: time.Duration(ms) * time.Millisecond, PID: 812, TID: 812}
 	}
 	var out bytes.Buffer
 	w := NewEventWriter(&out, Perfetto)

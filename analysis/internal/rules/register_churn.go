@@ -111,7 +111,7 @@ func (r *registerChurn) registered(c *ledger.Call, ch *churn) {
 	if ch.live = c.Held; !follows {
 		return
 	}
-	bytes := c.Range.Bytes()
+	bytes := c.Bytes()
 	ch.count, ch.smallest, ch.largest = ch.count+1, min(ch.smallest, bytes), max(ch.largest, bytes)
 	if ch.count < churnCount {
 		ch.spent += c.Duration

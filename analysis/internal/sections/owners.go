@@ -153,11 +153,12 @@ func (s *owners) objectEnded(o *ledger.Object, how ledger.End, t time.Duration) 
 }
 
 func (s *owners) destroy(h *holding, t time.Duration) {
-	if s.ledger.Scope.HasTime(t) {
+	switch {
+	case s.ledger.Scope.HasTime(t):
 		h.owner.Destroyed++
-	} else if h.owner.Found > 0 {
+	case h.owner.Found > 0:
 		h.owner.Found--
-	} else {
+	default:
 		h.owner.Created-- // threads may report slightly out of order
 	}
 	h.owner.Held--
