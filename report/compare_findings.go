@@ -10,9 +10,10 @@ import (
 // subject is what two findings of different runs must share to be the same.
 // Process ids, addresses, counts and fixes change from run to run, or with the provider.
 type subject struct {
-	rule string
-	kind trace.Kind
-	verb trace.Verb
+	rule   string
+	kind   trace.Kind
+	verb   trace.Verb
+	reason Refusal
 }
 
 // sitedFinding is the gravest finding on one subject from one call site.
@@ -34,7 +35,7 @@ func bySubject(runs []*Report) map[subject][]*sitedFinding {
 	slices.SortStableFunc(all, Finding.Compare)
 	findings, seen := map[subject][]*sitedFinding{}, map[place]bool{}
 	for _, f := range all {
-		if at := (place{subject{f.Rule, f.Kind, f.Verb}, f.CallSite}); !seen[at] {
+		if at := (place{subject{f.Rule, f.Kind, f.Verb, f.Reason}, f.CallSite}); !seen[at] {
 			seen[at], findings[at.subject] = true, append(findings[at.subject], &sitedFinding{Finding: f})
 		}
 	}
@@ -139,7 +140,7 @@ func (c *Comparison) remaining() []Finding {
 	findings, seen := []Finding{}, map[subject]*Report{}
 	for i, r := range slices.Concat([]*Report{c.After}, c.AfterRuns) {
 		for _, f := range r.Findings {
-			s := subject{f.Rule, f.Kind, f.Verb}
+			s := subject{f.Rule, f.Kind, f.Verb, f.Reason}
 			if seen[s] = cmp.Or(seen[s], r); seen[s] == r && (i == 0 || r != c.After) {
 				findings = append(findings, f)
 			}

@@ -70,6 +70,11 @@ func checkGate(t *testing.T, what, spec string, c *Comparison, verdict Verdict, 
 func TestNewFindings(t *testing.T) {
 	nothing := func(*Report) {}
 	leak := func(sites ...string) func(*Report) { return finds(RulePinLeak, SeverityWarning, sites...) }
+	refuses := func(reason Refusal) func(*Report) {
+		return func(r *Report) {
+			r.Findings = append(r.Findings, Finding{Rule: RuleCreateFailed, Severity: SeverityWarning, Reason: reason})
+		}
+	}
 	old := func(r *Report) { r.Lacks = []Lack{{EvidenceControlCalls, "did not watch the calls"}} }
 	for what, c := range map[string]struct {
 		before, after func(*Report)
@@ -83,6 +88,7 @@ func TestNewFindings(t *testing.T) {
 		"a second call site":       {leak("a"), leak("a", "b"), "1 0 0", Failed, "new finding: pin-leak"},
 		"another rule":             {leak("a"), finds(RuleForkStall, SeverityWarning, "a"), "1 1 0", Failed, "fork-stall"},
 		"another kind":             {nothing, func(r *Report) { r.Findings[0].Kind = trace.KindRQ }, "1 1 0", Failed, "datapath-fault"},
+		"another reason":           {refuses(RefusalHole), refuses(RefusalReadOnly), "1 1 0", Failed, "create-failed"},
 		"a note":                   {nothing, finds(RuleStalePin, SeverityNote, "a"), "1 0 0", Passed, ""},
 		"graver":                   {finds(RuleStalePin, SeverityNote, "a"), finds(RuleStalePin, SeverityError, "a"), "1 0 0", Failed, "stale-pin"},
 		"milder":                   {finds(RuleStalePin, SeverityError, "a"), finds(RuleStalePin, SeverityWarning, "a"), "0 0 0", Passed, ""},

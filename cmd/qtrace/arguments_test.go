@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
+	"qtrace/report"
 	"qtrace/trace"
 )
 
@@ -102,6 +103,9 @@ func TestEveryCauseAndReasonIsExplained(t *testing.T) {
 		if !slices.ContainsFunc(topicsCalled(reason.word), func(found topic) bool { return found.group == "reason" }) {
 			t.Errorf("explanations/ lacks reason_%s.md", reason.word)
 		}
+	}
+	if found := topicsCalled(string(report.RefusalPastEnd)); len(found) != 1 || !strings.Contains(found[0].text, "qtrace explain create-failed") {
+		t.Errorf("the reason for a refusal is explained as %q", found)
 	}
 	for _, topic := range topics() {
 		if !strings.HasPrefix(topic.text, "## "+topic.name+"\n") || !strings.Contains(topic.text, "**Fix.**") {
