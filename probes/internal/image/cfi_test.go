@@ -18,7 +18,7 @@ func TestRulesAgreeWithReadelf(t *testing.T) {
 			sp, fp := registers[0], registers[1]
 			var columns []string
 			var end uint64
-			rows := 0
+			rows, entries := 0, 0
 			for line := range strings.Lines(output(t, "readelf", "--debug-dump=frames-interp,no-follow-links", path)) {
 				// A value in another register reads "r9 (r9)".
 				cells := slices.DeleteFunc(strings.Fields(line), func(cell string) bool { return cell[0] == '(' })
@@ -43,6 +43,13 @@ func TestRulesAgreeWithReadelf(t *testing.T) {
 					}
 					rows++
 					r := img.rule(offsetIn(t, file, address))
+					if r.base == baseEntry {
+						entries++
+						if cell("ra") != "u" {
+							t.Errorf("at %#x: a thread's entry has the return address %s", address, cell("ra"))
+						}
+						continue
+					}
 					got := [3]string{fmt.Sprintf("%s%+d", map[base]string{baseSP: sp, baseFP: fp}[r.base], r.offset), slotText(r.ra), slotText(r.fp)}
 					want := [3]string{cell("CFA"), inFrameOnly(cell("ra")), inFrameOnly(cell(fp))}
 					// Some assembly returns through a register other than the link register.
@@ -53,8 +60,8 @@ func TestRulesAgreeWithReadelf(t *testing.T) {
 					}
 				}
 			}
-			if rows < 10000 {
-				t.Errorf("compared only %d rows", rows)
+			if rows < 10000 || entries == 0 || entries > 10 {
+				t.Errorf("compared %d rows, and %d are the entries of threads", rows, entries)
 			}
 		})
 	}
