@@ -155,7 +155,8 @@ static __always_inline void describe_obstacle(struct obstacle *obstacle, struct 
 	struct inode *inode = BPF_CORE_READ(vma, vm_file, f_inode);
 	struct super_block___found *super = (void *)BPF_CORE_READ(inode, i_sb);
 
-	obstacle->found = address < end;
+	/* In a tree that cannot be read, every address would look like a hole. The thread's stack is none. */
+	obstacle->found = address < end && mapping_at(DIRECT(user_regs(), sp));
 	obstacle->address = address;
 	obstacle->entry = page_entry(address);
 	obstacle->vm_start = BPF_CORE_READ(vma, vm_start);
