@@ -113,11 +113,11 @@ func TestEveryKindIsInOneRanking(t *testing.T) {
 }
 
 func TestWhatHappensInsideACallIsTheCallsTime(t *testing.T) {
-	for _, faults := range []time.Duration{3, 1000} {
+	for _, faults := range []int{3, 1000} {
 		s := newTimedStream()
 		s.fault(1, ms, 5*us)
 		for i := range faults {
-			s.fault(1, 10*ms+i*20*us, 10*us)
+			s.fault(1, 10*ms+time.Duration(20*i)*us, 10*us)
 		}
 		s.fault(2, 11*ms, 7*us)
 		place(s, 1, 99*ms, &trace.Pin{Range: at(heap, mib), Faults: 256, Duration: 50 * ms})
@@ -296,8 +296,8 @@ func TestTheAccountIsBounded(t *testing.T) {
 	const threads = 3 * limits.TimeRows
 	s := newTimedStream()
 	s.call(1, ms, time.Second, trace.ActivityFork, "spawn")
-	for tid := range time.Duration(threads) {
-		s.fault(2+int(tid), tid*ms, us)
+	for tid := range threads {
+		s.fault(2+tid, time.Duration(tid)*ms, us)
 	}
 	a := s.account(t, Options{})
 	equal(t, "totals", totalsOf(a), []string{"1 fork 1s", fmt.Sprint(threads, " fault ", threads*us)})

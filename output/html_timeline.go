@@ -144,7 +144,7 @@ func sinceMidnight(t time.Time) time.Duration {
 
 func (s *scale) ticks(start time.Time) []tick {
 	const most = 7
-	step := (s.length/most/day + 1) * day
+	step := (s.length / most).Truncate(day) + day
 	if at := slices.IndexFunc(tickSteps, func(step time.Duration) bool { return s.length/step < most }); at >= 0 {
 		step = tickSteps[at]
 	}
@@ -159,8 +159,8 @@ func (s *scale) ticks(start time.Time) []tick {
 		offset = 0
 	}
 	var ticks []tick
-	for i := range time.Duration(most) {
-		at := offset + i*step
+	for i := range most {
+		at := offset + time.Duration(i)*step
 		if at < 0 || at > s.length {
 			break
 		}

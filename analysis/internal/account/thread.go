@@ -34,7 +34,7 @@ type mark struct{ until, counted time.Duration }
 // makeRoom takes from s and from the pending spans the time that they have in common. The
 // longer of two keeps it. It reports whether s is still to be counted.
 func (t *thread) makeRoom(s *span) bool {
-	for i := len(t.pending) - 1; i >= 0; i-- {
+	for i := range slices.Backward(t.pending) {
 		old := &t.pending[i]
 		overlap := s.overlap(old.begin, old.end)
 		switch {
