@@ -137,22 +137,22 @@ func checkSteps(t *testing.T, events []objectEvent, steps []controlStep) heldObj
 // and only counts the QPs of the stand-in, which cannot be queried.
 func checkListed(g *harness.Guest, held heldObjects, listing string, pid int) {
 	g.T.Helper()
-	want, wantQPs := listedObjects(g.T, listing), map[string]int{}
+	want, wantCounts := listedObjects(g.T, listing), map[string]int{}
 	maps.DeleteFunc(want, func(o harness.RDMAObject, _ bool) bool { return o.PID != pid })
-	for _, m := range deviceQPs.FindAllStringSubmatch(listing, -1) {
+	for _, m := range qpCountLine.FindAllStringSubmatch(listing, -1) {
 		if m[1] != "rxe0" && m[2] != "0" {
-			wantQPs[m[1]] = int(harness.ParseNumber(g.T, m[2]))
+			wantCounts[m[1]] = int(harness.ParseNumber(g.T, m[2]))
 		}
 	}
-	got, gotQPs := map[harness.RDMAObject]bool{}, map[string]int{}
+	got, gotCounts := map[harness.RDMAObject]bool{}, map[string]int{}
 	for _, e := range held {
 		if e.Object == "qp" && e.Device != "rxe0" {
-			gotQPs[e.Device]++
+			gotCounts[e.Device]++
 		} else if e.Object != "wq" && e.Object != "context" {
 			got[harness.RDMAObject{PID: pid, Device: e.Device, Object: e.Object, Number: e.Number}] = true
 		}
 	}
-	harness.Equal(g.T, "held QPs of the stand-in, against rdma res", wantQPs, gotQPs)
+	harness.Equal(g.T, "held QPs of the stand-in, against rdma res", wantCounts, gotCounts)
 	if harness.Equal(g.T, "held objects, against rdma res", want, lessType(got, unlistedType(g))); len(want) < 10 {
 		g.T.Errorf("rdma res lists only %v", want)
 	}
@@ -189,7 +189,7 @@ func checkHeld(g *harness.Guest, r *harness.Report, steps []controlStep, listing
 	checkOwners(r, held)
 }
 
-var deviceQPs = regexp.MustCompile(`(?m)^\d+: (\S+): .* qp (\d+) `)
+var qpCountLine = regexp.MustCompile(`(?m)^\d+: (\S+): .* qp (\d+) `)
 
 const listObjects = "rdma res; for type in cq qp srq mr; do rdma res show $type || true; done"
 
