@@ -58,13 +58,13 @@ func devxFaults(g *harness.Guest) string {
 func checkWarmProviders(g *harness.Guest) {
 	t, m := g.T, g.Machine()
 	g.Workloads("lap", "devx")
-	start := func(command, word string) harness.GuestJob {
+	start := func(command string) harness.GuestJob {
 		job := g.Start(command)
-		job.Await(word)
+		job.Await("ready")
 		return job
 	}
-	plain, forking := start("lap -w"+fourProviders, "ready"), start("lap -w -f"+fourProviders, "ready")
-	devx := start(harness.Witnessed+"devx wait", "ready")
+	plain, forking := start("lap -w"+fourProviders), start("lap -w -f"+fourProviders)
+	devx := start(harness.Witnessed+"devx wait")
 	// Until Linux 6.2 a pin faults every page in for writing, so only heap arrays are cold.
 	status, unsplit := 0, map[string]int{}
 	if g.Kernel.Series != guest.Linux510 && g.Kernel.Series != guest.Linux61 {
@@ -82,7 +82,7 @@ func checkWarmProviders(g *harness.Guest) {
 	devx.Wait()
 	harness.Equal(t, "faults on DEVX queues", "0 0 0 0", devxFaults(g))
 
-	control := lapFaults(t, start("lap -w"+fourProviders, "ready"))
+	control := lapFaults(t, start("lap -w"+fourProviders))
 	if t.Logf("%d faults unwarmed; warmed %+v, and then %+v", control, warmed, again); control < 100 || again.AddedBytes == 0 {
 		t.Errorf("the lap or the fork left nothing to warm")
 	}

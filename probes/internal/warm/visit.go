@@ -75,7 +75,7 @@ func (v *visit) isGone() bool {
 }
 
 // await calls done until it reports true, and keeps the ring from filling meanwhile. If the time runs out, the visit stops.
-func (v *visit) await(done func() bool) bool {
+func (v *visit) await(done func() bool) {
 	limit := Patience
 	if v.process.stuck {
 		limit /= 500
@@ -84,11 +84,11 @@ func (v *visit) await(done func() bool) bool {
 		// In this order, a tracer that was itself held up tries once more.
 		late := time.Since(began) > limit
 		if done() {
-			return true
+			return
 		}
 		if late {
 			v.process.stuck, v.stopped = true, new(trace.ColdBusy)
-			return false
+			return
 		}
 	}
 }
