@@ -224,6 +224,8 @@ static __always_inline void end_control(s64 result)
 	record = open_with_stack(RECORD_CONTROL_END, sizeof(*record), DEEP,
 				 result < 0 && !thread->control.has_stack ? ROOM_RARE_STACKS : NO_STACK, ROOM_CALLS, thread->pid, thread->tid);
 	if (record) {
+		/* Its pins are matched to it by its start, which is this less the duration. */
+		record->head.time = now;
 		record->result = result;
 		record->duration = now - thread->control.began;
 		record->faults = faults;

@@ -94,6 +94,7 @@ var pitfalls = []pitfall{
 	{
 		"", "leak_on_error", "child-died",
 		[]wantedFinding{
+			{"create-failed", "warning", "leak_on_error", false, `page 1 of 16, .* of \[heap\] that is read-only`},
 			{"dontfork-leak", "warning", "leak_on_error", false, "64 KiB .* after a registration failed"},
 			{"child-crash", "error", "leak_on_error", false, "was made DONTFORK in leak_on_error"},
 		},
@@ -261,7 +262,10 @@ func checkPitfalls(t *testing.T, g *harness.Guest) {
 	for i, a := range pitfallResults(t, result.Stdout, len(healthy)) {
 		harness.Equal(t, "what happened to "+healthy[i], "fine", a.outcome)
 	}
-	harness.Equal(t, "findings on the fixed programs", nil, r.Findings)
+	// The fix of leak_on_error is for what follows its failed registration.
+	if len(r.Findings) != 1 || r.Findings[0].Rule != "create-failed" || r.Findings[0].CallSite != "leak_on_error" {
+		t.Errorf("findings on the fixed programs: %+v", r.Findings)
+	}
 	harness.Equal(t, "crashes of the fixed programs", nil, r.Crashes)
 }
 
