@@ -53,7 +53,6 @@ func debug(tb testing.TB, a arch, path string) *debugger {
 		time.Sleep(5 * time.Millisecond)
 	}
 	check(tb, err)
-	check(tb, d.conn.SetDeadline(deadline))
 	d.replies = bufio.NewReader(d.conn)
 	d.memory, err = os.Open(fmt.Sprintf("/proc/%d/mem", d.pid))
 	check(tb, err)
@@ -67,6 +66,7 @@ func (d *debugger) ask(request string) string {
 	for _, b := range []byte(request) {
 		sum += b
 	}
+	check(d.tb, d.conn.SetDeadline(time.Now().Add(2*time.Minute))) // for a hang
 	_, err := fmt.Fprintf(d.conn, "$%s#%02x", request, sum)
 	check(d.tb, err)
 	reply, err := d.replies.ReadString('#')
