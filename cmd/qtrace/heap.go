@@ -2,42 +2,31 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-
-	"qtrace/trace"
 )
 
-// The garbage that may pile up between two collections is heapSlack, within these shares of the live heap.
-const (
-	heapSlack                 = 16 << 20
-	leastGarbage, mostGarbage = 10, 50 // percent
+// A heapPace lets so many bytes of garbage pile up between two collections, within these percentages of the live heap.
+type heapPace struct{ bytes, least, most uint64 }
+
+var (
+	// A trace runs beside the program, so its memory matters more than the collector's time.
+	tracePace  = heapPace{16 << 20, 10, 50}
+	replayPace = heapPace{48 << 20, 25, 100}
 )
 
-// heapPacer keeps the resident set near what a trace needs. That follows the number of
-// buffers, so it looks at the heap as they come. GOGC turns it off.
-type heapPacer struct{ buffers int }
-
-func (p *heapPacer) add(event trace.Event) {
-	switch event.(type) {
-	case *trace.Start: // start-up is over, and from here on memory matters more than the collector's time
-		paceCollector(mostGarbage)
-	case *trace.Buffer:
-		if p.buffers++; p.buffers%1024 == 0 {
-			paceCollector(min(max(100*heapSlack/max(1, liveHeap()), leastGarbage), mostGarbage))
-		}
-	}
-}
-
-func paceCollector(percent uint64) {
+// keep sets the collector's pace now and after each collection, unless GOGC does.
+func (p heapPace) keep() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(int(percent))
+		debug.SetGCPercent(int(min(max(100*p.bytes/max(1, liveHeap()), p.least), p.most)))
+		runtime.AddCleanup(new(*heapPace), heapPace.keep, p) // nothing refers to it, so the next collection frees it
 	}
 }
 
-// beforeReport gives back the memory of a large session that has ended, so that its report does not come on top of it.
-func (*heapPacer) beforeReport() {
-	if liveHeap() > 4*heapSlack {
+// freeSession gives back the memory of a large session that has ended, so that its report does not come on top of it.
+func freeSession() {
+	if liveHeap() > 4*tracePace.bytes {
 		debug.FreeOSMemory()
 	}
 }

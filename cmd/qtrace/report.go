@@ -67,6 +67,7 @@ func replay(flags *reportFlags, options saved.Options, paths []string) error {
 	options.Scope = flags.scope
 	options.Scope.Observer = output.Observer(streams...)
 
+	replayPace.keep()
 	r, err := saved.Load(paths, options)
 	if err != nil {
 		return err

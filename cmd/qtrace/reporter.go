@@ -32,7 +32,6 @@ func (f *liveFlags) declare(flags *pflag.FlagSet) {
 type reporter struct {
 	flags    *liveFlags
 	analyzer *analysis.Analyzer
-	heap     heapPacer
 	out      *outfile.File
 	record   *outfile.File // nil without --record
 
@@ -114,7 +113,9 @@ func (r *reporter) add(event trace.Event) {
 	if r.recording != nil {
 		r.recording.add(event, analysis.Attribution{})
 	}
-	r.heap.add(event)
+	if _, ok := event.(*trace.Start); ok { // start-up is over
+		tracePace.keep()
+	}
 	if stop, ok := event.(*trace.Stop); ok {
 		r.status, r.timeUp = stop.Status, stop.TimeUp
 	}
@@ -145,7 +146,7 @@ func (r *reporter) finish() error {
 			failures = append(failures, fmt.Errorf("write %s: %w", what, err))
 		}
 	}
-	r.heap.beforeReport()
+	freeSession()
 	result := r.analyzer.Report()
 	for _, f := range append([]*feed{r.recording}, r.streams...) {
 		if f == nil {

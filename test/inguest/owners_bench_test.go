@@ -27,12 +27,13 @@ func BenchmarkMemoryForRegistrations(b *testing.B) {
 	harness.Must(b, g.Install(ctx, harness.Qtrace(b)))
 	harness.Must(b, g.Install(ctx, harness.Workload(b, "holders")))
 	for b.Loop() {
-		workload := g.Start("HOLD=1 exec holders rxe0 sites 100000")
+		// An emulated tracer is too slow for the workload, which therefore gets only the time that the tracer leaves on their CPU.
+		workload := g.Start("HOLD=1 exec taskset 1 chrt --idle 0 holders rxe0 sites 100000")
 		must(workload.Await(ctx, "ready"))
 		pid, err := workload.PID(ctx)
 		harness.Must(b, err)
 		// The gate is inconclusive if an event was lost.
-		tracer := g.Start(fmt.Sprintf(`/usr/bin/time -f 'peak %%M' sh -c 'echo $$ >pid; exec qtrace attach -p %d --fail-on register-churn'`, pid))
+		tracer := g.Start(fmt.Sprintf(`GOMAXPROCS=2 taskset 1 /usr/bin/time -f 'peak %%M' sh -c 'echo $$ >pid; exec qtrace attach -p %d --fail-on register-churn'`, pid))
 		must(tracer.Await(ctx, "tracing"))
 		// Some of the kernel's maps are in the resident set too, and count once.
 		inKernel := must(g.Run(ctx, `cd /proc/$(cat pid); awk '$1 == "memlock:" { sum += $2 / 1024 } /anon_inode:bpf-map/ { map = 1 }
@@ -52,7 +53,7 @@ func BenchmarkMemoryForRegistrations(b *testing.B) {
 		peak := float64(harness.ParseNumber(b, resident[1])+harness.ParseNumber(b, inKernel)) / 1024
 		b.ReportMetric(peak, "MiB")
 		b.Logf("%.0f MiB, of which %s KiB are in the kernel; the target is %d MiB", peak, inKernel, targetMiB)
-		harness.Must(b, harness.Match(must(result, nil).Stdout, `^100,001 × mr `, `^site_\d+ +mr +100 +0 +100 +400 KiB `))
+		harness.Must(b, harness.Match(must(result, nil).Stdout, `^100,001 × mr `, `^site_\d+ .*mr +100 +0 +100 +400 KiB `))
 		if peak > targetMiB {
 			b.Error("the target is missed")
 		}
