@@ -65,6 +65,12 @@ func OnEveryKernel(t *testing.T, test func(t *testing.T, g *Guest)) {
 	onEach(t, seriesWhere(func(kernel) bool { return true }), test)
 }
 
+// OnOneKernel is for a slow test, which only `make test-wide` takes to the other kernels.
+func OnOneKernel(t *testing.T, series guest.Series, test func(t *testing.T, g *Guest)) {
+	t.Helper()
+	onEach(t, []guest.Series{series}, test)
+}
+
 func onEach(t *testing.T, series []guest.Series, test func(t *testing.T, g *Guest)) {
 	t.Helper()
 	need.Slow(t)

@@ -17,7 +17,7 @@ const (
 
 // TestAllocOnHugePages runs alloc's own tests where huge pages can be reserved.
 func TestAllocOnHugePages(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux612, func(t *testing.T, g *harness.Guest) {
 		g.Install(harness.GoTests(t, "qtrace/alloc"))
 		g.Set(mapCountFile, "5530") // the same test meets the usual limit on the host
 		g.Set(hugePagesFile, "32")
@@ -69,7 +69,7 @@ func traceAllocVerbs(g *harness.Guest, prefix, mode, device string) (allocAnswer
 }
 
 func TestAllocWithLibibverbs(t *testing.T) {
-	harness.OnKernels(t, func(_ *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(_ *testing.T, g *harness.Guest) {
 		g.Workloads("allocverbs")
 		g.Sub("traffic on rxe0", func(t *testing.T, g *harness.Guest) {
 			g.Set(hugePagesFile, "4")

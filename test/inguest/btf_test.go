@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"qtrace/internal/need"
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -37,7 +38,7 @@ func stripModules(g *harness.Guest) {
 }
 
 func TestModulesWithoutBTF(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.DefaultHooks = true
 		g.Workloads("lap")
 		types := harness.ModuleTypes

@@ -122,7 +122,7 @@ func checkAlarmsAreKnown(t *testing.T, r *harness.Report, variables string) {
 }
 
 func TestRealClientsOnSoftRoCE(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux612, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("reslog")
 		removeStandin(g)
 		unlisted := unlistedType(g)
