@@ -21,6 +21,10 @@ import (
 // Name is that of a helper's process.
 const Name = "qtrace-warm"
 
+// BatchBytes is the most for one call. The kernel holds the mmap lock for reading
+// all through it, and touches no more than 1,024 pages before it fails.
+const BatchBytes = 256 << 10
+
 // Errors of [Helper.Wait], besides those of the system call.
 var (
 	ErrGone    = errors.New("the process has ended")
@@ -76,7 +80,7 @@ func Start() (*Helper, error) {
 	return &Helper{PID: int(pid), socket: sockets[0]}, nil
 }
 
-// Begin sends a request. The one before must have been answered.
+// Begin sends a request of at most [BatchBytes]. The one before must have been answered.
 func (h *Helper) Begin(r Request) error {
 	var folder unix.Stat_t
 	if err := unix.Fstat(r.Folder, &folder); err != nil {
@@ -112,16 +116,22 @@ func (h *Helper) Wait(limit time.Duration) error {
 	return os.NewSyscallError("process_vm_writev", errno)
 }
 
-// Touch is Begin and Wait, for a target that is known not to hold the call up.
+// Touch is Begin and Wait for each batch of a request, whose target is known not to hold a call up.
 func (h *Helper) Touch(r Request) error {
-	if err := h.Begin(r); err != nil {
-		return err
-	}
-	for {
-		if err := h.Wait(time.Second); !errors.Is(err, ErrPending) {
+	for end := r.Address + r.Bytes; r.Address < end; r.Address += BatchBytes {
+		r.Bytes = min(end-r.Address, BatchBytes)
+		if err := h.Begin(r); err != nil {
+			return err
+		}
+		err := ErrPending
+		for errors.Is(err, ErrPending) {
+			err = h.Wait(time.Second)
+		}
+		if err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // Close kills the helper. It does not wait for one that is stuck, which ends when the kernel lets it.

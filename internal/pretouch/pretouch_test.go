@@ -27,7 +27,7 @@ func folderOf(t *testing.T, pid int) int {
 }
 
 func TestTouchOnlyTheProcessOfTheFolder(t *testing.T) {
-	const pages = 8
+	const pages = 1500 // more than the kernel pins at once
 	helper, err := Start()
 	must(t, err)
 	defer helper.Close()

@@ -4,12 +4,10 @@ import (
 	"slices"
 	"sync"
 
+	"qtrace/internal/pretouch"
 	"qtrace/probes/internal/kernel"
 	"qtrace/trace"
 )
-
-// batchBytes is what one call takes. The kernel holds the mmap lock for reading all through it.
-const batchBytes = 256 << 10
 
 // A run is neighbouring cold pages in one state.
 type run struct {
@@ -107,7 +105,7 @@ func (s *pass) step(rest trace.Range) uint64 {
 		return s.leave(rest, reason)
 	}
 	rest, pinned := s.process.pins.first(rest)
-	window := trace.Range{Start: rest.Start, End: min(rest.End, rest.Start+batchBytes)}
+	window := trace.Range{Start: rest.Start, End: min(rest.End, rest.Start+pretouch.BatchBytes)}
 	runs := s.coldRuns(window)
 	if len(runs) == 0 {
 		return window.End
