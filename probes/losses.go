@@ -32,6 +32,11 @@ func (s *Session) reportLoss(faults, others uint64, reason string) {
 	}
 }
 
+func (s *Session) hasLostRecords() bool {
+	now := s.kernel.Losses()
+	return now.Records+now.Unpaired > 0
+}
+
 // updateLosses brings the tallies and the losses up to date.
 func (s *Session) updateLosses() {
 	const compareEvery = 30 * time.Second

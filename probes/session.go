@@ -92,7 +92,7 @@ func (s *Session) start(mode trace.Mode) error {
 		s.kernel.ForgetSkips()
 	}
 	start.Hooks, start.Wall, s.decoder = s.kernel.Mechanism(kernel.GroupCalls), time.Now(), decode.New(s.machine, s.deliver)
-	s.decoder.Problems = s.rdma.problems
+	s.decoder.Problems, s.decoder.LostRecords = s.rdma.problems, s.hasLostRecords
 	s.deliver(start)
 	s.decoder.SetGroups(s.kernel.Groups())
 	if s.kernel.CanWalkPages() {

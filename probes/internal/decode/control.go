@@ -148,15 +148,19 @@ func (d *Decoder) abandonControl(p *process, header trace.Header) {
 	}
 }
 
-// EndControls reports the calls that threads are in at the end of the trace.
+func (d *Decoder) hasLostRecords() bool { return d.LostRecords != nil && d.LostRecords() }
+
+// EndControls reports the calls that threads are in at the end of the trace. Once records
+// have been lost it reports none, since such a call looks just like one whose end was lost.
 func (d *Decoder) EndControls() {
+	lost := d.hasLostRecords()
 	for _, pid := range d.Processes() {
 		p := d.processes[pid]
 		for _, tid := range slices.Sorted(maps.Keys(p.controls)) {
 			header := d.Now(pid)
 			header.TID = tid
 			c := p.knownControl(tid)
-			if d.abandonControl(p, header); c != nil {
+			if d.abandonControl(p, header); c != nil && !lost {
 				event := d.controlEvent(p, c, header, false)
 				event.Duration, event.Unfinished = max(header.Time-c.header.Time, 0), true
 				d.emit(event)

@@ -18,6 +18,8 @@ import (
 type Decoder struct {
 	// Problems says why some drivers have no table.
 	Problems []driver.Problem
+	// LostRecords reports whether any record but a fault has been lost so far. It may be nil.
+	LostRecords func() bool
 
 	machine      Machine
 	canWalkPages bool

@@ -100,7 +100,7 @@ func (d *Decoder) checkPinsWereSeen(o *object, header trace.Header, pins []pin) 
 		}
 		return len(pins) == 0 && p.pinned.byUmem[r.Umem] == nil
 	}
-	if slices.ContainsFunc(o.rings, unseen) && !d.isMissing(kernel.GroupRDMAPins) {
+	if slices.ContainsFunc(o.rings, unseen) && !d.isMissing(kernel.GroupRDMAPins) && !d.hasLostRecords() {
 		d.Incomplete(fmt.Sprintf("the driver of %s pinned memory through a function that has no hook, so pins, their faults and their failures cannot be seen", o.device))
 	}
 }
