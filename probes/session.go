@@ -91,8 +91,9 @@ func (s *Session) start(mode trace.Mode) error {
 		s.rdma.hook(s.kernel, s.options.Hooks)
 		s.kernel.ForgetSkips()
 	}
-	start.Hooks, start.Wall, s.decoder = s.kernel.Mechanism(kernel.GroupCalls), time.Now(), decode.New(s.machine, s.deliver)
+	s.decoder = decode.New(s.machine, s.deliver)
 	s.decoder.Problems, s.decoder.LostRecords = s.rdma.problems, s.hasLostRecords
+	start.Hooks, start.Wall = s.kernel.Mechanism(kernel.GroupCalls), s.kernel.Wall(s.decoder.Epoch())
 	s.deliver(start)
 	s.decoder.SetGroups(s.kernel.Groups())
 	if s.kernel.CanWalkPages() {

@@ -8,3 +8,6 @@ func (d *Decoder) ResetClock() time.Duration {
 	d.epoch += uint64(elapsed)
 	return elapsed
 }
+
+// Epoch is the stamp of time 0.
+func (d *Decoder) Epoch() uint64 { return d.epoch }

@@ -108,7 +108,9 @@ func (k *Kernel) open() (err error) {
 	} else if outcome != OutcomeDone {
 		return errors.New("this kernel keeps a thread's registers where qtrace cannot find them; use Linux 5.15 or later")
 	}
-	k.opened, k.clockAt = time.Now(), k.shared.Word
+	if err := k.setClock(); err != nil {
+		return err
+	}
 	k.calibrate(k.shared.Task.Pgd)
 	k.tracksDirt = format.readOnly != 0 && writesCleanPagesWithoutFault()
 	return nil
@@ -191,9 +193,6 @@ func (k *Kernel) Close() {
 	}
 	k.groups, k.rdmaGroups, k.programs, k.hooks, k.spares, k.bss, k.maps = nil, nil, nil, nil, nil, nil, nil
 }
-
-// Now reads the clock that stamps the records, which a time namespace does not shift.
-func (k *Kernel) Now() uint64 { return k.clockAt + uint64(time.Since(k.opened)) }
 
 // Discover turns on a [Candidate] record for each process that starts to use RDMA, or else for each
 // exec and exit. With the id of a cgroup, the records have the process's path from there.
