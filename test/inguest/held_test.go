@@ -191,7 +191,8 @@ func checkHeld(g *harness.Guest, r *harness.Report, steps []controlStep, listing
 
 var qpCountLine = regexp.MustCompile(`(?m)^\d+: (\S+): .* qp (\d+) `)
 
-const listObjects = "rdma res; for type in cq qp srq mr; do rdma res show $type || true; done"
+// A list of all QPs would end at the first of the stand-in's.
+const listObjects = "rdma res; rdma res show qp link rxe0; for type in cq srq mr; do rdma res show $type || true; done"
 
 func traceRandomCalls(g *harness.Guest, flags string, seed, steps int) {
 	g.T.Helper()
