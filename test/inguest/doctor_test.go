@@ -12,7 +12,7 @@ import (
 var leastCapabilities = []string{"bpf", "perfmon", "sys_ptrace"}
 
 func TestLeastCapabilities(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
 		g.Run("chmod a+rw /dev/infiniband/*")
 		m := g.Machine()

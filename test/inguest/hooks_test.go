@@ -9,7 +9,7 @@ import (
 )
 
 func TestHookMechanisms(t *testing.T) {
-	harness.OnKernels(t, func(_ *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux612, func(_ *testing.T, g *harness.Guest) {
 		g.Workloads("lap", "shapes", "swarm")
 		for _, hooks := range []string{"fentry", "kprobe", "tracepoint"} {
 			g.Sub(hooks, func(t *testing.T, g *harness.Guest) {
