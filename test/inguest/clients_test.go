@@ -111,9 +111,9 @@ func traceClients(g *harness.Guest, variables, before string) (r *harness.Report
 // checkAlarmsAreKnown requires each finding to be in knownWarnings. variables are those that the programs ran with.
 func checkAlarmsAreKnown(t *testing.T, r *harness.Report, variables string) {
 	t.Helper()
-	for _, f := range r.Findings {
+	for _, f := range slices.Concat(r.Findings, r.Slow) {
 		if !slices.ContainsFunc(knownWarnings, func(known knownWarning) bool {
-			return known.program == r.Process(f.PID).Comm && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&
+			return (known.program == "" || known.program == r.Process(f.PID).Comm) && known.rule == f.Rule && (variables != "" || !known.forkSafe) &&
 				regexp.MustCompile(known.message).MatchString(f.Message)
 		}) {
 			t.Errorf("%s%s: %s: %s", variables, r.Process(f.PID).Comm, f.Rule, f.Message)
@@ -191,6 +191,8 @@ var knownWarnings = []knownWarning{
 		"ibv_srq_pingpon", "datapath-fault", `\[stack\] .* first-touch faults? in poll_cq`, false,
 		"its array of completions is on the stack, and has a slot for each of 500 receives, which only polling writes",
 	},
+	{"", "register-slow", "", false, "any of them may register megabytes of untouched memory, which takes 100 ms in the emulator"},
+	{"mpiswap", "dontfork-spill", `registered in swap_messages.* other data`, false, "UCX turns fork protection on, and registers messages that come from malloc"},
 	{"ibv_ud_pingpong", "dontfork-spill", "other data", true, "it registers a block from memalign whose size is no multiple of the page"},
 	{"rping", "dontfork-spill", "other data", true, "it registers members of a struct, and blocks from malloc"},
 	{"fi_pingpong", "create-failed", `^ibv_create_qp .*libfabric.* EINVAL`, false, "a note: libfabric finds the largest inline size by trying"},
