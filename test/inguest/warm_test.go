@@ -162,7 +162,7 @@ func TestWarmDoesNotHangOnTheMmapLock(t *testing.T) {
 	w, other := m.StartTarget("cd $(mktemp -d); exec coldring"), m.StartTarget("exec coldring")
 	ring, others := w.Do("ring plain 8"), other.Do("ring plain 8")
 	unjam := fmt.Sprint("kill -KILL ", w.Do("jam"))
-	harness.Eventually(t, func() error { return harness.Match(m.Run(fmt.Sprintf("cat /proc/%d/stack", w.ID)), "rwsem_down_write") })
+	harness.Eventually(t, func() error { return harness.Match(m.Run(fmt.Sprintf("cat /proc/%d/stack", w.ID)), "munmap") })
 	result := g.Try(fmt.Sprintf("qtrace warm -p %d,%d", w.ID, other.ID))
 	g.Run(unjam)
 	harness.Must(t, harness.Match(result.Stderr, fmt.Sprintf("the mmap lock of process %d was not free", w.ID)))

@@ -87,8 +87,8 @@ static void reply(int fuse, uint64_t unique, int error, void *body, size_t bytes
 	must(writev(fuse, (struct iovec[]){ { &header, sizeof(header) }, { body, bytes } }, 2) > 0);
 }
 
-/* A file system with one file. So many reads fail, and the next is never answered. */
-static void serve_files(int fuse, int failures)
+/* A file system with one file, whose reads are never answered. */
+static void serve_files(int fuse)
 {
 	static union { struct fuse_in_header header; char bytes[1 << 17]; } in;
 	struct fuse_attr file = { .ino = 2, .size = 1 << 20, .mode = S_IFREG | 0600, .nlink = 1 };
@@ -100,12 +100,7 @@ static void serve_files(int fuse, int failures)
 		case FUSE_INIT: reply(fuse, id, 0, &(struct fuse_init_out){ .major = 7, .minor = 31, .max_write = 4096 }, sizeof(struct fuse_init_out)); break;
 		case FUSE_LOOKUP: reply(fuse, id, 0, &(struct fuse_entry_out){ .nodeid = 2, .entry_valid = 3600, .attr_valid = 3600, .attr = file }, sizeof(struct fuse_entry_out)); break;
 		case FUSE_OPEN: reply(fuse, id, 0, &(struct fuse_open_out){}, sizeof(struct fuse_open_out)); break;
-		case FUSE_READ:
-			if (failures-- > 0)
-				reply(fuse, id, -EIO, NULL, 0);
-			else
-				must(write(server_news[1], "r", 1) == 1);
-			break;
+		case FUSE_READ: must(write(server_news[1], "r", 1) == 1); break;
 		case FUSE_FORGET: case FUSE_INTERRUPT: break;
 		default: reply(fuse, id, -ENOSYS, NULL, 0);
 		}
@@ -114,7 +109,7 @@ static void serve_files(int fuse, int failures)
 }
 
 /* The mount is in a namespace of this process's own. */
-static int open_slow_file(int failures)
+static int open_slow_file(void)
 {
 	char options[64];
 	int fuse;
@@ -125,7 +120,7 @@ static int open_slow_file(int failures)
 
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		must(read(server_news[0], &byte, 1) == 1);
-		serve_files(fuse, failures);
+		serve_files(fuse);
 	}
 	snprintf(options, sizeof(options), "fd=%d,rootmode=40000,user_id=0,group_id=0", fuse);
 	must(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
@@ -135,12 +130,12 @@ static int open_slow_file(int failures)
 	return fuse;
 }
 
-/* A fault lets go of its lock for its first read, and keeps it for the second. */
+/* A fault lets go of the mmap lock while it waits for a file, but not one through /proc/self/mem. */
 static void *read_in(void *address)
 {
-	madvise(address, page, MADV_RANDOM);	/* no readahead */
-	mlock(address, page);
-	return NULL;
+	char byte;
+
+	return pread(open("/proc/self/mem", O_RDONLY), &byte, 1, (uintptr_t)address) == 1 ? address : NULL;
 }
 
 static void watch_by_userfaultfd(struct ring *r, int mode)
@@ -201,7 +196,7 @@ static int new_ring(const char *type, long pages)
 	} else if (IS("shared-file") || IS("private-file")) {
 		map_file(r, type, IS("shared-file") ? MAP_SHARED : MAP_PRIVATE);
 	} else if (IS("slow-file")) {
-		map(r->start, bytes, WRITABLE, MAP_PRIVATE | MAP_FIXED, open_slow_file(0));
+		map(r->start, bytes, WRITABLE, MAP_PRIVATE | MAP_FIXED, open_slow_file());
 	} else if (IS("shared-memory")) {
 		map(r->start, bytes, WRITABLE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1);
 	} else if (IS("device")) {
@@ -309,7 +304,7 @@ static long on_process(const char *command)
 		return post_ns[*command == 'w' ? posts - 1 : (99 * posts - 1) / 100];
 	if (strcmp(command, "jam"))
 		errx(2, "no command %s", command);
-	done(pthread_create(&reader, NULL, read_in, jammed = map(NULL, page, PROT_READ, MAP_PRIVATE, open_slow_file(1))));
+	done(pthread_create(&reader, NULL, read_in, jammed = map(NULL, page, PROT_READ, MAP_PRIVATE, open_slow_file())));
 	must(read(server_news[0], &byte, 1) == 1);
 	return server;
 }
