@@ -422,7 +422,8 @@ func TestRingsOfGarbageAreNeverEmptyOrWrapped(t *testing.T) {
 				values[i] = []uint64{0, 1, ^uint64(0), random.Uint64(), random.Uint64() >> random.IntN(64)}[random.IntN(5)]
 			}
 			for _, ring := range table.Describe(values).Rings {
-				if ring.Join == None && ring.Address+ring.Bytes <= ring.Address {
+				implicit := ring.Kind == trace.KindMR && ring.Backing == OnDemand && ring.Address == 0 && ring.Bytes == 0
+				if ring.Join == None && !implicit && ring.Address+ring.Bytes <= ring.Address {
 					t.Fatalf("%s type %d makes %+v of %#x", table.Driver, table.Type, ring, values)
 				}
 			}

@@ -121,6 +121,8 @@ type driver struct {
 	// marker is a struct that only this driver defines.
 	marker  string
 	objects []objectLayout
+	// implicitParent leads from a part of an implicit on-demand registration to the umem of the whole.
+	implicitParent string
 	// uar reports whether the uverbs file has device registers at a page offset.
 	uar func(pageOffset uint64) bool
 	// wrid finds the per-slot arrays in the provider's struct.

@@ -10,11 +10,12 @@ import (
 const MLX5 ID = 1
 
 var mlx5 = driver{
-	id:          MLX5,
-	name:        "mlx5",
-	library:     "libmlx5.so",
-	directVerbs: "mlx5dv_",
-	marker:      "mlx5_ib_qp",
+	id:             MLX5,
+	name:           "mlx5",
+	library:        "libmlx5.so",
+	directVerbs:    "mlx5dv_",
+	marker:         "mlx5_ib_qp",
+	implicitParent: "private.(mlx5_ib_mr).parent.umem",
 	objects: []objectLayout{
 		{kind: TypeQP, container: "mlx5_ib_qp", member: "ibqp", layout: mlx5QP},
 		{kind: TypeCQ, container: "mlx5_ib_cq", member: "ibcq", layout: mlx5Queue(trace.KindCQ, "buf.umem")},

@@ -6,7 +6,7 @@ type OnDemandPaths struct {
 	// List is an array with a word for each page. The device holds the page if that has a bit of Held.
 	List Path
 	Held uint64
-	// Parent is the umem of the implicit registration that this one is a part of. It holds only for mlx5.
+	// Parent is the umem of the implicit registration that this one is a part of. It holds only for a driver that has those.
 	Parent Path
 }
 
@@ -27,8 +27,13 @@ func (t *Types) onDemand() OnDemandPaths {
 	if p.List.Steps == 0 {
 		p.List, p.Held = path(nil, "dma_list"), ^uint64(0)
 	}
-	if modules, err := t.modulesDefining(mlx5.marker); err == nil && len(modules) > 0 {
-		p.Parent = path(modules[0], "private.(mlx5_ib_mr).parent.umem")
+	for _, d := range drivers {
+		if d.implicitParent == "" {
+			continue
+		}
+		if modules, err := t.modulesDefining(d.marker); err == nil && len(modules) > 0 {
+			p.Parent = path(modules[0], d.implicitParent)
+		}
 	}
 	return p
 }

@@ -45,7 +45,8 @@ func (u umem) add(v values, o *Object, kind trace.Kind) {
 func (u umem) addPart(v values, o *Object, kind trace.Kind, start, end uint64) {
 	address, end := v.of(u.address), min(end, v.of(u.length))
 	// The umem of an implicit on-demand registration has no range.
-	if start >= end && u.backing(v) != OnDemand || address+end < address {
+	implicit := kind == trace.KindMR && u.backing(v) == OnDemand && address|start|end == 0
+	if start >= end && !implicit || address+end < address {
 		return
 	}
 	if o.Owner == 0 {
