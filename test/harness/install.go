@@ -25,7 +25,7 @@ func (g *Guest) ModulesHaveBTF() bool {
 }
 
 const withTypes = `#!/bin/sh
-case " $* " in *" --btf"*) ;; *) case $1 in run | attach | ls | top | serve | doctor)
+case " $* " in *" --btf"*) ;; *) case $1 in run | attach | ls | warm | top | serve | doctor)
 	command=$1; shift; set -- "$command" --btf ` + ModuleTypes + ` "$@"
 esac esac
 exec ` + bareQtrace + ` "$@"

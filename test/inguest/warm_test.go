@@ -64,7 +64,7 @@ func checkWarmProviders(g *harness.Guest) {
 		return job
 	}
 	plain, forking := start("lap -w"+fourProviders), start("lap -w -f"+fourProviders)
-	devx := start(harness.Witnessed+"devx wait")
+	devx := start(harness.Witnessed + "devx wait")
 	// Until Linux 6.2 a pin faults every page in for writing, so only heap arrays are cold.
 	status, unsplit := 0, map[string]int{}
 	if g.Kernel.Series != guest.Linux510 && g.Kernel.Series != guest.Linux61 {

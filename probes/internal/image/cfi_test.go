@@ -32,12 +32,7 @@ func TestRulesAgreeWithReadelf(t *testing.T) {
 					columns = cells
 				default:
 					address, err := strconv.ParseUint(cells[0], 16, 64)
-					cell := func(name string) string {
-						if i := slices.Index(columns, name); i >= 0 {
-							return cells[i]
-						}
-						return "u"
-					}
+					cell := func(name string) string { return cellOf(columns, cells, name) }
 					if err != nil || address >= end || cell("CFA") == "exp" {
 						continue
 					}
@@ -45,9 +40,7 @@ func TestRulesAgreeWithReadelf(t *testing.T) {
 					r := img.rule(offsetIn(t, file, address))
 					if r.base == baseEntry {
 						entries++
-						if cell("ra") != "u" {
-							t.Errorf("at %#x: a thread's entry has the return address %s", address, cell("ra"))
-						}
+						checkEntryRow(t, address, cell("ra"))
 						continue
 					}
 					got := [3]string{fmt.Sprintf("%s%+d", map[base]string{baseSP: sp, baseFP: fp}[r.base], r.offset), slotText(r.ra), slotText(r.fp)}
@@ -64,6 +57,20 @@ func TestRulesAgreeWithReadelf(t *testing.T) {
 				t.Errorf("compared %d rows, and %d are the entries of threads", rows, entries)
 			}
 		})
+	}
+}
+
+func cellOf(columns, cells []string, name string) string {
+	if i := slices.Index(columns, name); i >= 0 {
+		return cells[i]
+	}
+	return "u"
+}
+
+func checkEntryRow(t *testing.T, address uint64, ra string) {
+	t.Helper()
+	if ra != "u" {
+		t.Errorf("at %#x: a thread's entry has the return address %s", address, ra)
 	}
 }
 
