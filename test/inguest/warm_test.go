@@ -134,6 +134,10 @@ func checkWarmLimits(g *harness.Guest) {
 	dropped, protected := w.Do("ring pinned 8"), w.Do("ring pinned 4")
 	w.Do("drop %d", dropped)
 	w.Do("protect %d", protected)
+	if !g.ModulesHaveBTF() {
+		g.Try(fmt.Sprint(harness.Bare, "qtrace warm -p ", w.ID))
+		harness.Equal(t, "pages present where pins that cannot be listed were dropped", 0, w.Do("present %d", dropped))
+	}
 	large := w.Do("ring plain 16384")
 	got := m.Warm(3, "--kind sq,mr", w.ID)
 

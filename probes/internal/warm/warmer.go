@@ -113,6 +113,10 @@ func (w *Warmer) Observe(event trace.Event) {
 		w.begin(e.Header)
 	case *trace.Exit:
 		w.end(w.processes[e.PID])
+	case *trace.Usage:
+		if p := w.processes[e.PID]; p != nil {
+			p.pins.unlisted = e.PinnedBytes > 0 && !w.Kernel.CanWalkObjects()
+		}
 	case *trace.Buffer:
 		if p := w.processes[e.PID]; p != nil {
 			w.release(p, e.Replaces)
