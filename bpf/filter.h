@@ -1,43 +1,41 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 /*
  * Which addresses are near a buffer, and which are a provider's code. The hooks mark them as they
- * appear, so the answer is right however far behind user space is. Marks are coarse, shared by all
- * processes and never taken back: a wrong "yes" costs some time, and there is no wrong "no".
+ * appear, so the answer is right however far behind user space is. Marks are coarse and shared by
+ * all processes: a wrong "yes" costs some time, and there is no wrong "no".
+ *
+ * User space clears the old marks that nothing it knows of needs; see probes/filter.go. So a hook
+ * must mark a range after it has reserved the record that tells of it.
  */
 #pragma once
 
 #include "state.h"
 
-#define FILTER_BYTES (1 << 20)
-
 /* A range is marked at the finest level where it takes up no more than SPAN granules. */
-#define LEVELS 5
-#define SPAN 64
-#define SHIFT(level) (18 + 6 * (level))
-#define CODE_LEVEL LEVELS
-#define PIN_LEVEL (LEVELS + 1)
+#define LEVELS FILTER_LEVELS
+#define SPAN (1 << FILTER_LEVEL_BITS)
+#define SHIFT(level) (FILTER_GRANULE_BITS + FILTER_LEVEL_BITS * (level))
+#define CODE_LEVEL FILTER_CODE_LEVEL
+#define PIN_LEVEL FILTER_PIN_LEVEL
 
-/* No provider's code lies further than this from any other part of it. */
-#define PROVIDER_REACH (512 << 10)
-
-u8 filter[FILTER_BYTES] SEC(".bss");
+/* Each byte is 0 or an enum mark. */
+u8 filter[FILTER_BYTES] SEC(".bss") __attribute__((aligned(8)));
 
 /* What processes that share an address space have marked, by their common salt. */
-#define SHARED_SPACES 1024
-struct shared_marks { u8 levels[8]; u64 has_provider; };
-struct shared_marks shared_marks[SHARED_SPACES] SEC(".bss");
+struct shared_marks shared_spaces[FILTER_SHARED_SPACES] SEC(".bss");
 
 static __always_inline struct shared_marks *marks_of(struct process *process)
 {
-	return &shared_marks[below(process->salt, SHARED_SPACES)];
+	return &shared_spaces[below(process->salt, FILTER_SHARED_SPACES)];
 }
 
 static __always_inline void learn_shared_marks(struct process *process)
 {
 	struct shared_marks *marks = marks_of(process);
+	u64 levels = *(u64 *)marks->levels & 0x0101010101010101;
 
-	if (*(u64 *)marks->levels & ~*(u64 *)process->levels)
-		*(u64 *)process->levels |= *(u64 *)marks->levels;
+	if (levels & ~*(u64 *)process->levels)
+		*(u64 *)process->levels |= levels;
 	if (marks->has_provider && !process->has_provider)
 		process->has_provider = true;
 }
@@ -53,15 +51,22 @@ static __always_inline void inherit_marks(struct process *heir, struct process *
 	__builtin_memcpy(heir->levels, from->levels, sizeof(heir->levels));
 }
 
+static __always_inline void copy_view(struct filter_view *view, struct process *process)
+{
+	view->salt = process->salt;
+	view->has_provider = process->has_provider;
+	__builtin_memcpy(view->levels, process->levels, sizeof(view->levels));
+}
+
 static __always_inline u8 *granule(u32 salt, u32 level, u64 index)
 {
-	return &filter[(index + salt + level * 0x2f3b5) & (FILTER_BYTES - 1)];
+	return &filter[(index + salt + level * FILTER_LEVEL_STRIDE) & (FILTER_BYTES - 1)];
 }
 
 __noinline int mark_granules(u32 salt, u32 level, u64 first, u64 last)
 {
 	for (u32 i = 0; i <= SPAN && first + i <= last; i++)
-		*granule(salt, level, first + i) = 1;
+		*granule(salt, level, first + i) = MARK_FRESH;
 	return 0;
 }
 
@@ -75,7 +80,7 @@ __noinline int mark_data(struct process *process, u64 address, u64 bytes)
 		if (bytes >> SHIFT(i))
 			level = i;
 	if (process->shares_memory)
-		marks_of(process)->levels[level] = true;
+		marks_of(process)->levels[level] = MARK_FRESH;
 	process->levels[level] = true;
 	return mark_granules(process->salt, level, address >> SHIFT(level), (address + bytes - 1) >> SHIFT(level));
 }
@@ -85,7 +90,7 @@ static __always_inline void mark_code(struct process *process, u64 address)
 	if (address < PROVIDER_REACH)
 		return;
 	if (process->shares_memory)
-		marks_of(process)->has_provider = true;
+		marks_of(process)->has_provider = MARK_FRESH;
 	process->has_provider = true;
 	mark_granules(process->salt, CODE_LEVEL, (address - PROVIDER_REACH) >> SHIFT(0),
 		      (address + PROVIDER_REACH) >> SHIFT(0));

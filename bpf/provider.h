@@ -112,8 +112,8 @@ static __always_inline void watch_provider(struct process *process, u32 tid, u64
 	if (recent->uobject && recent->uobject != uobject)
 		send_provider(process->pid, recent->uobject, recent->user_handle);
 	*recent = (struct recent){ uobject, user_handle };
-	mark_code(process, user_word(context_of(user_handle) + CONTEXT_POST_SEND));
 	send_provider(process->pid, uobject, user_handle);
+	mark_code(process, user_word(context_of(user_handle) + CONTEXT_POST_SEND));
 }
 
 static __always_inline void forget_provider(struct process *process, u64 uobject)

@@ -105,6 +105,10 @@ union {
 	struct folder_record folder_record;
 	struct slot slot;
 	struct announcement_record announcement_record;
+	enum filter_layout filter_layout;
+	enum mark mark;
+	struct shared_marks shared_marks;
+	struct filter_view filter_view;
 	struct fork_record fork_record;
 	struct exec_record exec_record;
 	struct exit_record exit_record;

@@ -135,6 +135,31 @@ struct announcement_record {
 	struct slot slots[MAX_SLOTS];
 };
 
+/* See filter.h. */
+enum filter_layout {
+	FILTER_BYTES = 1 << 20,
+	FILTER_GRANULE_BITS = 18,	/* at level 0 */
+	FILTER_LEVEL_BITS = 6,
+	FILTER_LEVEL_STRIDE = 0x2f3b5,
+	FILTER_LEVELS = 5,	/* for buffers */
+	FILTER_CODE_LEVEL = FILTER_LEVELS,
+	FILTER_PIN_LEVEL,
+	FILTER_SHARED_SPACES = 1024,
+	PROVIDER_REACH = 512 << 10,	/* no provider's code lies further from any other part of it */
+};
+
+/* Lookups test the lowest bit. A fresh mark has been made since user space last aged them. */
+enum mark { MARK_OLD = 1, MARK_FRESH = 3 };
+
+struct shared_marks { u8 levels[8]; u64 has_provider; };
+
+/* How a process reads the filter. */
+struct filter_view {
+	u8 levels[8];
+	u32 salt;
+	bool has_provider;
+};
+
 struct fork_record {
 	struct head head;
 	u64 duration;
@@ -142,6 +167,7 @@ struct fork_record {
 	bool shares_memory, is_command;
 	u8 comm[16];
 	u64 began;
+	struct filter_view view;	/* the child's */
 };
 
 struct exec_record {
@@ -314,6 +340,8 @@ enum command {
 	COMMAND_FIRST_PAGE,
 	COMMAND_NEXT_WAIT,
 	COMMAND_SHARE_MARKS,
+	COMMAND_FILTER_VIEW,
+	COMMAND_EVENT_IN_USE,
 };
 
 enum outcome { OUTCOME_DONE, OUTCOME_GONE, OUTCOME_NO, OUTCOME_AGAIN };
@@ -344,6 +372,7 @@ struct shared_memory {
 	/* Answers to commands. */
 	struct task_facts task;
 	struct object object;
+	struct filter_view view;
 	u64 word;
 	u8 page[4096];
 

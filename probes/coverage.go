@@ -17,7 +17,7 @@ import (
 type family struct {
 	events  *kernel.Events
 	members int
-	endedAt time.Time
+	checked int // how many events it had after the last look for unused ones
 }
 
 type member struct {
@@ -66,21 +66,22 @@ func (s *Session) join(p *trace.Process) {
 }
 
 func (s *Session) leave(pid int) {
-	f := s.members[pid].family
-	if f.members--; f.members == 0 {
-		f.endedAt = time.Now()
-	}
+	s.members[pid].family.members--
 	delete(s.members, pid)
 	delete(s.uncovered, pid)
 	delete(s.stripped, pid)
 }
 
-// closeEndedFamilies waits a while, for the last threads may fault while they exit. After
-// a loss a family may have unknown members, so all are kept.
-func (s *Session) closeEndedFamilies() {
+// closeUnusedEvents asks the kernel which events no thread has any more. The members do not tell:
+// a thread may fault while it exits, and the record of a fork may have been lost.
+func (s *Session) closeUnusedEvents() {
 	for f := range s.families {
-		if f.members == 0 && !f.endedAt.IsZero() && time.Since(f.endedAt) > time.Second && s.reported.Records == 0 {
-			f.events.Close()
+		// One that lives gets new events each time that an exec strips a member.
+		if f.members == 0 || f.events.Len() > 2*f.checked {
+			f.events.CloseUnused()
+			f.checked = f.events.Len()
+		}
+		if f.members == 0 && f.events.Len() == 0 {
 			delete(s.families, f)
 		}
 	}

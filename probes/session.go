@@ -36,6 +36,7 @@ type Session struct {
 	rdma          rdmaState
 	coverage
 	lossCounts
+	clearedAt time.Time // the filter
 }
 
 // newMachine is a variable so that tests can capture a run, or change a program before it is loaded.
@@ -205,7 +206,8 @@ func (s *Session) targetEnded() bool {
 }
 
 func (s *Session) tick() {
-	s.closeEndedFamilies()
+	s.closeUnusedEvents()
+	s.clearFilterWhenDue()
 	s.selection.rescan()
 	s.decoder.SurveyDropped()
 	s.followWaits()

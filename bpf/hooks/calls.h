@@ -327,6 +327,8 @@ static __always_inline int leave_mmap(s64 result)
 	else if (args[3] & MAP_FIXED && range_near_buffer(process, args[0], args[1]))
 		stack_room = ROOM_DROP_STACKS;
 	send_call(thread, CALL_MMAP, result, stack_room);
+	if (thread->mapped_uverbs)
+		mark_data(process, result, args[1]);
 	return send_frames_after(process, &thread->syscall, CALL_MMAP, result);
 }
 
@@ -389,9 +391,6 @@ __noinline int leave_call(enum call call, s64 result)
 	if (call == CALL_MUNMAP)
 		return send_unmapped(thread, result, room_if_slow);
 	entry = &thread->syscall;
-	/* An announced buffer moves with its memory. */
-	if (call == CALL_MREMAP && result > 0 && range_near_buffer(process, entry->args[0], entry->args[1]))
-		mark_data(process, result, entry->args[2]);
 	if (call == CALL_PROCESS_MADVISE) {
 		entry->before = pidfd_target(entry->args[0]);
 		if (entry->args[2] <= 16)
@@ -405,6 +404,9 @@ __noinline int leave_call(enum call call, s64 result)
 		send_file(thread, file, false);
 	}
 	send_call(thread, call, result, stack_room_of(process, entry, call, result) ?: room_if_slow);
+	/* An announced buffer moves with its memory. */
+	if (call == CALL_MREMAP && result > 0 && range_near_buffer(process, entry->args[0], entry->args[1]))
+		mark_data(process, result, entry->args[2]);
 	return send_frames_after(process, entry, call, result);
 }
 

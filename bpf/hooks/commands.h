@@ -73,6 +73,16 @@ static __always_inline enum outcome children_lack_program(u32 fd)
 	return OUTCOME_NO;
 }
 
+/* Whether some thread has this event or a copy of it. Once none has, none can inherit it. */
+static __always_inline enum outcome event_in_use(u32 fd)
+{
+	const int state_exit = -3;	/* PERF_EVENT_STATE_EXIT; the lower ones are as final */
+	struct perf_event *event = BPF_CORE_READ(open_file(current(), fd), private_data);
+	u64 head = (u64)event + bpf_core_field_offset(struct perf_event, child_list);
+
+	return (int)BPF_CORE_READ(event, state) <= state_exit && kernel_word(head) == head ? OUTCOME_GONE : OUTCOME_DONE;
+}
+
 /* Answers with the ib_uverbs_file and the node's number, if the task has one open as fd. */
 __noinline bool is_uverbs(u64 task, u32 fd)
 {
@@ -101,7 +111,7 @@ static __always_inline enum outcome next_uverbs(struct task_struct *task, u32 fi
 }
 
 /* Sends the process's tally and, once faults are no longer seen to end, the thread's pending one. */
-static __always_inline enum outcome flush(struct process *process, u64 task, bool pending_too)
+static __always_inline enum outcome flush(struct process *process, u32 tgid, u64 task, bool pending_too)
 {
 	struct thread *thread = pending_too ? bpf_map_lookup_elem(&threads, &task) : NULL;
 	struct tally_record *record;
@@ -113,6 +123,11 @@ static __always_inline enum outcome flush(struct process *process, u64 task, boo
 	record = reserve(RECORD_TALLY, sizeof(*record), 0, ROOM_ALL);
 	if (!record)
 		return OUTCOME_NO;
+	/* The exit hook removes the process first. So if it is still there, its exit comes later in the ring. */
+	if (!bpf_map_lookup_elem(&processes, &tgid)) {
+		bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+		return OUTCOME_GONE;
+	}
 	record->head.pid = process->pid;
 	record->head.tid = 0;
 	record->head.time = bpf_ktime_get_ns();
@@ -164,6 +179,8 @@ int run_command(u64 *context)
 		return OUTCOME_DONE;
 	case COMMAND_CHILDREN_LACK_PROGRAM:
 		return children_lack_program(first);
+	case COMMAND_EVENT_IN_USE:
+		return event_in_use(first);
 	default:
 		break;
 	}
@@ -179,7 +196,7 @@ int run_command(u64 *context)
 	case COMMAND_ADOPT:
 		return adopt(task, tgid);
 	case COMMAND_FLUSH:
-		return process ? flush(process, (u64)task, second) : OUTCOME_GONE;
+		return process ? flush(process, tgid, (u64)task, second) : OUTCOME_GONE;
 	case COMMAND_MARK_DATA:
 		mark_data(process, second, third);
 		return OUTCOME_DONE;
@@ -198,6 +215,13 @@ int run_command(u64 *context)
 		other = bpf_map_lookup_elem(&processes, &tgid);
 		if (process && other)
 			inherit_marks(process, other, true);
+		return OUTCOME_DONE;
+	case COMMAND_FILTER_VIEW:
+		if (!process)
+			return OUTCOME_GONE;
+		if (process->shares_memory)
+			learn_shared_marks(process);
+		copy_view(&shared.view, process);
 		return OUTCOME_DONE;
 	case COMMAND_NEXT_WAIT:
 		return next_wait(process, task, second);

@@ -26,6 +26,7 @@ static __always_inline void send_fork(struct process *parent, struct process *ch
 	record->shares_memory = shares_memory;
 	record->is_command = !parent;
 	record->began = began;
+	copy_view(&record->view, child);
 	record->duration = began ? now - began : 0;
 	bpf_get_current_comm(record->comm, sizeof(record->comm));
 	send_for_warming(record);

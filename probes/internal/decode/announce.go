@@ -47,6 +47,7 @@ func (d *Decoder) announce(p *process, address uint64, now *kernel.Slot, event t
 		d.releaseSlot(p, address, event.Header, event.Stack)
 		p.announced.remove(address)
 	}
+	p.announced.noteFilling(address, now)
 	if now.State != slotReady {
 		if event.Found {
 			p.announced.set(slot{address: address, sequence: now.Sequence, found: true})

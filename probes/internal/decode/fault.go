@@ -128,7 +128,10 @@ func (d *Decoder) nameThread(p *process, header trace.Header, comm [16]byte) {
 
 func (d *Decoder) onTally(record kernel.Record) {
 	r := kernel.As[kernel.Tally](record)
-	d.tally(d.process(&r.Head), d.header(&r.Head), r.Faults)
+	// An exit has the whole of its process's tally.
+	if p := d.known(int(r.Head.Pid)); p != nil {
+		d.tally(p, d.header(&r.Head), r.Faults)
+	}
 }
 
 // tally emits what is new in a process's running total.

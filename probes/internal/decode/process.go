@@ -25,11 +25,12 @@ type process struct {
 	pid, parent int
 	cgroup      string
 	tally       uint64
-	threads     map[int][16]byte // the names that they last had
-	waits       map[int]*wait    // by thread
-	controls    map[int]*control // by thread
-	delays      map[int]delay    // by thread, until the record that each explains
-	mayOwn      bool             // some of the buffers, objects and pins of its program may be its own
+	threads     map[int][16]byte  // the names that they last had
+	waits       map[int]*wait     // by thread
+	controls    map[int]*control  // by thread
+	delays      map[int]delay     // by thread, until the record that each explains
+	view        kernel.FilterView // at its fork, or as it was last read
+	mayOwn      bool              // some of the buffers, objects and pins of its program may be its own
 	*program
 }
 
@@ -42,6 +43,7 @@ type program struct {
 	announced  *registry
 	objects    map[uint64]*object
 	libraries  []*code.File // that have had their event
+	providers  []uint64     // the addresses of their post_send
 	usesRDMA   bool
 	beforeExec bool // it is the command, before its exec
 	// inProgress is what earlier records notices of the call that a thread is in.
@@ -141,12 +143,13 @@ func (d *Decoder) onFork(record kernel.Record) {
 	defer d.operation(parent, &r.Head, r.Began, trace.Operation{Activity: trace.ActivityFork, Duration: event.Duration, Stack: event.Stack})
 	if r.SharesMemory {
 		event.Origin = trace.OriginVfork
-		d.add(event, parent.program)
+		d.add(event, parent.program).view = r.View
 		return
 	}
 	copied := newProgram(parent.space.Fork())
 	copied.usesRDMA, copied.announced = parent.usesRDMA, parent.announced.fork()
-	d.add(event, copied)
+	copied.providers = slices.Clip(parent.providers)
+	d.add(event, copied).view = r.View
 }
 
 func (d *Decoder) onExec(record kernel.Record) {

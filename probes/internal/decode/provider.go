@@ -46,6 +46,7 @@ func (d *Decoder) identifyVerbs(o *object, header trace.Header, functions []driv
 		file, ok := p.space.SetRole(function.Address, function.Verb)
 		if function.Verb == trace.VerbPostSend {
 			postSendUnknown = !ok
+			p.noteProvider(function.Address)
 			if file != nil && !file.IsVerbs() {
 				d.useLibrary(p, header, file, true)
 			}

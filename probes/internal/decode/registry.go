@@ -1,10 +1,12 @@
 package decode
 
 import (
+	"maps"
 	"math/bits"
 
 	"github.com/google/btree"
 
+	"qtrace/probes/internal/kernel"
 	"qtrace/trace"
 )
 
@@ -50,19 +52,28 @@ type registry struct {
 	places *btree.BTreeG[place]
 	// named has the buffers by the address of their slot. One that a fork brought gets its event only when it is used.
 	named     map[uint64]*buffer
+	filling   map[uint64]trace.Range // by the address of their slot, those that are not yet ready
 	inherited bool
 }
 
 func newRegistry() *registry {
 	return &registry{
 		slots:  btree.NewG(16, func(a, b *slot) bool { return a.address < b.address }),
-		places: btree.NewG(16, place.before), named: map[uint64]*buffer{},
+		places: btree.NewG(16, place.before), named: map[uint64]*buffer{}, filling: map[uint64]trace.Range{},
 	}
 }
 
-// fork returns a copy in which nothing is named, in constant time.
+// fork returns a copy in which nothing is named. Its time does not grow with the ready slots.
 func (g *registry) fork() *registry {
-	return &registry{g.slots.Clone(), g.places.Clone(), map[uint64]*buffer{}, g.slots.Len() > 0}
+	return &registry{g.slots.Clone(), g.places.Clone(), map[uint64]*buffer{}, maps.Clone(g.filling), g.slots.Len() > 0}
+}
+
+func (g *registry) noteFilling(address uint64, now *kernel.Slot) {
+	if now.State == slotFree || now.State == slotReady {
+		delete(g.filling, address)
+	} else {
+		g.filling[address] = span(now.Address, now.Bytes)
+	}
 }
 
 func (g *registry) get(address uint64) *slot {

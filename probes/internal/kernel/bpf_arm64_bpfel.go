@@ -100,6 +100,8 @@ const (
 	bpfCommandCOMMAND_FIRST_PAGE            bpfCommand = 13
 	bpfCommandCOMMAND_NEXT_WAIT             bpfCommand = 14
 	bpfCommandCOMMAND_SHARE_MARKS           bpfCommand = 15
+	bpfCommandCOMMAND_FILTER_VIEW           bpfCommand = 16
+	bpfCommandCOMMAND_EVENT_IN_USE          bpfCommand = 17
 )
 
 type bpfCommitRecord struct {
@@ -294,6 +296,28 @@ type bpfFileRecord struct {
 	Path       bpfNames
 }
 
+type bpfFilterLayout uint32
+
+const (
+	bpfFilterLayoutFILTER_BYTES         bpfFilterLayout = 1048576
+	bpfFilterLayoutFILTER_GRANULE_BITS  bpfFilterLayout = 18
+	bpfFilterLayoutFILTER_LEVEL_BITS    bpfFilterLayout = 6
+	bpfFilterLayoutFILTER_LEVEL_STRIDE  bpfFilterLayout = 193461
+	bpfFilterLayoutFILTER_LEVELS        bpfFilterLayout = 5
+	bpfFilterLayoutFILTER_CODE_LEVEL    bpfFilterLayout = 5
+	bpfFilterLayoutFILTER_PIN_LEVEL     bpfFilterLayout = 6
+	bpfFilterLayoutFILTER_SHARED_SPACES bpfFilterLayout = 1024
+	bpfFilterLayoutPROVIDER_REACH       bpfFilterLayout = 524288
+)
+
+type bpfFilterView struct {
+	_           structs.HostLayout
+	Levels      [8]uint8
+	Salt        uint32
+	HasProvider bool
+	_           [3]byte
+}
+
 type bpfFloodRecord struct {
 	_        structs.HostLayout
 	Head     bpfHead
@@ -318,6 +342,7 @@ type bpfForkRecord struct {
 	Comm         [16]uint8
 	_            [2]byte
 	Began        uint64
+	View         bpfFilterView
 }
 
 type bpfFramesRecord struct {
@@ -420,6 +445,13 @@ type bpfLocatedRequest struct {
 	Method    uint16
 	_         [4]byte
 }
+
+type bpfMark uint32
+
+const (
+	bpfMarkMARK_OLD   bpfMark = 1
+	bpfMarkMARK_FRESH bpfMark = 3
+)
 
 type bpfModuleRecord struct {
 	_    structs.HostLayout
@@ -626,6 +658,12 @@ const (
 	bpfShareUnitSHARE_SHIFT bpfShareUnit = 10
 )
 
+type bpfSharedMarks struct {
+	_           structs.HostLayout
+	Levels      [8]uint8
+	HasProvider uint64
+}
+
 type bpfSharedMemory struct {
 	_                structs.HostLayout
 	Paging           bpfPaging
@@ -645,6 +683,7 @@ type bpfSharedMemory struct {
 	Tables           [128]bpfTable
 	Task             bpfTaskFacts
 	Object           bpfObject
+	View             bpfFilterView
 	Word             uint64
 	Page             [4096]uint8
 	LostFaults       uint64
@@ -653,6 +692,7 @@ type bpfSharedMemory struct {
 	Unpaired         uint64
 	UringAdvice      uint64
 	UncoveredThreads uint64
+	_                [48]byte
 	Cpus             [1024]bpfCpu
 }
 
@@ -884,7 +924,7 @@ const (
 	bpfVarReported                 = "reported"
 	bpfVarRingBytes                = "ring_bytes"
 	bpfVarShared                   = "shared"
-	bpfVarSharedMarks              = "shared_marks"
+	bpfVarSharedSpaces             = "shared_spaces"
 	bpfVarSpawner                  = "spawner"
 	bpfVarUserRegsOffset           = "user_regs_offset"
 )
@@ -1031,7 +1071,7 @@ type bpfVariableSpecs struct {
 	Reported       *ebpf.VariableSpec `ebpf:"reported"`
 	RingBytes      *ebpf.VariableSpec `ebpf:"ring_bytes"`
 	Shared         *ebpf.VariableSpec `ebpf:"shared"`
-	SharedMarks    *ebpf.VariableSpec `ebpf:"shared_marks"`
+	SharedSpaces   *ebpf.VariableSpec `ebpf:"shared_spaces"`
 	Spawner        *ebpf.VariableSpec `ebpf:"spawner"`
 	UserRegsOffset *ebpf.VariableSpec `ebpf:"user_regs_offset"`
 }
@@ -1088,7 +1128,7 @@ type bpfVariables struct {
 	Reported       *ebpf.Variable `ebpf:"reported"`
 	RingBytes      *ebpf.Variable `ebpf:"ring_bytes"`
 	Shared         *ebpf.Variable `ebpf:"shared"`
-	SharedMarks    *ebpf.Variable `ebpf:"shared_marks"`
+	SharedSpaces   *ebpf.Variable `ebpf:"shared_spaces"`
 	Spawner        *ebpf.Variable `ebpf:"spawner"`
 	UserRegsOffset *ebpf.Variable `ebpf:"user_regs_offset"`
 }

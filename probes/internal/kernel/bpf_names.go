@@ -78,6 +78,8 @@ const (
 	CommandFirstPage           = bpfCommandCOMMAND_FIRST_PAGE
 	CommandNextWait            = bpfCommandCOMMAND_NEXT_WAIT
 	CommandShareMarks          = bpfCommandCOMMAND_SHARE_MARKS
+	CommandFilterView          = bpfCommandCOMMAND_FILTER_VIEW
+	CommandEventInUse          = bpfCommandCOMMAND_EVENT_IN_USE
 	EventBegin                 = bpfFaultEventEVENT_BEGIN
 	EventMinor                 = bpfFaultEventEVENT_MINOR
 	EventMajor                 = bpfFaultEventEVENT_MAJOR
@@ -92,6 +94,15 @@ const (
 	FaultInKernel              = bpfFaultFlagFAULT_IN_KERNEL
 	FaultHalted                = bpfFaultFlagFAULT_HALTED
 	FaultMajor                 = bpfFaultFlagFAULT_MAJOR
+	FilterBytes                = bpfFilterLayoutFILTER_BYTES
+	FilterGranuleBits          = bpfFilterLayoutFILTER_GRANULE_BITS
+	FilterLevelBits            = bpfFilterLayoutFILTER_LEVEL_BITS
+	FilterLevelStride          = bpfFilterLayoutFILTER_LEVEL_STRIDE
+	FilterLevels               = bpfFilterLayoutFILTER_LEVELS
+	FilterCodeLevel            = bpfFilterLayoutFILTER_CODE_LEVEL
+	FilterPinLevel             = bpfFilterLayoutFILTER_PIN_LEVEL
+	FilterSharedSpaces         = bpfFilterLayoutFILTER_SHARED_SPACES
+	ProviderReach              = bpfFilterLayoutPROVIDER_REACH
 	HeadHasStack               = bpfHeadFlagHEAD_HAS_STACK
 	HeadStackShed              = bpfHeadFlagHEAD_STACK_SHED
 	HeadChunk                  = bpfHeadFlagHEAD_CHUNK
@@ -99,6 +110,8 @@ const (
 	InvalidatorCall            = bpfInvalidatorINVALIDATOR_CALL
 	InvalidatorFault           = bpfInvalidatorINVALIDATOR_FAULT
 	InvalidatorTask            = bpfInvalidatorINVALIDATOR_TASK
+	MarkOld                    = bpfMarkMARK_OLD
+	MarkFresh                  = bpfMarkMARK_FRESH
 	MomentCall                 = bpfMomentMOMENT_CALL
 	MomentPin                  = bpfMomentMOMENT_PIN
 	MomentSurvey               = bpfMomentMOMENT_SURVEY

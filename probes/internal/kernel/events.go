@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -171,6 +172,23 @@ func (e *Events) Close() {
 	}
 	e.begins, e.ends = nil, nil
 }
+
+// CloseUnused is [Events.Close] for the events that no thread has any more.
+func (e *Events) CloseUnused() {
+	closeUnused := func(fds []int, counts bool) []int {
+		return slices.DeleteFunc(fds, func(fd int) bool {
+			unused := e.kernel.command(CommandEventInUse, uint64(fd), 0, 0) == OutcomeGone
+			if unused {
+				e.kernel.closeEvent(fd, counts)
+			}
+			return unused
+		})
+	}
+	e.begins, e.ends = closeUnused(e.begins, true), closeUnused(e.ends, false)
+}
+
+// Len returns the number of open events.
+func (e *Events) Len() int { return len(e.begins) + len(e.ends) }
 
 // ClosedCount returns the faults counted by the events that are closed.
 func (k *Kernel) ClosedCount() uint64 { return k.closedCount }

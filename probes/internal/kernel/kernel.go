@@ -38,6 +38,7 @@ type Config struct {
 type Kernel struct {
 	pageArray *pageArray // once it has been looked for
 	Ring      *Ring
+	Filter    *Filter
 	// Types caches the BTF of the kernel and its modules.
 	Types *btf.Cache
 
@@ -142,6 +143,7 @@ func (k *Kernel) createMaps() (err error) {
 		return fmt.Errorf("map BPF memory: %w", err)
 	}
 	k.shared = As[bpfSharedMemory](k.bss[shared.Offset:])
+	k.Filter = newFilter(k.bss[variables[bpfVarFilter].Offset:], k.bss[variables[bpfVarSharedSpaces].Offset:])
 	k.Ring, err = openRing(k.maps.Maps[bpfMapRing], &k.shared.ReaderWaiting)
 	return err
 }
