@@ -191,13 +191,15 @@ static __always_inline void end_pin(s64 result)
 		finish_pin(open_with_stack(RECORD_PIN, size, DEEP, ROOM_RARE_STACKS, ROOM_CALLS, thread->pid, thread->tid),
 			   thread, result, false);
 	} else {
-		struct pin_record *record = open_record(RECORD_PIN, size, ROOM_CALLS, thread->pid, thread->tid);
 		struct process *process = this_process();
 		bool small = mark_pinned(process, thread->pin.address, thread->pin.bytes);
 
 		thread->has_pinned = true;
 		mark_data(process, thread->pin.address, thread->pin.bytes);
-		finish_pin(record, thread, result, small);
+		finish_pin(open_record(RECORD_PIN, size, ROOM_CALLS, thread->pid, thread->tid), thread, result, small);
+		/* A mark is sure to stay only if it is made after its record. */
+		mark_pinned(process, thread->pin.address, thread->pin.bytes);
+		mark_data(process, thread->pin.address, thread->pin.bytes);
 		send_frames(process, thread->pin.address, thread->pin.bytes, MOMENT_PIN);
 	}
 	thread->pin.began = 0;
