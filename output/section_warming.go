@@ -21,6 +21,7 @@ var whyCold = map[trace.ColdReason]string{
 	trace.ColdShared:     "they are in a shared mapping, whose file warming would dirty",
 	trace.ColdUserfault:  "they are under userfaultfd, whose monitor warming would wake",
 	trace.ColdDropped:    "they were dropped while pinned, so the device has other pages; see qtrace explain stale-pin",
+	trace.ColdUnlisted:   "the process has pins that qtrace cannot list, and they may be such pages that were dropped",
 	trace.ColdPinned:     "they are pinned and read-only, and this kernel would copy them away from the device",
 	trace.ColdHugePage:   "they are hugetlb pages that a child may share, and a copy could take them from it",
 	trace.ColdUnsplit:    "they are DEVX memory whose queues are not known; --kind devx warms all of it",

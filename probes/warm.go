@@ -91,7 +91,8 @@ func (s *Session) newWarmer(options WarmOptions) (*warm.Warmer, error) {
 	return warm.New(warm.Config{
 		Kinds: options.Kinds, Devices: options.Devices, MaxBytes: cmp.Or(options.MaxBytes, DefaultWarmBytes), DryRun: options.DryRun,
 		Kernel: s.kernel, Emit: s.deliver, Drain: s.drain,
-		Now: func() time.Duration { return s.decoder.Now(0).Time },
+		ListedBytes: func(pid int) uint64 { return s.decoder.ListedBytes(pid) },
+		Now:         func() time.Duration { return s.decoder.Now(0).Time },
 		FindArrays: func(pid int, ring trace.BufferID, read func(uint64, []byte)) {
 			s.decoder.FindArrays(pid, ring, read, s.drain)
 		},

@@ -94,11 +94,12 @@ const (
 	ColdMemory                       // the process's cgroup or the host is short of memory, or its limit is unknown
 	ColdBusy                         // the process's mmap lock, or a fault, took too long
 	ColdPermission                   // the tracer has no right to ptrace the process
+	ColdUnlisted                     // it may be pinned: the process has pins whose ranges are not known
 )
 
 var coldReasonNames = enum.New[ColdReason]("reason",
 	"failed", "unmapped", "read-only", "device", "shared", "userfaultfd", "dropped", "pinned", "huge-page",
-	"unsplit", "max-bytes", "memory-limit", "busy", "permission")
+	"unsplit", "max-bytes", "memory-limit", "busy", "permission", "unlisted-pins")
 
 func (r ColdReason) String() string { return coldReasonNames.Name(r) }
 

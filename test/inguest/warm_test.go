@@ -157,6 +157,24 @@ func checkWarmLimits(g *harness.Guest) {
 	w.Finish(0)
 }
 
+// The tracer cannot read what a driver without a table had pinned before it came.
+func TestWarmLeavesWhatAnUnknownDriverMayHavePinned(t *testing.T) {
+	g := harness.NewGuest(t, guest.Config{})
+	g.Workloads("coldring")
+	reloadStandin(g, "insmod /run/standin.ko pvrdma=1")
+	m := g.Machine()
+	unknown, known := m.StartTarget("DEVICE=vmw_pvrdma0 exec coldring"), m.StartTarget("exec coldring")
+	dropped := unknown.Do("ring pinned 8")
+	unknown.Do("drop %d", dropped)
+	known.Do("ring pinned 8")
+	plain := known.Do("ring plain 4")
+	harness.Equal(t, "pages left", map[string]int{"unlisted-pins": 8}, m.Warm(3, "", unknown.ID, known.ID).Left)
+	harness.Equal(t, "pages present where pins were dropped, and in a process whose pins are all known",
+		[]int{0, 4}, []int{unknown.Do("present %d", dropped), known.Do("present %d", plain)})
+	unknown.Finish(0)
+	known.Finish(0)
+}
+
 // Linux 7.3 lets go of the lock for every read, so there the workload cannot jam it.
 func TestWarmDoesNotHangOnTheMmapLock(t *testing.T) {
 	g := harness.NewGuest(t, guest.Config{Series: guest.Linux61})

@@ -21,6 +21,7 @@
  * woken            1 if the userfaultfd monitor has a message
  * jam              holds the mmap lock until the process whose id it answers with is killed
  *
+ * A pinned ring is registered on $DEVICE, or on rxe0.
  * With "as PID" it does all that in a child with that id. "without-writev" runs a command for
  * which process_vm_writev fails with $ERRNO.
  *
@@ -188,7 +189,7 @@ static int new_ring(const char *type, long pages)
 	} else if (IS("full") || IS("pinned")) {
 		fill(r, pages);
 		if (IS("pinned"))
-			made(ibv_reg_mr(open_adapter("rxe0").pd, r->start, bytes, IBV_ACCESS_LOCAL_WRITE));
+			made(ibv_reg_mr(open_adapter(getenv("DEVICE") ?: "rxe0").pd, r->start, bytes, IBV_ACCESS_LOCAL_WRITE));
 	} else if (IS("huge")) {	/* the start of a transparent huge page */
 		must(!madvise(map(r->start, HUGE_BYTES, WRITABLE, PRIVATE | MAP_FIXED, -1), HUGE_BYTES, MADV_HUGEPAGE));
 	} else if (IS("hugetlb")) {

@@ -153,6 +153,10 @@ func (d *Decoder) findInFile(p *process, live Process, mm uint64, file kernel.Uv
 	for i := range objects {
 		raw := &objects[i]
 		description := d.machine.Describe(raw)
+		// An object of the driver's own, such as a DEVX umem, may be all that pins memory there.
+		if id := driver.ID(raw.Driver); !description.HasTable && raw.Type >= uint32(driver.FirstDriverType) && !d.machine.HasDriverTable(id, driver.TypeMR) {
+			d.reportNoTable(&object{driver: id, device: device})
+		}
 		// A child shares its parent's devices, and with them a view of objects that are not its own.
 		if !description.HasTable || d.objects[raw.Uobject] != nil {
 			continue

@@ -114,6 +114,9 @@ func (s *pass) step(rest trace.Range) uint64 {
 	if reason, forbidden := forbidsPage(batch.state, region, pinned, s.spaces.KeepsPinnedPages); forbidden {
 		return s.leave(batch.Range, reason)
 	}
+	if _, ifPinned := forbidsPage(batch.state, region, true, s.spaces.KeepsPinnedPages); ifPinned && s.unlisted {
+		return s.leave(batch.Range, trace.ColdUnlisted)
+	}
 
 	room, limit := s.MaxBytes-min(s.MaxBytes, s.spent), trace.ColdMaxBytes
 	if !pinned { // a pinned page is only made writable

@@ -14,8 +14,6 @@ import (
 type pins struct {
 	tree    *btree.BTreeG[pin]
 	classes uint64 // a bit for each that has been used
-	// unlisted says that the process has pins whose ranges cannot be read, so any page may be pinned.
-	unlisted bool
 }
 
 type pin struct {
@@ -44,7 +42,7 @@ func (p *pins) remove(b *buffer) {
 
 // first returns a part at the start of r that is all pinned, or not pinned at all.
 func (p *pins) first(r trace.Range) (part trace.Range, pinned bool) {
-	part, pinned = r, p.unlisted
+	part = r
 	for classes := p.classes; classes != 0 && !pinned; classes &= classes - 1 {
 		class := bits.TrailingZeros64(classes)
 		from := pin{class: class, Range: trace.Range{Start: r.Start - min(r.Start, 1<<class)}}

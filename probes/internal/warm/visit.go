@@ -23,6 +23,9 @@ type visit struct {
 	folder  proc.Folder
 	facts   kernel.TaskFacts
 
+	// unlisted says that the process has pins whose ranges are not known, so any page may be pinned.
+	unlisted bool
+
 	nextDrain time.Time
 	// stopped says why nothing more is tried in this visit.
 	stopped *trace.ColdReason
@@ -50,7 +53,26 @@ func (w *Warmer) visit(p *process) *visit {
 		v.close()
 		return nil
 	}
+	v.unlisted = v.hasUnlistedPins()
 	return v
+}
+
+// hasUnlistedPins holds the known pins against VmPin, which covers every way to miss one. A session that
+// has missed nothing is not asked, since VmPin also has io_uring's buffers, and pins that are being taken.
+func (v *visit) hasUnlistedPins() bool {
+	if !v.incomplete && v.Kernel.CanWalkObjects() {
+		return false
+	}
+	const tries = 3 // another thread may be inside a registration
+	for range tries {
+		before, _ := v.folder.Status()
+		v.drain()
+		after, _ := v.folder.Status()
+		if pinned := max(before.PinnedBytes, after.PinnedBytes); pinned == 0 || pinned <= v.ListedBytes(v.process.pid) {
+			return false
+		}
+	}
+	return true
 }
 
 func (v *visit) drain() {

@@ -28,6 +28,8 @@ type Config struct {
 	Emit   func(trace.Event)
 	// Drain has the events so far passed to [Warmer.Observe].
 	Drain func()
+	// ListedBytes returns how much of a process's VmPin is in ranges that the session knows.
+	ListedBytes func(pid int) uint64
 	// FindArrays names the per-slot arrays that go with a ring, given a way to read its process.
 	FindArrays func(pid int, ring trace.BufferID, read func(address uint64, buffer []byte))
 }
@@ -42,6 +44,8 @@ type Warmer struct {
 	due       map[*process]struct{}
 	searches  map[thread]*search
 	spent     uint64 // of MaxBytes, by live buffers and children
+	// incomplete says that the session has missed something, which may be a pin.
+	incomplete bool
 }
 
 // process lasts until an exit or an exec.
@@ -113,10 +117,10 @@ func (w *Warmer) Observe(event trace.Event) {
 		w.begin(e.Header)
 	case *trace.Exit:
 		w.end(w.processes[e.PID])
-	case *trace.Usage:
-		if p := w.processes[e.PID]; p != nil {
-			p.pins.unlisted = e.PinnedBytes > 0 && !w.Kernel.CanWalkObjects()
-		}
+	case *trace.Notice:
+		w.incomplete = w.incomplete || e.Incomplete
+	case *trace.Loss:
+		w.incomplete = w.incomplete || e.Others > 0
 	case *trace.Buffer:
 		if p := w.processes[e.PID]; p != nil {
 			w.release(p, e.Replaces)
