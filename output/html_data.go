@@ -21,6 +21,35 @@ type pageData struct {
 	Rows     []pageRow     `json:"rows"`
 	Delays   []pageDelay   `json:"delays"`
 	Findings []pageFinding `json:"findings"`
+	// Buffers is null if the report does not have their faults over time.
+	Buffers []pageBuffer `json:"buffers"`
+}
+
+type pageBuffer struct {
+	Name  string `json:"name"`
+	Owner string `json:"of"`
+	// Each slice is its step, its setup and data-path faults, and the stall of the latter.
+	Slices [][4]int64 `json:"slices"`
+}
+
+func pageBuffersOf(r *report.Report, step time.Duration) []pageBuffer {
+	line := &r.BufferTimeline
+	if line.Step <= 0 {
+		return nil
+	}
+	buffers, shared := []pageBuffer{}, len(owners(r)) > 1
+	for _, row := range line.Rows {
+		out := pageBuffer{Name: layout.Printable(row.String()), Owner: when(shared, owner{pid: row.PID}.label(false))}
+		if row.Identity == (report.Identity{Kind: row.Kind}) {
+			out.Name = "any other " + out.Name
+		}
+		for _, slice := range row.Slices {
+			at := time.Duration(slice.Step) * line.Step / step
+			out.Slices = append(out.Slices, [4]int64{int64(at), int64(slice.Setup), int64(slice.Datapath), int64(slice.Stall)})
+		}
+		buffers = append(buffers, out)
+	}
+	return buffers
 }
 
 type pageRow struct {
@@ -60,7 +89,7 @@ func pageDataOf(r *report.Report, s *scale, rows []report.TimeRow, l *lanes) str
 	text := layout.Printable
 	data := pageData{
 		Clock: sinceMidnight(r.Start), From: r.Scope.From, Length: s.length, Step: s.laneStep,
-		Rows: []pageRow{}, Delays: []pageDelay{}, Findings: []pageFinding{},
+		Rows: []pageRow{}, Delays: []pageDelay{}, Findings: []pageFinding{}, Buffers: pageBuffersOf(r, s.laneStep),
 	}
 	var total time.Duration
 	for i := range rows {

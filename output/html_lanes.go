@@ -62,7 +62,7 @@ func legendOf(sides [][]report.TimeRow) []activityClass {
 func (s *scale) timeRows(reports []*report.Report) [][]report.TimeRow {
 	s.laneStep = time.Millisecond
 	for _, r := range reports {
-		s.laneStep = max(s.laneStep, r.Time.Step)
+		s.laneStep = max(s.laneStep, r.Time.Step, r.BufferTimeline.Step)
 	}
 	for s.length/s.laneStep >= bounds.TimeSteps {
 		s.laneStep *= 2

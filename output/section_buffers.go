@@ -71,7 +71,7 @@ func bufferBlock(r *report.Report, limit limits) block {
 		total.Add(r.Buffers[i].Faults)
 	}
 	// Where the screen is too narrow, a column of zeros goes before the cause and the verb.
-	s := block{Title: "Buffers", Table: layout.Table{Columns: []layout.Column{
+	s := block{Title: "Buffers", ID: tableOfBuffers, Table: layout.Table{Columns: []layout.Column{
 		{Title: "buffer"}, {Title: "of"}, {Title: "size", Right: true},
 		{Title: "populate", Right: true, Spare: total.Populate == 0}, {Title: "pin", Right: true, Spare: total.Pin == 0},
 		{Title: "setup", Right: true, Spare: total.Setup == 0}, {Title: "datapath", Right: true}, {Title: "stall", Right: true},

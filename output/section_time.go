@@ -16,6 +16,7 @@ var timeSection = section{blocks: timeBlocks, in: onScreen | onPage}
 // The blocks that the page's script narrows to a span of time.
 const (
 	listOfFindings = "findings"
+	tableOfBuffers = "buffers"
 	tableOfKinds   = "kinds"
 	tableOfThreads = "threads"
 	tableOfSites   = "sites"

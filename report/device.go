@@ -44,7 +44,7 @@ func (r *Report) NarrowDevices(devices []string) *Report {
 		return r
 	}
 	n := *r
-	n.Scope.Devices, n.Samples, n.OwnerSamples = slices.Clone(devices), nil, nil
+	n.Scope.Devices, n.Samples, n.OwnerSamples, n.BufferTimeline = slices.Clone(devices), nil, nil, BufferTimeline{}
 	if !coversDevices(r.Scope, n.Scope) {
 		n.Complete, n.Incomplete = false, append(listOf(n.Incomplete), "the report was saved with only device "+strings.Join(r.Scope.Devices, ", "))
 	}

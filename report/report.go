@@ -69,6 +69,8 @@ type Report struct {
 
 	Ranks    []Rank   `json:"ranks"` // one for each trace of a merged report; else empty
 	Timeline Timeline `json:"timeline"`
+	// BufferTimeline is for pictures, and is not part of the JSON.
+	BufferTimeline BufferTimeline `json:"-"`
 	// Samples is for profiles and flame graphs, and is not part of the JSON.
 	Samples []Sample `json:"-"`
 }

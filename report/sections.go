@@ -37,6 +37,6 @@ var sections = []section{
 	{mergePinned, nil},
 	{mergeFindings, narrowFindings},
 	{mergeRanks, narrowRanks},
-	{mergeTimeline, nil},
+	{mergeTimeline, narrowTimeline},
 	{mergeSamples, narrowSamples},
 }

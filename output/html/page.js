@@ -67,18 +67,33 @@ function longest({ data, parts, from, to }) {
   return [...delays.values()].filter((delay) => inside(delay) > 0).sort((x, y) => inside(y) - inside(x));
 }
 
-// tables has the titles and the rows of each table for a span. Those marked sums need all of the account.
+// faultedBuffers returns the rows of the buffers on which a fault began in the span, worst first.
+function faultedBuffers({ data, first, last }) {
+  const most = 20;
+  const add = (x, y) => x.map((n, i) => n + y[i]), none = [0, 0, 0];
+  const buffers = data.buffers.map((buffer) => ({
+    ...buffer, sum: buffer.slices.filter(([step]) => step >= first && step <= last).map((slice) => slice.slice(1)).reduce(add, none),
+  })).filter(({ sum }) => sum[0] + sum[1] > 0).sort(({ sum: x }, { sum: y }) => y[1] - x[1] || y[2] - x[2] || y[0] - x[0]);
+  const rest = buffers.splice(most);
+  if (rest.length) buffers.push({ name: "… and the rest", sum: rest.map(({ sum }) => sum).reduce(add, none) });
+  return buffers.map(({ name, of, sum: [setup, datapath, stall] }) => [name, of, count(setup), count(datapath), stall ? duration(stall) : ""]);
+}
+
+const hasAllTime = (data) => !data.partial;
+
+// tables has the titles and the rows of each table for a span, and what those need of the page's data.
 const tables = {
+  buffers: { needs: (data) => data.buffers, titles: ["buffer", "of", "setup", "datapath", "stall"], rows: faultedBuffers },
   kinds: {
-    sums: true, titles: ["time lost in", "total", "count", "worst", "reasons"],
+    needs: hasAllTime, titles: ["time lost in", "total", "count", "worst", "reasons"],
     rows: ({ parts }) => sums(parts, (part) => [part.what]).map((sum) => [...figures(sum), reasons(sum)]),
   },
   threads: {
-    sums: true, titles: ["thread", "total", "count", "worst"],
+    needs: hasAllTime, titles: ["thread", "total", "count", "worst"],
     rows: ({ parts }) => sums(parts, (part) => [part.thread]).slice(0, 10).map(figures),
   },
   sites: {
-    sums: true, titles: ["call site", "what", "total", "count", "worst"],
+    needs: hasAllTime, titles: ["call site", "what", "total", "count", "worst"],
     rows: ({ parts }) => sums(parts, (part) => [part.site || "(no stack)", part.what]).slice(0, 10).map(figures),
   },
   delays: {
@@ -92,7 +107,7 @@ function table(titles, rows) {
   if (!rows.length) return element("p", "quiet", "Nothing in this span.");
   const columns = [...titles.keys()].filter((i) => rows.some((row) => row[i]));
   const line = (tag, texts) => element("tr", "", ...columns.map((i) =>
-    element(tag, ["total", "count", "worst", "took"].includes(titles[i]) ? "right" : "", texts[i] ?? "")));
+    element(tag, ["total", "count", "worst", "took", "setup", "datapath", "stall"].includes(titles[i]) ? "right" : "", texts[i] ?? "")));
   return element("div", "scroll", element("table", "", element("thead", "", line("th", titles)), element("tbody", "", ...rows.map((row) => line("td", row)))));
 }
 
@@ -117,7 +132,7 @@ function narrow(span) {
     for (const part of all("[hidden]", section)) part.hidden = false;
     if (!span) continue;
     const name = section.dataset.block, recipe = tables[name];
-    const narrows = name === "findings" || (recipe && !(recipe.sums && span.data.partial));
+    const narrows = name === "findings" || (recipe && (!recipe.needs || recipe.needs(span.data)));
     section.querySelector("h2").append(element("span", "made scope" + (narrows ? " within" : ""), narrows ? span.label : "whole trace"));
     if (name === "findings") {
       narrowFindings(section, span);
@@ -174,7 +189,7 @@ function select(first, last) {
     const flag = (ns) => (data.from + to < 4e13 ? clock(data, ns, 6) : (data.from + ns) / 1e9 + "s");
     text.replaceChildren(element("b", "", `${label}: ${data.partial ? "at least " : ""}${duration(lost)} lost in ${duration(to - from)}.`),
       " For all of the report: ", element("code", "", `qtrace report FILE --from ${flag(from)} --to ${flag(to)}`));
-    if (charts.length === 1) narrow({ data, parts, from, to, label });
+    if (charts.length === 1) narrow({ data, parts, first, last, from, to, label });
   }
 }
 

@@ -29,7 +29,7 @@ function use(frame) {
   };
   const rows = (block) => shown("[data-block=" + block + "] tbody tr").map((row) => all("td", row).map((cell) => cell.textContent).join("|"));
   const tables = () => ({
-    kinds: rows("kinds"), threads: rows("threads"), delays: rows("delays"),
+    kinds: rows("kinds"), threads: rows("threads"), delays: rows("delays"), buffers: rows("buffers"),
     findings: shown("[data-block=findings] dt.warning").length, command: page.querySelector(".span code")?.textContent,
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
   });
@@ -56,10 +56,10 @@ onload = () => {
 </script>`
 
 type shownTables struct {
-	Kinds, Threads, Delays []string
-	Findings               int
-	Command                string
-	Overflows              bool
+	Kinds, Threads, Delays, Buffers []string
+	Findings                        int
+	Command                         string
+	Overflows                       bool
 }
 
 type usedPage struct {
@@ -141,6 +141,7 @@ func TestTimelineInChromium(t *testing.T) {
 		checkSpan(t, before, page.Late, 0)
 		checkSpan(t, before, page.Quiet, 0)
 		harness.Must(t, harness.Match(strings.Join(page.Late.Delays, "\n"), `\A12:03:12\.000000\|400 ms\|register\|.*\|add_pool\z`))
+		harness.Equal(t, "buffers that faulted in the busy span", 2, len(page.Busy.Buffers))
 		harness.Equal(t, "kinds in all", 3, len(page.Whole.Kinds))
 		harness.Equal(t, "the tables once the span is cleared", page.Whole, page.Cleared)
 	}
@@ -169,6 +170,11 @@ func checkSpan(t *testing.T, recording string, shown shownTables, findings int) 
 			}
 			Threads []struct{ TID int }
 		}
+		Buffers []struct {
+			Kind   string
+			Faults struct{ Setup, Datapath int }
+			Stall  time.Duration `json:"stall_ns"`
+		}
 	}
 	flags := strings.Fields(strings.TrimPrefix(shown.Command, "qtrace report FILE"))
 	harness.ParseReport(t, []byte(harness.Replay(t, append(flags, "--format", "json", recording)...))).Decode(&want)
@@ -180,5 +186,12 @@ func checkSpan(t *testing.T, recording string, shown shownTables, findings int) 
 		gotRows = append(gotRows, strings.Join(strings.Split(row, "|")[:4], "|"))
 	}
 	harness.Equal(t, shown.Command, wantRows, gotRows)
+	wantRows = nil
+	for _, b := range want.Buffers {
+		if b.Faults.Setup+b.Faults.Datapath > 0 {
+			wantRows = append(wantRows, strings.Join([]string{b.Kind, layout.Count(b.Faults.Setup), layout.Count(b.Faults.Datapath), layout.Duration(b.Stall)}, "|"))
+		}
+	}
+	harness.Equal(t, "its buffers", slices.Sorted(slices.Values(wantRows)), slices.Sorted(slices.Values(shown.Buffers)))
 	harness.Equal(t, "its threads and findings", []int{len(want.Time.Threads), findings}, []int{len(shown.Threads), shown.Findings})
 }

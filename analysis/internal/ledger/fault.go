@@ -138,6 +138,9 @@ func (l *Ledger) countOnBuffer(f *fault, b *Buffer, phase report.Phase, s sign) 
 	if b.cpu == nil {
 		b.cpu = new(cpuFaults)
 	}
+	if !l.ForgetEnded { // a tracer that runs without end draws no pictures
+		l.bufferTimeline.count(b, f.time-l.Scope.From, f.duration, phase, s)
+	}
 	c := b.cpu
 	c.causes.add(f.cause, s)
 	if phase == report.PhaseSetup {

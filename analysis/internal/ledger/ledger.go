@@ -35,12 +35,13 @@ type Ledger struct {
 
 	objects map[trace.ObjectID]*Object
 
-	history  history
-	verbs    Counts[trace.Verb]
-	samples  samples
-	timeline timeline.Timeline
-	groups   map[GroupKey]*DatapathGroup
-	sites    callSites
+	history        history
+	verbs          Counts[trace.Verb]
+	samples        samples
+	timeline       timeline.Timeline
+	bufferTimeline bufferTimeline
+	groups         map[GroupKey]*DatapathGroup
+	sites          callSites
 }
 
 // New returns a Ledger that has seen no event.

@@ -7,6 +7,7 @@ import (
 
 func newTimeline(l *ledger.Ledger) section {
 	return section{fill: func(r *report.Report) {
+		r.BufferTimeline = l.BufferTimeline()
 		step, buckets := l.Timeline()
 		r.Timeline = report.Timeline{Step: step, Buckets: make([]report.Bucket, len(buckets))}
 		for i, bucket := range buckets {
