@@ -55,8 +55,13 @@ __noinline int add_time_away(struct delays *delays)
 	}
 	delays->awaited.waited = (away - queued) >> SHARE_SHIFT;
 	if (delays->away_for == SHARE_LOCK && delays->awaited.waited > delays->holder.waited) {
-		delays->holder = delays->awaited;
-		delays->spins = false;
+		/* A writer spins until its time slice ends, and then sleeps for what is left of the same hold. */
+		if (delays->spins && delays->awaited.task == delays->holder.task) {
+			delays->holder.waited = delays->awaited.waited;
+		} else if (!delays->spins || delays->awaited.task || away - queued >= LONG_DELAY) {
+			delays->holder = delays->awaited;
+			delays->spins = false;
+		}
 	}
 	return 0;
 }
