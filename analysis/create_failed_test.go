@@ -147,3 +147,14 @@ func TestEachRefusalHasItsReason(t *testing.T) {
 		equal(t, c.name, reason, c.reason)
 	}
 }
+
+// A rule's name matches at any severity, and a severity leaves out what is below it.
+func TestGatesOnAProbe(t *testing.T) {
+	s := newStream()
+	s.name(trace.KindSQ, at(ring, page))
+	s.refuse(trace.ObjectMR, syscall.EBADF).call.DMABuf = true
+	r := s.report(t, Options{})
+	for spec, fails := range map[string]bool{"create-failed": true, "note": true, "warning": false} {
+		equal(t, "--fail-on "+spec, gateOn(t, spec).Check(r).Verdict == Failed, fails)
+	}
+}
