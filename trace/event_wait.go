@@ -20,8 +20,9 @@ type Wait struct {
 	Mapping  string
 	Stack    *Stack
 	// The last Wait of a fault has one of these.
-	Over  bool // the thread went on
-	Final bool // the thread or the trace ended first
+	Over  bool  // the thread went on
+	Final bool  // the thread or the trace ended first
+	Delay Delay // so far
 }
 
 func (e *Wait) describe(l *fields.List) string {
@@ -33,6 +34,7 @@ func (e *Wait) describe(l *fields.List) string {
 	l.Flag("over", e.Over)
 	l.Flag("final", e.Final)
 	e.Stack.describe(l)
+	e.Delay.describe(l)
 	return "wait"
 }
 
@@ -43,4 +45,5 @@ func (e *Wait) code(c *codec) {
 	c.texts(&e.Mapping)
 	c.flags(&e.Over, &e.Final)
 	c.stack(&e.Stack)
+	e.Delay.code(c)
 }

@@ -82,7 +82,7 @@ func (t *timed) read(event trace.Event, b *ledger.Buffer, start *trace.Start) bo
 		return start.Latency || e.Duration > 0
 	case *trace.Wait: // its Fault takes its place, if the report is not made before that comes
 		t.ended(e.Header, e.Duration, trace.ActivityFault, e.Stack)
-		t.detail = detail{mapping: e.Mapping, verb: e.Verb, unfinished: true}
+		t.delay, t.detail = e.Delay, detail{mapping: e.Mapping, verb: e.Verb, unfinished: true}
 		return !e.Over
 	case *trace.Flood:
 		t.began(e.Header, e.Length, trace.ActivityFault, e.Stack)

@@ -154,7 +154,7 @@ func (w *wait) event() *trace.Wait {
 	f := &w.fault
 	return &trace.Wait{
 		Header:  trace.Header{Time: w.seenAt, PID: f.PID, TID: f.TID},
-		Address: f.Address, Duration: f.Duration, Verb: f.Verb, Mapping: f.Mapping, Stack: f.Stack,
+		Address: f.Address, Duration: f.Duration, Verb: f.Verb, Mapping: f.Mapping, Stack: f.Stack, Delay: orUnknown(f.Delay, f.Duration),
 	}
 }
 
