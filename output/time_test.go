@@ -81,6 +81,9 @@ func TestTheVerdictLeadsWithTheLargestLoss(t *testing.T) {
 		"one wait among quick faults": {
 			[]report.Delay{blockedFault(55 * ms), delay(trace.ActivityFault, 9000, trace.ReasonNone)}, nil, "55 ms lost in 1 fault from post, waiting", layout.Strong,
 		},
+		"one slow call among quick ones": {
+			[]report.Delay{fork, {What: trace.ActivityFork, Duration: 9000, Thread: mainThread, Time: tracetest.Epoch}}, nil, "800 ms lost in 1 fork from serve;", layout.Warning,
+		},
 		"a quiet window": {
 			[]report.Delay{delay(trace.ActivityBrk, 9000, trace.ReasonNone)}, []func(*report.Report){window},
 			"memory was not the cause: faults and calls took only 9 µs", layout.Good,

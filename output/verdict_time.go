@@ -97,6 +97,9 @@ func lossText(a *report.TimeAccount, what trace.Activity) string {
 	if at := slices.IndexFunc(a.CallSites, func(s report.SiteTime) bool { return s.What == what }); at >= 0 {
 		if most := a.CallSites[at]; most.CallSite != "" && most.Total > all.Total/2 {
 			site = when(!nearlyAll(most.Spent), " mostly") + " from " + most.CallSite
+			if nearlyAll(most.Spent) { // the count is then that site's too
+				shown = most.Spent
+			}
 		}
 	}
 	if at := slices.IndexFunc(a.Reasons, func(r report.ReasonTime) bool { return r.What == what }); at >= 0 {
