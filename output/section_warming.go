@@ -5,31 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"qtrace/internal/coldreason"
 	"qtrace/internal/layout"
 	"qtrace/report"
 	"qtrace/trace"
 )
 
 var warmingSection = section{blocks: one(warmingBlock), in: onScreen | onPage | inListing}
-
-// whyCold says what each reason means, and what can be done about it.
-var whyCold = map[trace.ColdReason]string{
-	trace.ColdFailed:     "the kernel did not make them writable, or they were cold again at once; try again",
-	trace.ColdUnmapped:   "nothing is mapped there",
-	trace.ColdReadOnly:   "the process itself may not write them",
-	trace.ColdDevice:     "they belong to a device, which warming never touches",
-	trace.ColdShared:     "they are in a shared mapping, whose file warming would dirty",
-	trace.ColdUserfault:  "they are under userfaultfd, whose monitor warming would wake",
-	trace.ColdDropped:    "they were dropped while pinned, so the device has other pages; see qtrace explain stale-pin",
-	trace.ColdUnlisted:   "the process has pins that qtrace cannot list, and they may be such pages that were dropped",
-	trace.ColdPinned:     "they are pinned and read-only, and this kernel would copy them away from the device",
-	trace.ColdHugePage:   "they are hugetlb pages that a child may share, and a copy could take them from it",
-	trace.ColdUnsplit:    "they are DEVX memory whose queues are not known; --kind devx warms all of it",
-	trace.ColdMaxBytes:   "--max-bytes is used up; raise it",
-	trace.ColdMemory:     "the process's cgroup or the host has too little memory to spare, or the cgroup's limit cannot be read",
-	trace.ColdBusy:       "the process's mmap lock, or a fault, took too long; try again",
-	trace.ColdPermission: "qtrace may not ptrace the process; run as root, or grant CAP_SYS_PTRACE",
-}
 
 // warmingBlock has a table only in a listing. A trace has the totals.
 func warmingBlock(r *report.Report, limit limits) block {
@@ -48,7 +30,7 @@ func warmingBlock(r *report.Report, limit limits) block {
 		reasons, unlisted = ranked(w.Left), 0
 	}
 	for _, reason := range reasons {
-		text := joinKnown(": ", layout.Plural(w.Left[reason], "page")+" ("+reason.String()+")", whyCold[reason])
+		text := joinKnown(": ", layout.Plural(w.Left[reason], "page")+" ("+reason.String()+")", coldreason.Meaning[reason])
 		s.Notes = append(s.Notes, note{"left", layout.Warning, text})
 	}
 	s.Notes = append(s.Notes, leftOut(unlisted, "reason")...)

@@ -104,6 +104,11 @@ func TestEveryCauseAndReasonIsExplained(t *testing.T) {
 			t.Errorf("explanations/ lacks reason_%s.md", reason.word)
 		}
 	}
+	for _, reason := range enumChoices[trace.ColdReason]() {
+		if !slices.ContainsFunc(topicsCalled(reason.word), func(found topic) bool { return found.group == "cold" }) {
+			t.Errorf("nothing explains pages that stay cold as %s", reason.word)
+		}
+	}
 	if found := topicsCalled(string(report.RefusalPastEnd)); len(found) != 1 || !strings.Contains(found[0].text, "qtrace explain create-failed") {
 		t.Errorf("the reason for a refusal is explained as %q", found)
 	}

@@ -4,6 +4,7 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"qtrace/analysis"
+	"qtrace/internal/coldreason"
 	"qtrace/internal/layout"
 	"qtrace/internal/spelling"
 	"qtrace/report"
@@ -23,7 +25,8 @@ func explainCommand() command {
 		summary: "Explain a finding, and how to fix it",
 		description: `Prints the mechanism behind a rule, when it stays silent, and the fix. The text
 is that of docs/findings.md. It also explains the cause of a fault and the
-reason for a delay or a refusal. With no name it lists them all.`,
+reason for a delay, a refusal or a page that stays cold. With no name it lists
+them all.`,
 		example: `qtrace explain
 qtrace explain stale-pin write-protect`,
 		setUp: func(*pflag.FlagSet) action { return explain },
@@ -51,6 +54,11 @@ func topics() (all []topic) {
 	}
 	for _, rule := range all[:len(report.Rules())] {
 		all = append(all, reasonsIn(rule)...)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(coldreason.Meaning)) {
+		summary := strings.Join(layout.Wrap("A reason why warming leaves pages cold: "+coldreason.Meaning[reason]+".", 80), "\n")
+		text := fmt.Sprintf("## %s\n\n%s\n\n**Fix.** Remove the cause and warm again, or have the program write to the pages itself.\n", reason, summary)
+		all = append(all, topic{"cold", reason.String(), text})
 	}
 	return all
 }
@@ -103,7 +111,7 @@ func explain(words []string) error {
 	}
 	if len(words) == 0 {
 		texts = []string{ruleTable(), topicList("cause", "Causes of a fault") + topicList("reason", "Reasons for a delay") +
-			topicList("refusal", "Reasons for a refusal")}
+			topicList("refusal", "Reasons for a refusal") + topicList("cold", "Pages that stay cold")}
 	}
 	_, err := fmt.Print(strings.Join(texts, "\n"))
 	return err
