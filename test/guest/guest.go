@@ -27,6 +27,8 @@ type Config struct {
 	CPUs       int
 	MemoryMiB  int
 	TwoNodes   bool // each of two CPUs has a NUMA node, with half of the memory
+	// CountedTime makes the clock advance by a nanosecond for each instruction, whatever the host is doing. It rules out KVM.
+	CountedTime bool
 }
 
 // Guest is a running guest. Its methods are safe for concurrent use.

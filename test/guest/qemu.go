@@ -23,6 +23,8 @@ func (g *Guest) qemu(config Config, initrd string) (*exec.Cmd, error) {
 	switch {
 	case g.Kernel.Arch != AMD64:
 		emulator, console, args = "qemu-system-aarch64", "ttyAMA0", []string{"-accel", "tcg,thread=single", "-machine", "virt", "-cpu", "neoverse-n1"}
+	case config.CountedTime:
+		args = append(args, "-icount", "shift=0")
 	case hasKVM():
 		args = []string{"-accel", "kvm", "-cpu", "host"}
 	}

@@ -97,12 +97,15 @@ func checkScenario(t *testing.T, name string, events []TimedEvent, cases [][]str
 	for _, c := range cases {
 		i := slices.IndexFunc(events, func(e TimedEvent) bool { return e.Address == c[0] && e.What == want.what })
 		if i < 0 {
+			t.Logf("%s: %q has no event", name, c)
 			continue
 		}
 		e := events[i]
 		got = append(got, e)
 		if e.Reason == want.reason && e.CallSite == want.site && e.Cgroup == (name == "cgroup") && e.Holder == int(ParseNumber(t, c[1])) {
 			right++
+		} else {
+			t.Logf("%s: %q is %+v", name, c, e)
 		}
 	}
 	if right < 3 {

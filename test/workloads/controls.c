@@ -8,7 +8,8 @@
  *
  * and then gives MADV_NORMAL to one page, which marks its end in a trace. NANOSECONDS is the time
  * in the verb. After the last step it prints "holding PID" and waits for a line. With "attach" it
- * also prints "ready" and waits when half of the steps are done.
+ * also prints "ready" and waits when half of the steps are done. With LARGE set, registrations
+ * and queues are large enough for calls to take milliseconds on a real machine.
  */
 #define _GNU_SOURCE
 #include <rdma/ib_user_verbs.h>
@@ -18,7 +19,7 @@
 #include "queues.h"
 
 #define SLOTS 24
-#define ARENA_BYTES (4 << 20)
+#define ARENA_BYTES (large ? 256 << 20 : 4 << 20)
 #define LARGE_BYTES (8 << 20)
 
 enum type { MR, WRITTEN_MR, CQ, QP, SRQ, WQ, TYPES };
@@ -48,6 +49,7 @@ static struct slot {
 } slots[SLOTS];
 
 static char *arena, *marker;
+static bool large;
 static int steps_done;
 static long began, took;
 
@@ -92,7 +94,7 @@ static void open_device(struct device *device)
 
 /* Ranges overlap, and seldom start or end with a page. */
 static char *any_address(void) { return arena + random() % (ARENA_BYTES / 2); }
-static size_t any_length(void) { return 1 + random() % (1 << (4 + random() % 15)); }
+static size_t any_length(void) { return 1 + random() % (1 << (large ? 22 + random() % 6 : 4 + random() % 15)); }
 
 /* libibverbs sends every command by ioctl where the kernel takes that. These three go by write. */
 static uint32_t register_by_write(struct device *device)
@@ -131,7 +133,7 @@ static void create(struct slot *slot)
 {
 	struct device *device = &devices[random() % DEVICES];
 	enum type type = random() % TYPES;
-	unsigned depth = 16 << random() % 5;
+	unsigned depth = (large ? 512 : 16) << random() % 5;
 	struct ibv_qp_init_attr_ex qp = qp_attributes(device->pd, device->cq, depth);
 	struct ibv_srq_init_attr srq = { .attr = { depth, 1 } };
 	struct ibv_wq_init_attr wq = { .wq_type = IBV_WQT_RQ, .max_wr = depth, .max_sge = 1, .pd = device->pd, .cq = device->cq };
@@ -234,6 +236,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: controls SEED STEPS [attach]");
 	srandom(atoi(argv[1]));
 	steps = atoi(argv[2]);
+	large = getenv("LARGE");
 	arena = cold_memory(ARENA_BYTES + getpagesize());
 	made(!mprotect(arena + ARENA_BYTES, getpagesize(), PROT_NONE));
 	marker = cold_memory(1);

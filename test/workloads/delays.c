@@ -386,25 +386,33 @@ static struct taskstats own_delays(void)
 
 static long long time_in_reclaim(void) { return own_delays().freepages_delay_total; }
 
-/* The kernel does not time the reclaim of a cgroup. */
+/* The kernel does not time the reclaim of a cgroup. EVENTS is memory.events, or version 1's memory.failcnt. */
 static long long times_at_limit(void)
 {
 	static int fd;
+	char text[32] = "";
 
 	must(fd || (fd = open(getenv("EVENTS"), O_RDONLY)) > 0);
-	return counter(fd, "\nmax ");
+	if (!strstr(getenv("EVENTS"), "failcnt"))
+		return counter(fd, "\nmax ");
+	must(pread(fd, text, sizeof(text) - 1, 0) > 0);
+	return atoll(text);
 }
 
-/* Faults until some have been stalled. Before each lap, the file CACHE fills the page cache again. */
-static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, long lap_bytes)
+/*
+ * Faults until some have been stalled. Before each lap, the file CACHE fills the page cache
+ * again. A page takes longer to reclaim the more views of the file map it.
+ */
+static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, int views, long lap_bytes)
 {
 	int file = open(getenv("CACHE"), O_RDONLY);
 
-	must(file >= 0);
+	must(file >= 0 && (views == 1 || !posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM)));
 	for (int lap = 0; lap < 20 && found < WANTED; lap++) {
-		char *cache = mmap(NULL, cache_bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, file, 0), *ring = fresh(lap_bytes, MADV_NOHUGEPAGE);
+		char *cache = fresh(views * cache_bytes, MADV_NORMAL), *ring = fresh(lap_bytes, MADV_NOHUGEPAGE);
 
-		must(cache != MAP_FAILED);
+		for (char *view = cache; view < cache + views * cache_bytes; view += cache_bytes)
+			must(mmap(view, cache_bytes, PROT_READ, MAP_SHARED | MAP_POPULATE | MAP_FIXED, file, 0) == view);
 		for (long long at = 0, before = stalled(), after, usual = 0; at < lap_bytes && found < WANTED; at += PAGE, before = after) {
 			struct cost c = measure(write_entry, ring + at);
 			bool clear = c.wall > 2 * usual && c.wall > LONG_NS / 2 && c.queued < c.wall / 8;
@@ -417,14 +425,14 @@ static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, l
 			if (after == before)
 				usual = c.wall;
 		}
-		must(!munmap(ring, lap_bytes) && !munmap(cache, cache_bytes));
+		must(!munmap(ring, lap_bytes) && !munmap(cache, views * cache_bytes));
 	}
 }
 
 static long available(void) { return counter_in("/proc/meminfo", "MemAvailable:") << 10; }
 
-static void cgroup(void) { fault_under_pressure(times_at_limit, 8 * MIB, 4 * MIB); }
-static void reclaim(void) { fault_under_pressure(time_in_reclaim, (available() + 16 * MIB) & -PAGE, 16 * MIB); }
+static void cgroup(void) { fault_under_pressure(times_at_limit, scale > 1 ? 4 * MIB : 8 * MIB, scale > 1 ? 64 : 1, 4 * MIB); }
+static void reclaim(void) { fault_under_pressure(time_in_reclaim, (available() + 16 * MIB) & -PAGE, 1, 16 * MIB); }
 
 /* Takes most of the free memory, and gives half of it back in small pieces. A page takes longer to move if children map it too. */
 static void compaction(void)

@@ -10,6 +10,7 @@
  *	tidy		deregisters it first
  *	leak		holds NUMBER registrations and one of another size
  *	grow		for NUMBER seconds: a leak, its fix, a pool and a cache
+ *	child		a child registers its parent's registration anew and ends; the parent then deregisters it
  *	sites		holds NUMBER registrations from 1,000 functions, once it has read a line
  *
  * At the end it prints "site NAME CALLS HELD FAULTS NANOSECONDS" for each function, by its own count and
@@ -17,6 +18,7 @@
  */
 #define _GNU_SOURCE
 #include <stdbool.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "queues.h"
@@ -163,6 +165,18 @@ static void grow(long seconds)
 	}
 }
 
+static void change_in_a_child(void)
+{
+	struct ibv_mr *mr = released(cold_memory(16 * KIB), 16 * KIB);
+	int status;
+
+	pool(cold_memory(8 * KIB), 8 * KIB);
+	if (!fork())
+		_exit(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, cold_memory(64 * KIB), 64 * KIB, 0));
+	made(wait(&status) > 0 && !status);
+	RELEASE(released, mr);
+}
+
 #define TEN(each, n) each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7) each(n##8) each(n##9)
 #define HUNDRED(each, n) TEN(each, n##0) TEN(each, n##1) TEN(each, n##2) TEN(each, n##3) TEN(each, n##4) \
 	TEN(each, n##5) TEN(each, n##6) TEN(each, n##7) TEN(each, n##8) TEN(each, n##9)
@@ -210,6 +224,8 @@ int main(int argc, char **argv)
 		leak(number);
 	else if (!strcmp(mode, "grow"))
 		grow(number);
+	else if (!strcmp(mode, "child"))
+		change_in_a_child();
 	else if (!strcmp(mode, "sites"))
 		from_many_sites(number);
 	else
