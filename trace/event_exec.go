@@ -7,14 +7,18 @@ import "qtrace/internal/fields"
 type Exec struct {
 	Header
 	Comm string
+	// Workload may differ from the one before, since a launcher moves a process and then execs. If it is zero, that one holds.
+	Workload Workload
 }
 
 func (e *Exec) describe(l *fields.List) string {
 	l.Text("name", e.Comm)
+	e.Workload.describe(l)
 	return "exec"
 }
 
 func (e *Exec) code(c *codec) {
 	c.texts(&e.Comm)
 	c.endOfFormat1()
+	e.Workload.code(c)
 }

@@ -17,7 +17,8 @@ type Process struct {
 	Duration time.Duration // of the fork
 	Stack    *Stack        // of the fork, in the parent
 	// Shares is an earlier process whose address space this one was found in, or 0.
-	Shares int
+	Shares   int
+	Workload Workload
 }
 
 func (e *Process) describe(l *fields.List) string {
@@ -28,6 +29,7 @@ func (e *Process) describe(l *fields.List) string {
 	l.Duration("duration", e.Duration)
 	e.Stack.describe(l)
 	l.Number("shares", e.Shares)
+	e.Workload.describe(l)
 	return "process"
 }
 
@@ -39,4 +41,5 @@ func (e *Process) code(c *codec) {
 	c.stack(&e.Stack)
 	c.endOfFormat1()
 	integers(c, &e.Shares)
+	e.Workload.code(c)
 }

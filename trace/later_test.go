@@ -70,7 +70,7 @@ func noticeOf(what unknown, at Header) *Notice {
 func TestWhatALaterVersionAddedIsSkipped(t *testing.T) {
 	stack := &Stack{Frames: []Frame{{Function: "post", File: "/bin/app", Offset: 64}}}
 	later := &laterStop{Stop{Header: Header{500, 812, 813}, Status: 3}, "[anon]", stack, Range{4096, 8192}, 9}
-	rest := []Event{&Fault{Header: Header{600, 812, 812}, Mapping: "[anon]", Stack: stack}, &Exec{Header{700, 812, 812}, "post"}, &Stop{}}
+	rest := []Event{&Fault{Header: Header{600, 812, 812}, Mapping: "[anon]", Stack: stack}, &Exec{Header: Header{700, 812, 812}, Comm: "post"}, &Stop{}}
 	skipped := []Event{noticeOf(unknownEvent, later.Header)}
 	for tag, instead := range map[uint64][]Event{
 		stopTag: {&later.Stop, noticeOf(unknownField, later.Header)},
