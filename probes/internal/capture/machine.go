@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 
+	"qtrace/probes/internal/cluster"
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/decode"
 	"qtrace/probes/internal/driver"
@@ -46,6 +47,8 @@ func (m *Machine) Drain(read func(kernel.Record)) {
 const cgroup = "/"
 
 func (m *Machine) OwnCgroup() string { return cgroup }
+
+func (m *Machine) Place(int, cluster.Place) cluster.Place { return cluster.Place{} }
 
 func (m *Machine) Now() uint64 { return ask(m, "now", func() uint64 { return m.live.Now() }) }
 

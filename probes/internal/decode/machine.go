@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"qtrace/probes/internal/cluster"
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/driver"
 	"qtrace/probes/internal/image"
@@ -19,6 +20,8 @@ type Machine interface {
 	DefaultHugePage() uint64
 	// OwnCgroup is that of the tracer, and so of its command.
 	OwnCgroup() string
+	// Place is [cluster.Namer.Place]. A pid of 0 is the tracer.
+	Place(pid int, last cluster.Place) cluster.Place
 
 	// Devices lists the RDMA devices.
 	Devices() []string

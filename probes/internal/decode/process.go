@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/btree"
 
+	"qtrace/probes/internal/cluster"
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/kernel"
 	"qtrace/trace"
@@ -24,6 +25,7 @@ func init() {
 type process struct {
 	pid, parent int
 	cgroup      string
+	place       cluster.Place
 	tally       uint64
 	threads     map[int][16]byte  // the names that they last had
 	waits       map[int]*wait     // by thread
@@ -120,10 +122,23 @@ func (d *Decoder) add(event *trace.Process, program *program) *process {
 	d.EndLost(event.PID)
 	p := &process{pid: event.PID, parent: event.Parent, cgroup: event.Cgroup, threads: map[int][16]byte{}}
 	p.use(program)
+	p.place = d.placeOf(event)
+	event.Workload = p.place.Workload
 	p.pinWatch.late = p.pinWatch.late || event.Origin == trace.OriginFound
 	d.processes[p.pid], d.latest = p, p
 	d.emit(event)
 	return p
+}
+
+// placeOf looks up only a process that does not begin where a traced parent is.
+func (d *Decoder) placeOf(event *trace.Process) cluster.Place {
+	switch parent := d.processes[event.Parent]; {
+	case event.Origin == trace.OriginCommand:
+		return d.machine.Place(0, cluster.Place{})
+	case event.Origin != trace.OriginFound && parent != nil:
+		return parent.place
+	}
+	return d.machine.Place(event.PID, cluster.Place{})
 }
 
 func (d *Decoder) onFork(record kernel.Record) {
@@ -158,7 +173,8 @@ func (d *Decoder) onExec(record kernel.Record) {
 	executable := p.finishCall(p.pid).file
 	d.leaveProgram(p)
 	p.use(d.emptyProgram())
-	d.emit(&trace.Exec{Header: d.header(&r.Head), Comm: kernel.String(r.Comm[:])})
+	p.place = d.machine.Place(p.pid, p.place)
+	d.emit(&trace.Exec{Header: d.header(&r.Head), Comm: kernel.String(r.Comm[:]), Workload: p.place.Workload})
 	if r.Is32Bit {
 		d.report32Bit(p)
 	}

@@ -2,8 +2,10 @@
 package live
 
 import (
+	"cmp"
 	"os"
 
+	"qtrace/probes/internal/cluster"
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/decode"
 	"qtrace/probes/internal/driver"
@@ -20,9 +22,12 @@ type Machine interface {
 }
 
 // New returns the machine that k is loaded on.
-func New(k *kernel.Kernel) Machine { return machine{k} }
+func New(k *kernel.Kernel) Machine { return machine{k, cluster.NewNamer()} }
 
-type machine struct{ kernel *kernel.Kernel }
+type machine struct {
+	kernel *kernel.Kernel
+	namer  *cluster.Namer
+}
 
 func (m machine) Drain(read func(kernel.Record)) { m.kernel.Ring.Drain(read) }
 func (m machine) Now() uint64                    { return m.kernel.Now() }
@@ -43,6 +48,10 @@ func (machine) OwnCgroup() string {
 	}
 	defer self.Close()
 	return self.Cgroup()
+}
+
+func (m machine) Place(pid int, last cluster.Place) cluster.Place {
+	return m.namer.Place(cmp.Or(pid, os.Getpid()), last)
 }
 
 func (m machine) Describe(raw *kernel.Object) decode.Description {
