@@ -24,8 +24,8 @@ struct signal_struct___victim { struct mm_struct *oom_mm; };
 #define HAS_CONTROLLER(id) bpf_core_enum_value_exists(enum cgroup_subsys_id___limits, id)
 
 /* A controller's own struct starts with its cgroup_subsys_state. */
-#define STATE_OF(id) kernel_word((u64)BPF_CORE_READ(current(), cgroups) + bpf_core_field_offset(struct css_set___limits, subsys) + \
-				 8 * bpf_core_enum_value(enum cgroup_subsys_id___limits, id))
+#define STATE_AT(index) kernel_word((u64)BPF_CORE_READ(current(), cgroups) + bpf_core_field_offset(struct css_set___limits, subsys) + 8 * (index))
+#define STATE_OF(id) STATE_AT(bpf_core_enum_value(enum cgroup_subsys_id___limits, id))
 
 static __always_inline u64 parent_state(u64 state)
 {

@@ -63,9 +63,9 @@ type Command struct {
 // Target selects processes for [Attach]. Descendants, present and future, are
 // traced with them.
 //
-// With PIDs alone the session ends when those processes have. Name, Cgroup and
-// All keep finding new processes, so the session ends only with its context.
-// Where several of the three are set, a process must match them all.
+// With PIDs alone the session ends when those processes have. The other fields
+// keep finding new processes, so the session ends only with its context.
+// Where several of those are set, a process must match them all.
 type Target struct {
 	PIDs []int
 	// Name is a command's name, as in /proc/PID/comm.
@@ -73,6 +73,9 @@ type Target struct {
 	// Cgroup is a group of cgroup v2, with those below it: a path as in
 	// /proc/PID/cgroup, or the same under /sys/fs/cgroup.
 	Cgroup string
+	// Pods are Kubernetes pods, each as NAME, NAMESPACE/NAME or a UID, and Jobs are Slurm jobs,
+	// each as JOB or JOB.STEP. One in which no process is found makes the trace incomplete.
+	Pods, Jobs []string
 	// All selects the processes that use RDMA or announce buffers.
 	All bool
 }

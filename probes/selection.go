@@ -27,6 +27,8 @@ type selection struct {
 	root   uint64 // the id of the cgroup at the top of the mount
 	rdma   bool
 
+	workloads *workloadSelection
+
 	candidates []int
 	missed     bool // a process that matched has ended untraced
 	found      bool
@@ -41,13 +43,17 @@ var cgroupMounts = []string{"/sys/fs/cgroup/unified", "/sys/fs/cgroup"}
 
 func newSelection(target Target) (*selection, error) {
 	const commBytes = 15 // the kernel cuts names short
-	if target.Name == "" && target.Cgroup == "" && !target.All {
+	workloads := newWorkloadSelection(target)
+	if target.Name == "" && target.Cgroup == "" && !target.All && workloads == nil {
 		if len(target.PIDs) == 0 {
 			return nil, errors.New("the target selects no process")
 		}
 		return nil, nil //nolint:nilnil // a nil selection is one that finds nothing
 	}
-	s := &selection{name: target.Name[:min(len(target.Name), commBytes)], rdma: target.All}
+	s := &selection{name: target.Name[:min(len(target.Name), commBytes)], rdma: target.All, workloads: workloads}
+	if workloads != nil {
+		s.root = kernel.WorkloadCgroup
+	}
 	if target.Cgroup == "" {
 		return s, nil
 	}
@@ -77,10 +83,14 @@ func (s *selection) scan(k *kernel.Kernel) []int {
 	return s.matching(pids, s.rdma)
 }
 
-// rescan makes candidates of the cgroup's new members.
+// rescan makes candidates of the new members of the cgroup, the pods or the jobs.
 func (s *selection) rescan() {
 	const every = 2 * time.Second
-	if s != nil && time.Since(s.listedAt) >= every {
+	switch {
+	case s == nil:
+	case s.cgroup == "" && s.workloads != nil && !s.rdma:
+		s.candidates = append(s.candidates, s.workloads.newMembers(func() []int { return s.scan(s.kernel) })...)
+	case time.Since(s.listedAt) >= every:
 		s.candidates = append(s.candidates, s.matching(s.newMembers(), s.rdma)...)
 	}
 }
@@ -101,10 +111,11 @@ func (s *selection) onCandidate(r *kernel.Candidate) {
 	case pid == 0: // it is of another PID namespace
 	case r.Trigger == kernel.TriggerExit && kernel.String(r.Comm[:]) == proc.CopierName:
 	case s.name != "" && s.name != kernel.String(r.Comm[:]):
-	case r.HasCgroup && !s.containsCgroup(r.Cgroup.Path()):
+	case r.HasCgroup && s.cgroup != "" && !s.containsCgroup(r.Cgroup.Path()):
 	case r.Trigger != kernel.TriggerExit && s.matches(pid, false):
 		s.candidates, s.found = append(s.candidates, pid), true
-	case s.cgroup == "" || r.HasCgroup:
+	case s.root != 0 && !r.HasCgroup:
+	case s.workloads.keepsEnded(kernel.String(r.Comm[:]), r.Cgroup.Path()):
 		s.missed, s.found = true, true
 	}
 }
@@ -173,7 +184,7 @@ func (s *selection) matches(pid int, checkRDMA bool) bool {
 	if s.cgroup != "" && !s.containsCgroup(folder.Cgroup()) {
 		return false
 	}
-	return !checkRDMA || s.usesRDMA(folder)
+	return s.workloads.keeps(folder, func() bool { return !checkRDMA || s.usesRDMA(folder) })
 }
 
 func (s *selection) usesRDMA(folder proc.Folder) bool {
@@ -185,7 +196,7 @@ func (s *selection) usesRDMA(folder proc.Folder) bool {
 }
 
 func (s *selection) warnIfNoMatch(d *decode.Decoder) {
-	if s == nil || s.found {
+	if s == nil || s.found && s.workloads == nil {
 		return
 	}
 	var wanted []string
@@ -197,6 +208,10 @@ func (s *selection) warnIfNoMatch(d *decode.Decoder) {
 	}
 	if s.rdma {
 		wanted = append(wanted, "uses RDMA")
+	}
+	if s.workloads != nil {
+		s.workloads.reportUnmatched(d, wanted)
+		return
 	}
 	d.Warn("no process was found that " + strings.Join(wanted, " and "))
 }

@@ -196,6 +196,9 @@ func (k *Kernel) Close() {
 	k.groups, k.rdmaGroups, k.programs, k.hooks, k.spares, k.bss, k.maps = nil, nil, nil, nil, nil, nil, nil
 }
 
+// WorkloadCgroup, given to [Kernel.Discover], asks for the whole path of the cgroup that would name a pod or a job.
+const WorkloadCgroup = ^uint64(0)
+
 // Discover turns on a [Candidate] record for each process that starts to use RDMA, or else for each
 // exec and exit. With the id of a cgroup, the records have the process's path from there.
 func (k *Kernel) Discover(rdma bool, cgroupRoot uint64) {
