@@ -24,7 +24,7 @@ type Analyzer struct {
 func New(options Options) *Analyzer {
 	l := ledger.New(Scope{
 		Kinds: slices.Clone(options.Kinds), Verbs: slices.Clone(options.Verbs), PIDs: slices.Clone(options.PIDs),
-		From: options.From, To: options.To, Devices: slices.Clone(options.Devices),
+		From: options.From, To: options.To, Devices: slices.Clone(options.Devices), Pods: slices.Clone(options.Pods), Jobs: slices.Clone(options.Jobs),
 	}, options.ForgetEnded)
 	a := &Analyzer{ledger: l, observer: options.Observer}
 	// Rules listen first, so that a section sees what they have explained.
@@ -50,7 +50,7 @@ func (a *Analyzer) observe(event trace.Event, known ledger.Attribution) {
 	if p := a.ledger.Process(head.PID); p != nil {
 		about.Comm = p.Comm
 	}
-	if head.PID != 0 && (!scope.HasPID(head.PID) || !scope.HasTime(head.Time)) {
+	if head.PID != 0 && (!a.ledger.KeepsPID(head.PID) || !scope.HasTime(head.Time)) {
 		about.Omitted = true
 	}
 	a.observer(event, about)

@@ -19,6 +19,8 @@ type Options struct {
 	Verbs []trace.Verb
 	// PIDs keeps only these processes.
 	PIDs []int
+	// Pods and Jobs keep only the processes in these, which are written as in a [Scope].
+	Pods, Jobs []string
 	// From and To keep only what happened between these times after the start,
 	// and the buffers that lived then. A To of 0 is the end.
 	From, To time.Duration

@@ -77,13 +77,18 @@ func (r *Report) findingOnDevices(f Finding, whole *Report) (_ Finding, kept boo
 	if f.Kind == trace.KindNone {
 		return f, f.Rule != RuleDatapathFault
 	}
+	device, _, _ := strings.Cut(f.Buffer, " ")
+	return r.findingOnKept(f, whole, func(b *Buffer) bool { return r.Scope.HasDevice(b.Device) }, r.Scope.HasDevice(device), "buffers on several devices")
+}
+
+// findingOnKept is for a finding on a buffer. own says that r keeps the one that it names, and parts says what else it may sum up.
+func (r *Report) findingOnKept(f Finding, whole *Report, keeps func(*Buffer) bool, own bool, parts string) (_ Finding, kept bool) {
 	concerns := func(b *Buffer) bool {
 		return b.Kind == f.Kind && (f.Rule != RuleDatapathFault || b.faultsIn(f.Verb) > 0)
 	}
-	device, _, _ := strings.Cut(f.Buffer, " ")
-	isShared := f.Count > 1 && r.hasBuffer(concerns) && whole.hasBuffer(func(b *Buffer) bool { return concerns(b) && !r.Scope.HasDevice(b.Device) })
+	isShared := f.Count > 1 && r.hasBuffer(concerns) && whole.hasBuffer(func(b *Buffer) bool { return concerns(b) && !keeps(b) })
 	if !isShared {
-		return f, r.Scope.HasDevice(device)
+		return f, own
 	}
 	if f.Rule == RuleDatapathFault {
 		if all, _ := whole.faultsLike(f); all == f.Count { // so no other finding has any of them
@@ -95,15 +100,18 @@ func (r *Report) findingOnDevices(f Finding, whole *Report) (_ Finding, kept boo
 			return f, true
 		}
 	}
-	doubt := "a finding of " + f.Rule + " may sum up buffers on several devices; a recording can be narrowed exactly"
-	if r.Scope.HasDevice(device) {
+	return f, r.keepsShared(f, own, parts)
+}
+
+// keepsShared decides on a finding that cannot be taken apart, and says so.
+func (r *Report) keepsShared(f Finding, own bool, parts string) bool {
+	doubt := "a finding of " + f.Rule + " may sum up " + parts + "; a recording can be narrowed exactly"
+	if own {
 		r.warnOnce(doubt)
-		return f, true
+	} else {
+		r.markIncomplete(doubt)
 	}
-	if !slices.Contains(r.Incomplete, doubt) {
-		r.Complete, r.Incomplete = false, append(listOf(r.Incomplete), doubt)
-	}
-	return f, false
+	return own
 }
 
 // faultsIn counts b's data-path faults inside a verb, or with VerbNone outside all.

@@ -151,6 +151,8 @@ func whyInconclusive(report *Report) string {
 		return "ended before the time that --from gives"
 	case len(report.UnseenDevices()) > 0:
 		return "saw no device " + strings.Join(report.UnseenDevices(), " or ")
+	case len(report.UnseenWorkloads()) > 0:
+		return "saw no process in " + strings.Join(report.UnseenWorkloads(), " or ")
 	case len(report.Buffers) > 0:
 		return ""
 	}

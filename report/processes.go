@@ -18,6 +18,8 @@ type Process struct {
 	Host   string `json:"host"`
 	Rank   int    `json:"rank"`
 	Live   bool   `json:"live"`
+	// Workload is its pod or job, where it has one.
+	Workload trace.Workload `json:"workload,omitzero"`
 
 	Stall time.Duration `json:"stall_ns"`
 	// OtherPopulate and OtherPin are the kernel's own faults that no listed buffer took.

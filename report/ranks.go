@@ -2,8 +2,8 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"qtrace/internal/layout"
@@ -21,6 +21,9 @@ type Rank struct {
 	Datapath   uint64        `json:"datapath"`
 	Stall      time.Duration `json:"stall_ns"` // of its buffers, in the data path
 	WorstStall time.Duration `json:"worst_stall_ns"`
+	// RegisterTime is that of all its registrations, and PinnedBytes the most that it had pinned at once.
+	RegisterTime time.Duration `json:"register_ns"`
+	PinnedBytes  uint64        `json:"pinned_bytes"`
 	// StandsOut says how it differs from the other ranks, or is "".
 	StandsOut string `json:"stands_out"`
 }
@@ -69,6 +72,11 @@ const (
 	outlierFaults      = 8
 	outlierStallFactor = 10
 	outlierStall       = 10 * time.Millisecond
+
+	outlierRegisterFactor = 3
+	outlierRegisterTime   = 100 * time.Millisecond
+	outlierPinnedFactor   = 2
+	outlierPinnedBytes    = 16 << 20
 )
 
 // markOutliers says of each rank how it differs from the median, which a few bad ones do not move.
@@ -79,17 +87,27 @@ func markOutliers(ranks []Rank) {
 	faults := median(ranks, func(r Rank) uint64 { return r.Datapath })
 	stall := median(ranks, func(r Rank) time.Duration { return r.Stall })
 	buffers := median(ranks, func(r Rank) uint64 { return r.Buffers })
+	registering := median(ranks, func(r Rank) time.Duration { return r.RegisterTime })
+	pinned := median(ranks, func(r Rank) uint64 { return r.PinnedBytes })
 	for i := range ranks {
-		switch r := &ranks[i]; {
+		r := &ranks[i]
+		var ways []string
+		differs := func(measure, median string) { ways = append(ways, measure+", where the median is "+median) }
+		switch {
 		case r.Datapath >= outlierFaultFactor*faults+outlierFaults:
-			r.StandsOut = fmt.Sprintf("%s, where the median is %s", layout.Plural(r.Datapath, "data-path fault"), layout.Count(faults))
+			differs(layout.Plural(r.Datapath, "data-path fault"), layout.Count(faults))
 		case r.Stall >= outlierStallFactor*stall+outlierStall:
-			r.StandsOut = fmt.Sprintf("%s stalled in the data path, where the median is %s", layout.Duration(r.Stall), layout.Duration(stall))
+			differs(layout.Duration(r.Stall)+" stalled in the data path", layout.Duration(stall))
 		case r.Buffers == 0 && buffers > 0:
-			r.StandsOut = fmt.Sprintf("no RDMA buffer, where the median is %s", layout.Count(buffers))
-		default:
-			r.StandsOut = ""
+			differs("no RDMA buffer", layout.Count(buffers))
 		}
+		if r.RegisterTime >= outlierRegisterFactor*registering+outlierRegisterTime {
+			differs(layout.Duration(r.RegisterTime)+" in registrations", layout.Duration(registering))
+		}
+		if r.PinnedBytes >= outlierPinnedFactor*pinned+outlierPinnedBytes {
+			differs(layout.Bytes(r.PinnedBytes)+" pinned", layout.Bytes(pinned))
+		}
+		r.StandsOut = strings.Join(ways, "; ")
 	}
 }
 
@@ -103,8 +121,18 @@ func median[T cmp.Ordered](ranks []Rank, measure func(Rank) T) T {
 	return values[(len(values)-1)/2]
 }
 
+func registerTime(owners []Owner) (total time.Duration) {
+	for i := range owners {
+		if owners[i].Object == trace.ObjectMR || owners[i].Object == trace.ObjectDEVX {
+			total += owners[i].CreateTime
+		}
+	}
+	return total
+}
+
 func rankOf(r *Report) Rank {
 	rank := Rank{Host: r.Host.Name, Rank: r.Rank, Complete: r.Complete, Datapath: r.DatapathFaults(), WorstStall: r.WorstStall}
+	rank.RegisterTime, rank.PinnedBytes = registerTime(r.Owners), r.Pinned.Peak()
 	for _, p := range r.Processes {
 		rank.Faults += p.Faults
 	}

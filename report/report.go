@@ -84,6 +84,9 @@ type Scope struct {
 	To    time.Duration `json:"to_ns"` // 0 is the end
 
 	Devices []string `json:"devices,omitempty"`
+	// Pods are NAME, NAMESPACE/NAME or a UID, and Jobs are JOB or JOB.STEP.
+	Pods []string `json:"pods,omitempty"`
+	Jobs []string `json:"jobs,omitempty"`
 }
 
 // listOf returns a copy that is never nil, so that its JSON is never null.

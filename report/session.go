@@ -121,7 +121,7 @@ func isKnownMode(mode trace.Mode) bool {
 
 // covers reports whether wide keeps all that narrow keeps. Process ids differ between traces anyway.
 func covers(wide, narrow Scope) bool {
-	return keepsAll(wide.Kinds, narrow.Kinds) && keepsAll(wide.Verbs, narrow.Verbs) && coversDevices(wide, narrow) &&
+	return keepsAll(wide.Kinds, narrow.Kinds) && keepsAll(wide.Verbs, narrow.Verbs) && coversDevices(wide, narrow) && wide.workloads().Covers(narrow.workloads()) &&
 		wide.From <= narrow.From && (wide.To == 0 || narrow.To != 0 && narrow.To <= wide.To)
 }
 

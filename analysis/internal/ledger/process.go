@@ -20,6 +20,7 @@ type Process struct {
 
 	PID, Parent  int
 	Comm, Cgroup string
+	Workload     trace.Workload
 	serial       uint64
 	Shown        bool // the scope keeps it
 	ended        bool
@@ -97,7 +98,7 @@ func (l *Ledger) processOf(pid int) *Process {
 }
 
 func (l *Ledger) newProcess(pid int) *Process {
-	p := &Process{Space: &Space{began: l.Serial}, PID: pid, serial: l.Serial, Shown: l.Scope.HasPID(pid), MemlockLimit: trace.Unlimited}
+	p := &Process{Space: &Space{began: l.Serial}, PID: pid, serial: l.Serial, Shown: l.Scope.hasProcess(pid, trace.Workload{}), MemlockLimit: trace.Unlimited}
 	l.byPID[pid], l.latest = p, p
 	return p
 }
@@ -108,6 +109,7 @@ func (l *Ledger) addProcess(e *trace.Process) {
 	}
 	p := l.newProcess(e.PID)
 	p.Parent, p.Comm, p.Cgroup = e.Parent, e.Comm, e.Cgroup
+	l.place(p, e.Workload)
 	if other := l.byPID[e.Shares]; e.Shares != 0 && other != nil && other != p && !other.ended {
 		p.share(other)
 		return
@@ -130,6 +132,7 @@ func (l *Ledger) addProcess(e *trace.Process) {
 func (l *Ledger) exec(p *Process, e *trace.Exec) {
 	l.leaveSpace(p, e.Time)
 	p.Comm, p.threads, p.lastSignal = e.Comm, nil, nil
+	l.place(p, e.Workload)
 	p.MapCount, p.PinnedBytes = 0, 0
 }
 

@@ -30,7 +30,7 @@ func (s *Scope) HasBuffer(b *Buffer) bool {
 
 func (s *Scope) hasVerb(verb trace.Verb) bool { return keeps(s.Verbs, verb) }
 
-// HasPID reports whether this process is kept.
+// HasPID reports whether this process is kept, as far as its id goes.
 func (s *Scope) HasPID(pid int) bool { return keeps(s.PIDs, pid) }
 
 func (s *Scope) isPast(t time.Duration) bool { return s.To > 0 && t > s.To }

@@ -57,7 +57,7 @@ func (l *Ledger) addToSession(event trace.Event) {
 	case *trace.Device:
 		s.Devices = limits.AppendNew(s.Devices, report.Device{Host: s.Start.Host.Name, Name: e.Name, Driver: e.Driver, Node: e.Node})
 	case *trace.Library:
-		if l.Scope.HasPID(e.PID) {
+		if l.KeepsPID(e.PID) {
 			s.Libraries = limits.AppendNew(s.Libraries, report.Library{Path: e.Path, BuildID: e.BuildID, Provider: e.Provider})
 		}
 	case *trace.Loss:

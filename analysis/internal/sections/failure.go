@@ -87,7 +87,7 @@ func (f *failure) exit(w *witness, e *trace.Exit) {
 	}
 	if w.command {
 		f.command = "the command " + w.comm + " " + how
-	} else if f.ledger.Scope.HasPID(e.PID) {
+	} else if f.ledger.KeepsPID(e.PID) {
 		f.first = cmp.Or(f.first, fmt.Sprintf("%s %d %s", w.comm, e.PID, how))
 		f.failures++
 	}

@@ -39,7 +39,7 @@ func describeProcess(p *ledger.Process, start *trace.Start) report.Process {
 		PID: p.PID, Comm: p.Comm, Faults: p.Faults, Parent: p.Parent, Cgroup: p.Cgroup,
 		Host: start.Host.Name, Rank: start.Rank, Live: p.Live(), Stall: p.Stall,
 		MapCount: p.MapCount, PinnedBytes: p.PinnedBytes, MemlockLimit: -1, DontForkBytes: p.DontForkBytes(),
-		Folded: p.Folded,
+		Folded: p.Folded, Workload: p.Workload,
 	}
 	if peak := ledger.Find[peakMemory](&p.State); peak != nil {
 		described.PeakBytes = peak.bytes
