@@ -77,6 +77,9 @@ func environment(r *report.Report, limit limits) []note {
 	if text := scope(r); text != "" {
 		notes = append(notes, note{"only", layout.Strong, text})
 	}
+	if name := soleWorkload(r); name != "" {
+		notes = append(notes, note{"in", layout.Quiet, name})
+	}
 	hooks := when(r.Hooks != trace.MechanismAuto, r.Hooks.String()+" hooks")
 	if r.Hooks == trace.MechanismTracepoint {
 		hooks = "raw tracepoints (they tax every syscall)"

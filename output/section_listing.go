@@ -37,7 +37,7 @@ func listingBlocks(r *report.Report, limit limits) []block {
 			memlock = "memlock limit " + layout.Bytes(uint64(p.MemlockLimit))
 		}
 		blocks = append(blocks, block{
-			Title: fmt.Sprintf("%s %d%s: ", p.Comm, p.PID, when(len(r.Ranks) > 0, " on "+p.Host)) + joinKnown(", ",
+			Title: fmt.Sprintf("%s %d%s%s: ", p.Comm, p.PID, when(!p.Workload.IsZero(), " in "+p.Workload.String()), when(len(r.Ranks) > 0, " on "+p.Host)) + joinKnown(", ",
 				cmp.Or(when(p.PinnedBytes == 0, "nothing"), layout.Bytes(p.PinnedBytes))+" pinned", memlock,
 				when(p.DontForkBytes > 0, layout.Bytes(p.DontForkBytes)+" DONTFORK"), layout.Plural(p.MapCount, "mapping")),
 			Table:     table,

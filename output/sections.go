@@ -13,6 +13,7 @@ var sections = []section{
 	crashSection,
 	listingSection,
 	rankSection,
+	workloadSection,
 	bufferSection,
 	warmingSection,
 	deviceFaultSection,

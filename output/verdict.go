@@ -191,6 +191,8 @@ func scope(r *report.Report) string {
 		when(len(s.Kinds) > 0, "kind "+joinNames(s.Kinds, ", ")),
 		when(len(s.Devices) > 0, "device "+strings.Join(s.Devices, ", ")),
 		when(len(s.Verbs) > 0, "verb "+joinNames(s.Verbs, ", ")),
+		when(len(s.Pods) > 0, "pod "+strings.Join(s.Pods, ", ")),
+		when(len(s.Jobs) > 0, "job "+strings.Join(s.Jobs, ", ")),
 		when(len(s.PIDs) > 0, "pid "+strings.ReplaceAll(strings.Trim(fmt.Sprint(s.PIDs), "[]"), " ", ", ")),
 		joinKnown(" ", when(s.From > 0, "from "+s.From.String()), when(s.To > 0, "up to "+s.To.String())))
 }
