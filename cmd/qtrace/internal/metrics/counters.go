@@ -26,14 +26,15 @@ type counters struct {
 	registered               []prometheus.Collector
 }
 
-func newCounters() counters {
+func newCounters(workload []string) counters {
 	var c counters
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		vector := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 		c.registered = append(c.registered, vector)
 		return vector
 	}
-	c.faults = counter("qtrace_faults_total", "Page faults on the CPU in traced processes.", "device", "kind", "phase", "verb", "cause")
+	c.faults = counter("qtrace_faults_total", "Page faults on the CPU in traced processes.",
+		append([]string{"device", "kind", "phase", "verb", "cause"}, workload...)...)
 	c.kernelFaults = counter("qtrace_kernel_faults_total", "Faults that the kernel took by itself to populate or pin memory.", "phase")
 	c.findings = counter("qtrace_findings_total", "Times that a rule fired; for datapath-fault, the faults.", "rule", "severity")
 	c.madvise = counter("qtrace_madvise_calls_total", "Calls of madvise and process_madvise.", "advice")
@@ -44,7 +45,7 @@ func newCounters() counters {
 	c.leftCold = counter("qtrace_left_cold_pages_total", "Pages that --warm left cold, each time that it did.", "reason")
 	c.stall = prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "qtrace_stall_seconds", Help: "Time that a thread spent in a page fault.", Buckets: stallBuckets,
-	}, []string{"device", "kind", "phase"})
+	}, append([]string{"device", "kind", "phase"}, workload...))
 	c.objects = newObjectCounters()
 	c.registered = append(append(c.registered, c.stall), c.objects.collectors()...)
 

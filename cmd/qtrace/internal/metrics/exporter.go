@@ -2,7 +2,8 @@
 //
 // Every label has a small, fixed set of values, so that no traced process can
 // make the number of series grow. None holds an address, a queue number, a PID
-// or a name that a process chose.
+// or a name that a process chose. Those of a [Label] come only on request, and
+// for a limited number of workloads at a time.
 package metrics
 
 import (
@@ -33,6 +34,8 @@ type Exporter struct {
 	counters counters
 	devices  map[string]string // label values, by name
 	series   map[faultKey]faultSeries
+
+	workloads *workloads
 }
 
 type faultKey struct {
@@ -41,6 +44,8 @@ type faultKey struct {
 	phase  report.Phase
 	verb   trace.Verb
 	cause  trace.Cause
+
+	workload *workload
 }
 
 // faultSeries saves hashing the labels for each fault.
@@ -50,8 +55,9 @@ type faultSeries struct {
 }
 
 // New returns an Exporter for what the options leave in scope.
-func New(options analysis.Options) *Exporter {
-	e := &Exporter{counters: newCounters(), devices: map[string]string{}, series: map[faultKey]faultSeries{}}
+func New(options analysis.Options, labels ...Label) *Exporter {
+	e := &Exporter{workloads: newWorkloads(labels), devices: map[string]string{}, series: map[faultKey]faultSeries{}}
+	e.counters = newCounters(e.workloads.names)
 	options.ForgetEnded, options.Observer = true, e.observe
 	options.OnFinding = func(rule string, severity report.Severity, count uint64) {
 		e.counters.findings.WithLabelValues(rule, severity.String()).Add(float64(count))
@@ -68,7 +74,7 @@ func (e *Exporter) Add(event trace.Event) {
 }
 
 func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
-	if about.Omitted {
+	if e.observeWorkloads(event); about.Omitted {
 		return
 	}
 	switch event := event.(type) {
@@ -77,7 +83,7 @@ func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
 			e.addDevice(about.Buffer.Device)
 		}
 	case *trace.Fault:
-		key := faultKey{phase: about.Phase, verb: event.Verb, cause: event.Cause}
+		key := faultKey{phase: about.Phase, verb: event.Verb, cause: event.Cause, workload: e.workloads.of(event.PID)}
 		if about.Buffer != nil {
 			key.device, key.kind = e.deviceLabel(about.Buffer.Device), about.Buffer.Kind
 		}
@@ -87,7 +93,7 @@ func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
 			series.stall.Observe(event.Duration.Seconds())
 		}
 	case *trace.Tally:
-		e.seriesOf(faultKey{}).count.Add(float64(event.Faults))
+		e.seriesOf(faultKey{workload: e.workloads.of(event.PID)}).count.Add(float64(event.Faults))
 	case *trace.Populate:
 		e.counters.kernelFaults.WithLabelValues(report.PhasePopulate.String()).Add(float64(event.Faults))
 	case *trace.Pin:
@@ -138,8 +144,8 @@ func (e *Exporter) seriesOf(key faultKey) faultSeries {
 	if !known {
 		device, kind, phase := orNone(key.device), orNone(key.kind.String()), orNone(key.phase.String())
 		series = faultSeries{
-			count: e.counters.faults.WithLabelValues(device, kind, phase, orNone(key.verb.String()), key.cause.String()),
-			stall: e.counters.stall.WithLabelValues(device, kind, phase),
+			count: e.counters.faults.WithLabelValues(append([]string{device, kind, phase, orNone(key.verb.String()), key.cause.String()}, key.workload.values...)...),
+			stall: e.counters.stall.WithLabelValues(append([]string{device, kind, phase}, key.workload.values...)...),
 		}
 		e.series[key] = series
 	}

@@ -15,7 +15,7 @@ import (
 func (e *Exporter) Server() *http.Server {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(e.counters.registered...)
-	registry.MustRegister(gauges{e}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(newGauges(e), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	// A scrape holds up the events for as long as a report takes, so few may wait.
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
