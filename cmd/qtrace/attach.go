@@ -13,16 +13,17 @@ import (
 func attachCommand() command {
 	return command{
 		name:    "attach",
-		usage:   "([-p] PID | --name NAME | --cgroup PATH | --all) [flags]",
+		usage:   "([-p] PID | --name NAME | --cgroup PATH | --pod POD | --job JOB | --all) [flags]",
 		summary: "Trace running processes and their descendants",
 		description: `Traces running processes and their descendants, present and future, until they
 end, the time is up, or Ctrl-C. Queues that exist already are found. The
 processes are never stopped or written to.
 
---name, --cgroup and --all keep finding new processes. A line that starts with
+Every selection but -p keeps finding new processes. A line that starts with
 "tracing" goes to standard error once the probes are live.`,
 		example: `sudo qtrace attach -p 812 --duration 10s
 sudo qtrace attach --cgroup /system.slice/store.service --record store.qt
+sudo qtrace attach --pod ml/trainer --duration 1m
 sudo qtrace attach -p 812 --snapshots spikes --trigger 2ms,error`,
 		setUp: func(flags *pflag.FlagSet) action {
 			var target targetFlags
@@ -38,7 +39,7 @@ sudo qtrace attach -p 812 --snapshots spikes --trigger 2ms,error`,
 			return func(args []string) error {
 				switch {
 				case target.empty():
-					return usageErrorf("say what to trace with -p PID, --name, --cgroup or --all")
+					return usageErrorf("say what to trace with -p PID, --name, --cgroup, --pod, --job or --all")
 				case flags.Changed("duration") && *duration <= 0:
 					return usageErrorf("--duration must be above 0, not %s", *duration)
 				case len(args) > 0:
@@ -87,6 +88,7 @@ func attach(flags *liveFlags, snapshots *snapshotFlags, options probes.Options, 
 	}
 	stopAfter(duration, stop)
 	say("tracing " + what + " " + until)
+	sayIfAbsent(target)
 	if err := session.Stream(ctx, recorder.before(r.add)); err != nil {
 		return err
 	}

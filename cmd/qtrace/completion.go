@@ -166,6 +166,10 @@ func (c command) completeValue(flag *pflag.Flag, word, kept string) completion {
 		return completion{kind: completeUsers, kept: kept}
 	case "PID":
 		return offer(word, kept, processChoices())
+	case "POD":
+		return offer(word, kept, podChoices(word))
+	case "JOB":
+		return offer(word, kept, jobChoices())
 	case "KINDS":
 		choices = append(enumChoices[trace.Kind](), choice{word: "qp"})
 	case "VERBS":

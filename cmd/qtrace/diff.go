@@ -38,6 +38,7 @@ qtrace diff --repeats before/ after/ --format commit`,
 			repeats := flags.Bool("repeats", false, "take the files of each side as repeats of one run, not as ranks of one job")
 			out.declare(flags, "text, json, markdown, html or commit")
 			declareScope(flags, &options.Scope)
+			declareSavedWorkloads(flags, &options.Scope)
 			declareDebugDirs(flags, &options.DebugDirs)
 			flags.Var(gateValue(&gate, report.ParseComparisonGate), "fail-on",
 				"exit 3 on these `RULES`, severities, regression or new-finding, and 4 if the traces cannot tell")
@@ -73,7 +74,7 @@ func diff(flags *outputFlags, options saved.Options, gate report.Gate, before, a
 			return err
 		}
 	}
-	if err := checkDevices(runs...); err != nil {
+	if err := cmp.Or(checkWorkloads(runs...), checkDevices(runs...)); err != nil {
 		return err
 	}
 	comparison := report.CompareRepeats(runs[:len(before)], runs[len(before):])

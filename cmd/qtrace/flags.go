@@ -124,12 +124,13 @@ func (f *targetFlags) declare(flags *pflag.FlagSet) {
 	flags.VarP(pidsValue(&f.PIDs), "pid", "p", "the process `PID`; may be repeated")
 	flags.StringVar(&f.Name, "name", "", "every process called `NAME`")
 	flags.StringVar(&f.Cgroup, "cgroup", "", "every process in the cgroup `PATH` or below it")
+	declareWorkloads(flags, "every process of", &f.Pods, &f.Jobs)
 	flags.BoolVar(&f.All, "all", false, "every process that uses RDMA")
 }
 
 // empty reports whether no flag selected anything.
 func (f *targetFlags) empty() bool {
-	return len(f.PIDs) == 0 && f.Name == "" && f.Cgroup == "" && !f.All
+	return len(f.PIDs) == 0 && f.Name == "" && f.Cgroup == "" && len(f.Pods)+len(f.Jobs) == 0 && !f.All
 }
 
 // noArguments is for the commands that take only flags.

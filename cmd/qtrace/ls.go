@@ -17,6 +17,7 @@ func lsCommand() command {
 on first use. With no selection it lists every process that uses RDMA. It
 attaches no hook and costs the processes nothing.`,
 		example: `sudo qtrace ls
+sudo qtrace ls --job 4711
 sudo qtrace ls 812 --fail-on cold-buffer`,
 		setUp: func(flags *pflag.FlagSet) action {
 			var target targetFlags

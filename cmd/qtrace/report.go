@@ -27,6 +27,7 @@ are named. A folder stands for its *.qt files, and - for standard input.
 A saved JSON report opens too, for the formats text, json, markdown and html.`,
 		example: `qtrace report app.qt --format html -o app.html
 qtrace report app.qt -p 812 --from 14:03:07 --to 14:03:09 --events
+qtrace report node.qt --pod ml/trainer
 qtrace report job.*.qt --fail-on datapath-fault`,
 		setUp: func(flags *pflag.FlagSet) action {
 			var shared reportFlags
@@ -34,6 +35,7 @@ qtrace report job.*.qt --fail-on datapath-fault`,
 			shared.declare(flags)
 			shared.declareLong(flags)
 			flags.VarP(pidsValue(&shared.scope.PIDs), "pid", "p", "only the process `PID`; may be repeated")
+			declareSavedWorkloads(flags, &shared.scope)
 			flags.Var(nameValue(&options.From), "from", "only from this `TIME` on: since the start (1.5s) or of day (14:03:07)")
 			flags.Var(nameValue(&options.To), "to", "only up to this `TIME`")
 			declareDebugDirs(flags, &options.DebugDirs)
@@ -117,5 +119,5 @@ func checkScope(r *report.Report) error {
 	case len(scope.PIDs) > 0 && len(r.Processes) == 0:
 		return fmt.Errorf("no recorded process has the id %d; --format json without -p lists them", scope.PIDs[0])
 	}
-	return checkDevices(r)
+	return cmp.Or(checkWorkloads(r), checkDevices(r))
 }

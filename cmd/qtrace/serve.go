@@ -19,21 +19,27 @@ const loopback = "127.0.0.1"
 func serveCommand() command {
 	return command{
 		name:    "serve",
-		usage:   "[--listen ADDRESS] [-p PID | --name NAME | --cgroup PATH] [flags]",
+		usage:   "[--listen ADDRESS] [-p PID | --name NAME | --cgroup PATH | --pod POD | --job JOB] [flags]",
 		summary: "Export Prometheus metrics",
 		description: `Traces without end and serves Prometheus metrics at /metrics: faults by device,
 kind, verb and cause, findings by rule, a histogram of stalls, and its own
 losses. With no selection it follows every process that uses RDMA, as they come
 and go.
 
+--labels pod adds the labels namespace, pod and container, and --labels job adds
+slurm_job and slurm_step, for up to 128 workloads at a time.
+
 It listens on loopback unless --listen names another address. It has no TLS and
 asks for no password.`,
 		example: `sudo qtrace serve
 sudo qtrace serve --cgroup /system.slice/store.service --listen :9747
+sudo qtrace serve --labels pod
 sudo qtrace serve --snapshots /var/lib/qtrace --trigger 2ms,error`,
 		setUp: func(flags *pflag.FlagSet) action {
 			var watch watchFlags
 			address := flags.String("listen", loopback+":9747", "the `ADDRESS` to listen on; :9747 is every interface")
+			var labels []metrics.Label
+			flags.Var(namesValue[metrics.Label](&labels), "labels", "name workloads in the metrics with these `LABELS`: pod, job")
 			watch.declare(flags)
 			warm := declareWarm(flags)
 			var snapshots snapshotFlags
@@ -48,13 +54,13 @@ sudo qtrace serve --snapshots /var/lib/qtrace --trigger 2ms,error`,
 				if err := snapshots.check(flags); err != nil {
 					return err
 				}
-				return serve(&watch, &snapshots, *address)
+				return serve(&watch, &snapshots, *address, labels)
 			}
 		},
 	}
 }
 
-func serve(watch *watchFlags, snapshots *snapshotFlags, address string) error {
+func serve(watch *watchFlags, snapshots *snapshotFlags, address string, labels []metrics.Label) error {
 	if _, err := strconv.Atoi(address); err == nil {
 		address = net.JoinHostPort(loopback, address)
 	}
@@ -67,7 +73,7 @@ func serve(watch *watchFlags, snapshots *snapshotFlags, address string) error {
 	}
 	defer func() { _ = listener.Close() }()
 	outputs.UseQueues()
-	exporter := metrics.New(watch.scope)
+	exporter := metrics.New(watch.scope, labels...)
 	recorder, err := snapshots.open(watch.scope, &watch.probe.Options, exporter)
 	if err != nil {
 		return err
@@ -84,6 +90,7 @@ func serve(watch *watchFlags, snapshots *snapshotFlags, address string) error {
 		server := exporter.Server()
 		defer context.AfterFunc(ctx, func() { _ = server.Close() })() // Serve reports what matters
 		say(fmt.Sprintf("tracing, and serving http://%s/metrics", listener.Addr()))
+		sayIfAbsent(watch.target.Target)
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"qtrace/analysis"
 	"qtrace/cmd/qtrace/internal/top"
+	"qtrace/internal/workloads"
 	"qtrace/probes"
 	"qtrace/trace"
 )
@@ -17,7 +18,7 @@ import (
 func topCommand() command {
 	return command{
 		name:    "top",
-		usage:   "[-p PID | --name NAME | --cgroup PATH] [flags]",
+		usage:   "[-p PID | --name NAME | --cgroup PATH | --pod POD | --job JOB] [flags]",
 		summary: "Watch processes and their queues, live",
 		description: `Shows processes and their queues with fault rates, stall time, pinned memory and
 findings. With no selection it follows every process that uses RDMA.
@@ -43,6 +44,7 @@ sudo qtrace top -p 812 --sort stall --interval 5s --duration 1m > top.log`,
 				outputs.UseQueues()
 				out := outputs.Standard(os.Stdout)
 				options.Color = outputOptions(out).Color
+				options.Workloads = watch.workloads()
 				watch.probe.Delay = min(options.Interval, time.Second) / 4
 				view := top.New(watch.scope)
 				return watch.run(view.Add, func(ctx context.Context) error { return view.Show(ctx, os.Stdin, out, options) })
@@ -72,6 +74,10 @@ func (f *watchFlags) check(flags *pflag.FlagSet, args []string) error {
 	}
 	f.target.All = f.target.All || f.target.empty()
 	return noArguments(args)
+}
+
+func (f *watchFlags) workloads() workloads.Choice {
+	return workloads.Choice{Pods: f.target.Pods, Jobs: f.target.Jobs}
 }
 
 // run traces while show runs. Whichever ends first ends the other.

@@ -46,16 +46,16 @@ func Load(paths []string, options Options) (_ *report.Report, err error) {
 			return nil, err
 		}
 	}
-	var merger report.Merger
+	merger := newChosenMerger(options.Scope)
 	var repeats repeats
 	for path, next := range loadAll(paths, options, workers) {
 		if next.err != nil {
 			return nil, next.err
 		}
 		repeats.add(path, next.report)
-		merger.Add(next.report)
+		merger.add(next.report)
 	}
-	merged := merger.Report()
+	merged := merger.report()
 	merged.Warnings = append(merged.Warnings, repeats.warnings()...)
 	return merged, nil
 }
@@ -164,7 +164,7 @@ func (f *file) narrowed(options Options) (_ *report.Report, err error) {
 			return nil, fmt.Errorf("%s needs the events, which a JSON report lacks; use a recording, made with --record FILE", need.what)
 		}
 	}
-	return f.report.NarrowDevices(scope.Devices).Narrow(scope.Kinds), nil
+	return f.report.NarrowWorkloads(scope.Pods, scope.Jobs).NarrowDevices(scope.Devices).Narrow(scope.Kinds), nil
 }
 
 // repeats finds the files that hold one trace, as a glob over copies gives them.

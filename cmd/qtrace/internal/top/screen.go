@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"qtrace/internal/layout"
+	"qtrace/internal/workloads"
 	"qtrace/report"
 )
 
@@ -22,6 +23,7 @@ type screen struct {
 	inside   bool // the selected process's buffers are shown
 	scroll   int
 	color    bool
+	wanted   workloads.Choice
 	width    int
 	height   int // 0 where there is no terminal: every row, and no cursor
 }
@@ -66,8 +68,9 @@ func (s *screen) paint(tone layout.Tone, text string) string {
 func (s *screen) header() []string {
 	r := s.report
 	var queues, pinned uint64
+	absent := s.wanted
 	for _, p := range s.processes {
-		queues, pinned = queues+p.queues, pinned+p.pinned
+		queues, pinned, absent = queues+p.queues, pinned+p.pinned, absent.Without(p.workload)
 	}
 	summary, tone := "no fault in the data path so far", layout.Good
 	switch {
@@ -82,6 +85,9 @@ func (s *screen) header() []string {
 		summary, tone = "no data-path fault was seen, but the trace "+r.BlindSpot(), layout.Warning
 	case queues == 0:
 		summary, tone = "no queue is live", layout.Strong
+	}
+	if !absent.IsEmpty() {
+		summary, tone = "no process is in "+absent.String()+"; "+summary, layout.Warning
 	}
 	// A fault is counted when it ends, so one that is stuck shows only as a finding.
 	severe := figures{findings: slices.DeleteFunc(slices.Clone(r.Findings), func(f report.Finding) bool { return f.Severity != report.SeverityError })}
@@ -135,18 +141,22 @@ func arrange[T any](sortable []T, second T) []T {
 
 func (s *screen) list(processes []*process, at int) (lines []string, cursor int) {
 	table := s.table("process", "queues")
+	names := map[int]string{} // of workloads, by the line of their process
 	for i, p := range processes {
 		if i == at {
 			cursor = 1 + len(table.Rows)
 		}
 		table.Add(cells(&p.figures, p.label(), strconv.FormatUint(p.queues, 10))...)
+		if !p.workload.IsZero() {
+			names[len(table.Rows)] = p.workload.String()
+		}
 		faulted := slices.DeleteFunc(slices.Clone(p.buffers), func(b *buffer) bool { return (!b.queue || b.datapath == 0) && b.deviceFaults == 0 })
 		for _, b := range sorted(faulted, 0, false)[:min(len(faulted), previewed)] {
 			table.Rows = append(table.Rows, layout.Row{Nested: true, Cells: cells(&b.figures, b.name, "")})
 		}
 	}
 	if s.height == 0 {
-		return table.Lines(s.width, s.color), -1
+		return s.withWorkloads(table.Lines(s.width, s.color), names, -1)
 	}
 	// Reverse video is no colour, and the cursor must show without colour too.
 	for i := range table.Rows[cursor-1].Cells {
@@ -154,11 +164,28 @@ func (s *screen) list(processes []*process, at int) (lines []string, cursor int)
 	}
 	lines = table.Lines(s.width, s.color)
 	lines[cursor] = layout.Selected.Paint(layout.Pad(lines[cursor], s.width), true)
-	return lines, cursor
+	return s.withWorkloads(lines, names, cursor)
+}
+
+// withWorkloads puts each name under its process. As a column, the names that clusters make would be cut to what they have in common.
+func (s *screen) withWorkloads(table []string, names map[int]string, cursor int) (lines []string, moved int) {
+	moved = cursor
+	for i, line := range table {
+		if i == cursor {
+			moved = len(lines)
+		}
+		if lines = append(lines, line); names[i] != "" {
+			lines = append(lines, s.paint(layout.Quiet, "  in "+names[i]))
+		}
+	}
+	return lines, moved
 }
 
 func (s *screen) details(p *process) []string {
 	lines := []string{s.paint(layout.Strong, p.label()+": "+layout.Plural(len(p.buffers), "buffer")+", "+layout.Plural(len(p.findings), "finding"))}
+	if !p.workload.IsZero() {
+		lines = append(lines, s.paint(layout.Quiet, "in "+p.workload.String()))
+	}
 	// One finding of each rule, and above the buffers, of which there may be thousands.
 	shown := map[string]bool{}
 	for _, f := range p.findings {

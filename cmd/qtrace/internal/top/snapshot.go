@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"qtrace/report"
+	"qtrace/trace"
 )
 
 // figures is one line of the table: a process, or one of its buffers.
@@ -30,8 +31,9 @@ type figures struct {
 
 type process struct {
 	figures
-	buffers []*buffer
-	owners  []*report.Owner // those that hold most first
+	workload trace.Workload
+	buffers  []*buffer
+	owners   []*report.Owner // those that hold most first
 }
 
 type buffer struct {
@@ -69,7 +71,7 @@ func takeSnapshot(r *report.Report, counts counts, now time.Time) *snapshot {
 	for _, p := range r.Processes {
 		if p.Live {
 			own := counts.byPID[p.PID]
-			byPID[p.PID] = &process{figures: figures{
+			byPID[p.PID] = &process{workload: p.Workload, figures: figures{
 				name: p.Comm, pid: p.PID, faults: p.Faults, datapath: own.faults, stall: own.stall,
 			}}
 			s.processes = append(s.processes, byPID[p.PID])

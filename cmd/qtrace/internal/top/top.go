@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"qtrace/analysis"
+	"qtrace/internal/workloads"
 	"qtrace/trace"
 )
 
@@ -27,6 +28,8 @@ type Options struct {
 	Interval time.Duration
 	Order    Order
 	Color    bool
+	// Workloads are the pods and jobs that were asked for. The screen names those that have no process.
+	Workloads workloads.Choice
 }
 
 // Output is a terminal, a pipe or a file.
@@ -84,7 +87,7 @@ func (v *View) snapshot(earlier *snapshot, now time.Time) *snapshot {
 // Show runs until ctx ends or the user quits, and leaves the terminal as it
 // was. Without a terminal it writes a table for each interval and one at the end.
 func (v *View) Show(ctx context.Context, in *os.File, out Output, options Options) error {
-	s := &screen{snapshot: v.snapshot(nil, time.Now()), order: options.Order, color: options.Color, width: plainWidth}
+	s := &screen{snapshot: v.snapshot(nil, time.Now()), order: options.Order, color: options.Color, width: plainWidth, wanted: options.Workloads}
 	ticker := time.NewTicker(options.Interval)
 	defer ticker.Stop()
 	if term.IsTerminal(int(in.Fd())) && term.IsTerminal(int(out.Fd())) && os.Getenv("TERM") != "dumb" {
