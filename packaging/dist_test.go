@@ -69,6 +69,7 @@ func TestPackages(t *testing.T) {
 		shell(t, dist, `sha256sum --check --quiet SHA256SUMS; diff -r . "$1/other/dist"`, second)
 	})
 	t.Run("every format has every file", func(t *testing.T) { checkContents(t, dist) })
+	t.Run("the image has both programs", func(t *testing.T) { checkImage(t, dist) })
 	t.Run("the .deb runs verify", func(t *testing.T) { checkProgram(t, installed, commit) })
 	t.Run("go install runs verify", func(t *testing.T) {
 		bin, clone := t.TempDir(), t.TempDir()
