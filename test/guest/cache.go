@@ -106,17 +106,21 @@ var checkout = sync.OnceValues(func() (string, error) {
 // version, such as "64.0", for use as LD_LIBRARY_PATH in an amd64 guest.
 func RDMACore(version string) (string, error) {
 	dir, err := cached("rdma-core-"+version, "fetching rdma-core "+version+" from conda-forge", func(dir string) error {
-		for _, installer := range []string{"micromamba", "mamba", "conda"} {
-			if _, err := lookPath(installer); err == nil {
-				return run("", installer, "create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge", "rdma-core="+version)
-			}
-		}
-		return fmt.Errorf("micromamba, mamba or conda is needed for that, and is %w", ErrUnavailable)
+		return fromCondaForge(dir, "rdma-core="+version)
 	})
 	if err != nil {
 		return "", err
 	}
 	return filepath.Join(dir, "lib"), nil
+}
+
+func fromCondaForge(dir, spec string) error {
+	for _, installer := range []string{"micromamba", "mamba", "conda"} {
+		if _, err := lookPath(installer); err == nil {
+			return run("", installer, "create", "-q", "-y", "-p", dir, "--override-channels", "-c", "conda-forge", spec)
+		}
+	}
+	return fmt.Errorf("micromamba, mamba or conda is needed for that, and is %w", ErrUnavailable)
 }
 
 // Debian11RDMACore returns a value of LD_LIBRARY_PATH for rdma-core 33 in an amd64 guest.

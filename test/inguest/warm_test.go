@@ -36,10 +36,15 @@ func TestWideWarmAThousandTimesUnderTraffic(t *testing.T) {
 }
 
 // lapFaults lets a lap post, and returns the faults that its own getrusage counted in the verbs.
-func lapFaults(t *testing.T, lap harness.GuestJob) (faults int) {
+func lapFaults(t *testing.T, lap harness.GuestJob) int {
 	t.Helper()
 	lap.Input("\n")
-	output := lap.Await("poll_cq").Stdout
+	return printedFaults(t, lap.Await("poll_cq").Stdout)
+}
+
+// printedFaults sums the counts in the output of a lap.
+func printedFaults(t *testing.T, output string) (faults int) {
+	t.Helper()
 	counts := regexp.MustCompile(`calls +(\d+) faults`).FindAllStringSubmatch(output, -1)
 	if len(counts) != 4 {
 		t.Fatalf("want a count for each of four verbs:\n%s", output)
