@@ -141,6 +141,15 @@ static __always_inline u64 scalar(u64 pointer)
 	return kernel_word((u64)&pointer);
 }
 
+/* As scalar, at no cost, for a pointer that was read directly. The verifier takes its negation for a number. */
+static __always_inline u64 as_number(void *pointer)
+{
+	u64 number = (u64)pointer;
+
+	asm volatile("%0 = -%0; %0 = -%0" : "+r"(number));
+	return number;
+}
+
 /* An index below a power of two. The compiler would drop a mask that only the verifier needs. */
 static __always_inline u64 below(u64 index, const u64 limit)
 {
@@ -171,6 +180,9 @@ static __always_inline struct task_struct *current(void)
 	return HAS_DIRECT_READS ? bpf_get_current_task_btf() : (void *)bpf_get_current_task();
 }
 
+/* Reads a field of the current thread's address space. */
+#define OWN_MM(field) (HAS_DIRECT_READS ? current()->mm->field : BPF_CORE_READ(current(), mm, field))
+
 /* Without direct reads, where user_regs() lie in a kernel stack. See find_user_regs. */
 u64 user_regs_offset SEC(".bss");
 
@@ -193,4 +205,11 @@ static __always_inline struct file *open_file(struct task_struct *task, u32 fd)
 static __always_inline u64 fault_counter(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt);
+}
+
+static __always_inline u64 own_faults(void)
+{
+	struct task_struct *task = current();
+
+	return DIRECT(task, min_flt) + DIRECT(task, maj_flt);
 }

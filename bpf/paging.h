@@ -38,7 +38,7 @@ __noinline u64 walk_table(u64 table, u64 address, bool want_slot)
 
 static __always_inline u64 current_table(void)
 {
-	return (u64)BPF_CORE_READ(current(), mm, pgd);
+	return as_number(OWN_MM(pgd));
 }
 
 static __always_inline u64 page_entry(u64 address)

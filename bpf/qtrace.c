@@ -45,6 +45,7 @@ enum record_type {
 #include "hooks/faults.h"
 #include "hooks/floods.h"
 #include "hooks/frames.h"
+#include "hooks/known_stacks.h"
 #include "hooks/modules.h"
 #include "hooks/numa.h"
 #include "hooks/on_demand.h"
@@ -73,6 +74,10 @@ union {
 	struct flood_record flood_record;
 	enum moment moment;
 	struct frames_record frames_record;
+	enum known_layout known_layout;
+	struct known_run known_run;
+	struct known_stack known_stack;
+	struct known_table known_table;
 	struct module_record module_record;
 	struct scan_record scan_record;
 	struct device_fault_record device_fault_record;
@@ -130,6 +135,7 @@ union {
 	struct pin_record pin_record;
 	struct paging paging;
 	enum fault_event fault_event;
+	struct budget budget;
 	struct cpu cpu;
 	enum command command;
 	enum outcome outcome;

@@ -10,6 +10,7 @@
 enum head_flag {
 	HEAD_HAS_STACK = 1,	/* a struct stack follows the record's struct */
 	HEAD_STACK_SHED = 2,	/* the ring had no room for a stack that a finding may need */
+	HEAD_WAKES = 4,	/* the ring was full enough to wake the reader */
 	HEAD_CHUNK = 256,	/* the flags count, in this unit, the chunks that go with the stack; see hooks/stacks.h */
 };
 
@@ -22,11 +23,13 @@ struct head {
 	u64 time;	/* CLOCK_MONOTONIC */
 };
 
-/* The bytes at sp follow, up to the end of the record. What could not be read is zero. */
+/* Unless it is known, the bytes at sp follow, up to the end of the record. What could not be read is zero. */
 struct stack {
 	u64 ip, sp, fp, lr;
 	u64 first;	/* the register of a call's first argument */
 	u8 comm[16];
+	u32 known;	/* its number in hooks/known_stacks.h, or 0 */
+	u32 tgid;	/* in the first PID namespace; it is part of a known stack's key */
 };
 
 enum fault_flag {
@@ -316,11 +319,17 @@ enum fault_event { EVENT_BEGIN, EVENT_MINOR, EVENT_MAJOR, EVENT_SWITCH, FAULT_EV
 
 #define MAX_CPUS 1024
 
+/* See budget.h. */
+struct budget {
+	u64 refilled;
+	u32 spent;
+};
+
 struct cpu {
 	u64 runs;	/* of the program that sees a fault begin */
-	u64 refilled, slowest;
-	u32 spent;	/* faults of the rate budget since it was refilled */
-	u8 padding[36];
+	u64 slowest;
+	struct budget faults, drops;
+	u8 padding[16];
 };
 
 enum command {

@@ -31,9 +31,19 @@ enum room {
 /* Bytes of user stack that go in a record itself. A verb's frames are small; those of a create call are not. */
 enum { SHALLOW = 1024, DEEP = 4096 };
 
+static __always_inline u64 ring_used(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+}
+
+static __always_inline bool fits(u64 used, enum room room)
+{
+	return used < ring_bytes / 16 * room;
+}
+
 static __always_inline bool has_room(enum room room)
 {
-	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < ring_bytes / 16 * room;
+	return fits(ring_used(), room);
 }
 
 /* Copies up to a page of user memory. The part on either side of a page boundary may be absent. */
@@ -49,8 +59,9 @@ static __always_inline void copy_user(u8 *to, u64 from, const u32 size)
 		bpf_probe_read_user(to, first, (void *)from);
 }
 
-static __always_inline void copy_stack(struct stack *stack, const u32 depth)
+static __always_inline void copy_registers(struct stack *stack, u32 known)
 {
+	struct task_struct *task = current();
 	struct pt_regs *regs = user_regs();
 
 	stack->ip = DIRECT(regs, REG_IP);
@@ -58,34 +69,52 @@ static __always_inline void copy_stack(struct stack *stack, const u32 depth)
 	stack->fp = DIRECT(regs, REG_FP);
 	stack->lr = LINK_REGISTER(regs);
 	stack->first = DIRECT(regs, REG_FIRST);
-	bpf_get_current_comm(stack->comm, sizeof(stack->comm));
-	copy_user((u8 *)(stack + 1), DIRECT(regs, sp), depth);
+	stack->known = known;
+	stack->tgid = DIRECT(task, tgid);
+	if (HAS_DIRECT_READS)
+		__builtin_memcpy(stack->comm, __builtin_assume_aligned(task->comm, 4), sizeof(stack->comm));
+	else
+		bpf_get_current_comm(stack->comm, sizeof(stack->comm));
 }
 
 /* Reserves size bytes and extra more, if the ring has that room. */
 static __always_inline void *reserve(enum record_type type, const u32 size, const u32 extra, enum room room)
 {
-	struct head *head = has_room(room) ? bpf_ringbuf_reserve(&ring, size + extra, 0) : NULL;
+	u64 used = ring_used();
+	struct head *head = fits(used, room) ? bpf_ringbuf_reserve(&ring, size + extra, 0) : NULL;
 
 	if (head) {
 		head->type = type;
 		head->size = size;
-		head->flags = 0;
+		/* A branch here would double the verifier's work. */
+		head->flags = ((ring_bytes / 16 * ROOM_BEFORE_WAKING - used) >> 63) * HEAD_WAKES;
 	}
 	return head;
 }
 
+u32 known_stack_number(void);
 u32 share_outer_stack(u32 tid, u32 depth);
 
 static __always_inline void *reserve_with_stack(enum record_type type, const u32 size, const u32 depth,
 						enum room room, u32 tid)
 {
-	u32 chunks = has_room(room) ? share_outer_stack(tid, depth) : 0;
-	struct head *head = reserve(type, size, sizeof(struct stack) + depth, room);
+	u32 known = known_stack_number(), chunks;
+	struct head *head;
 
-	if (head) {
-		head->flags = HEAD_HAS_STACK | chunks * HEAD_CHUNK;
-		copy_stack((void *)head + size, depth);
+	if (known) {
+		if ((head = reserve(type, size, sizeof(struct stack), room))) {
+			head->flags |= HEAD_HAS_STACK;
+			copy_registers((void *)head + size, known);
+		}
+		return head;
+	}
+	chunks = has_room(room) ? share_outer_stack(tid, depth) : 0;
+	if ((head = reserve(type, size, sizeof(struct stack) + depth, room))) {
+		struct stack *stack = (void *)head + size;
+
+		head->flags |= HEAD_HAS_STACK | chunks * HEAD_CHUNK;
+		copy_registers(stack, 0);
+		copy_user((u8 *)(stack + 1), stack->sp, depth);
 	}
 	return head;
 }
@@ -115,7 +144,7 @@ static __always_inline void *open_with_stack(enum record_type type, const u32 si
 	struct head *head = stack_room ? reserve_with_stack(type, size, depth, stack_room, tid) : NULL;
 
 	if (!head && (head = reserve(type, size, 0, room)) && stack_room > ROOM_ROUTINE_STACKS)
-		head->flags = HEAD_STACK_SHED;
+		head->flags |= HEAD_STACK_SHED;
 	return fill_head(head, pid, tid);
 }
 
@@ -135,7 +164,7 @@ static __always_inline void send_now(void *record)
 /* A wakeup costs as much as a fault, so most records wait for the reader's next look. */
 static __always_inline void send(void *record)
 {
-	if (shared.reader_waiting && !has_room(ROOM_BEFORE_WAKING))
+	if (((struct head *)record)->flags & HEAD_WAKES)
 		send_now(record);
 	else
 		bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);

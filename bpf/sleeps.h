@@ -48,7 +48,9 @@ static __always_inline struct task_struct___scheduled *scheduled(void)
 
 static __always_inline u32 switch_count(void)
 {
-	return DIRECT(scheduled(), nvcsw) + DIRECT(scheduled(), nivcsw);
+	struct task_struct___scheduled *task = scheduled();
+
+	return DIRECT(task, nvcsw) + DIRECT(task, nivcsw);
 }
 
 /* Both are options of the kernel's configuration. */
@@ -61,7 +63,7 @@ static __always_inline bool has_scheduler_clock(void)
 
 static __always_inline struct mm_struct___locks *own_locks(void)
 {
-	return (void *)BPF_CORE_READ(current(), mm);
+	return (void *)DIRECT(current(), mm);
 }
 
 /* The writer that has the mmap lock or, with RWSEM_READER_OWNED, the last reader that took it. */
@@ -69,7 +71,7 @@ static __always_inline u64 mmap_lock_owner(void)
 {
 	struct mm_struct___locks *mm = own_locks();
 
-	return bpf_core_field_exists(mm->mmap_lock.owner) ? BPF_CORE_READ(mm, mmap_lock.owner.counter) : 0;
+	return bpf_core_field_exists(mm->mmap_lock.owner) ? DIRECT(mm, mmap_lock.owner.counter) : 0;
 }
 
 static __always_inline bool is_own_waiter(u64 entry)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "budget.h"
 #include "discovery.h"
 #include "files.h"
 #include "filter.h"
@@ -75,9 +76,9 @@ static __always_inline void finish_call(struct call_record *record, struct threa
 	record->result = result;
 	record->began = entry->began;
 	record->duration = entry->duration;
-	record->faults = fault_counter(current()) - entry->faults;
+	record->faults = own_faults() - entry->faults;
 	record->before = entry->before;
-	record->map_count = BPF_CORE_READ(current(), mm, map_count);
+	record->map_count = OWN_MM(map_count);
 	/* The file of new code must be read before it is deleted or unmounted. */
 	if (call == CALL_MMAP && entry->args[2] & PROT_EXEC && !(entry->args[3] & MAP_ANONYMOUS))
 		send_now(record);
@@ -99,9 +100,13 @@ static __always_inline enum room routine_room(struct process *process)
 }
 
 /* The room for the stack of a call that takes the pages of a range away. */
-static __always_inline enum room drop_room(struct process *process, u64 address, u64 bytes)
+__noinline enum room drop_room(struct process *process, u64 address, u64 bytes)
 {
-	return range_near_buffer(process, address, bytes) ? ROOM_DROP_STACKS : routine_room(process);
+	if (!process || !has_buffers(process))
+		return NO_STACK;
+	if (range_near_buffer(process, address, bytes))
+		return ROOM_DROP_STACKS;
+	return earns_stack(spend(&this_cpu()->drops)) ? ROOM_ROUTINE_STACKS : NO_STACK;
 }
 
 static __always_inline bool drops_pages(u32 advice)
@@ -120,7 +125,7 @@ __noinline enum room stack_room_of(struct process *process, struct entry *entry,
 		return NO_STACK;
 	args = entry->args;
 	/* Only locked memory that becomes writable is populated, and no finding names another mprotect. */
-	if (call == CALL_MPROTECT && fault_counter(current()) == entry->faults)
+	if (call == CALL_MPROTECT && own_faults() == entry->faults)
 		return NO_STACK;
 	/* libibverbs retries a DOFORK of unmapped memory page by page, and no finding names such a call. */
 	if (call == CALL_MADVISE && args[2] == MADV_DOFORK && result == -ENOMEM)
@@ -205,7 +210,7 @@ __noinline int send_frames_after(struct process *process, struct entry *entry, e
 {
 	u64 start, bytes;
 
-	if (!process || !entry || !has_pins(process) || (call != CALL_MREMAP && fault_counter(current()) == entry->faults))
+	if (!process || !entry || !has_pins(process) || (call != CALL_MREMAP && own_faults() == entry->faults))
 		return 0;
 	switch (call) {
 	case CALL_MREMAP: start = result, bytes = entry->args[2]; break;
@@ -251,7 +256,7 @@ __noinline enum room end_call(struct thread *thread, enum call call, s64 result)
 		middle = result + entry->args[1] / 2;
 	else if (call == CALL_MADVISE || call == CALL_MLOCK || call == CALL_MPROTECT)
 		middle = entry->args[0] + entry->args[1] / 2;
-	return end_delay(thread, now, middle, fault_counter(current()) - entry->faults) ? ROOM_ROUTINE_STACKS : NO_STACK;
+	return end_delay(thread, now, middle, own_faults() - entry->faults) ? ROOM_ROUTINE_STACKS : NO_STACK;
 }
 
 __noinline int enter_call(enum call call)
@@ -276,8 +281,8 @@ __noinline int enter_call(enum call call)
 	thread->mapped_uverbs = thread->dont_copy = false;
 	__builtin_memcpy(thread->syscall.args, args, sizeof(args));
 	thread->syscall.duration = 0;
-	thread->syscall.faults = fault_counter(current());
-	thread->syscall.before = call == CALL_BRK ? BPF_CORE_READ(current(), mm, brk) : 0;
+	thread->syscall.faults = own_faults();
+	thread->syscall.before = call == CALL_BRK ? OWN_MM(brk) : 0;
 
 	if (has_pins(process))
 		send_frames_before(process, &thread->syscall, call);
@@ -307,7 +312,7 @@ static __always_inline struct thread *returning_thread(enum call call)
 	return entered == call ? thread : NULL;
 }
 
-static __always_inline int leave_mmap(s64 result)
+__noinline int leave_mmap(s64 result)
 {
 	struct thread *thread = returning_thread(CALL_MMAP);
 	struct process *process = thread ? this_process() : NULL;

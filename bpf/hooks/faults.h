@@ -5,38 +5,17 @@
  */
 #pragma once
 
+#include "budget.h"
 #include "delays.h"
 #include "floods.h"
 #include "frames.h"
 #include "provider.h"
 
-/* The rate budget, for each CPU and second, of faults that are neither near a buffer nor in a provider. */
-#define BUDGET_STACKS 1024
-#define BUDGET_FAULTS 32768
-#define SECOND 1000000000ULL
-
-static __always_inline struct cpu *this_cpu(void)
-{
-	return &shared.cpus[bpf_get_smp_processor_id() % MAX_CPUS];
-}
-
 static __always_inline enum detail spend_budget(struct cpu *cpu)
 {
-	u32 spent = ++cpu->spent;
+	u32 spent = spend(&cpu->faults);
 
-	/* Reading the clock costs too much to do for every fault of a flood. */
-	if (spent <= BUDGET_STACKS || spent % 256 == 0) {
-		u64 now = bpf_ktime_get_ns();
-
-		if (now - cpu->refilled > SECOND) {
-			cpu->refilled = now;
-			cpu->spent = spent = 1;
-		}
-	}
-	/* A sample of the others gives the account of time their call sites. */
-	if (spent % 256 == 0 && spent <= BUDGET_FAULTS)
-		return DETAIL_STACK;
-	return spent <= BUDGET_STACKS ? DETAIL_STACK : spent <= BUDGET_FAULTS || every_fault ? DETAIL_SHORT : DETAIL_COUNT;
+	return earns_stack(spent) ? DETAIL_STACK : spent <= BUDGET_FAULTS || every_fault ? DETAIL_SHORT : DETAIL_COUNT;
 }
 
 /* Whether the fault is lost, and not just tallied, if it gets no record. */
@@ -106,7 +85,7 @@ static __always_inline void flush_fault(struct process *process, struct thread *
 /* Whether the current thread has not got past its pending fault. One in the kernel may have failed unseen. */
 static __always_inline bool is_unfinished(struct pending *fault)
 {
-	return !(fault->flags & (FAULT_IN_KERNEL | FAULT_HALTED)) && fault->completed == fault_counter(current());
+	return !(fault->flags & (FAULT_IN_KERNEL | FAULT_HALTED)) && fault->completed == own_faults();
 }
 
 /* Reports a fault that the current thread has left and will try again, with its time and its stack. */
@@ -176,7 +155,7 @@ int fault_begin(struct perf_context *context)
 		if (thread->fault.detail && thread->fault.address == fault.address && is_unfinished(&thread->fault))
 			report_attempt(process, thread);
 		flush_fault(process, thread);
-		fault.completed = DIRECT(current(), min_flt) + DIRECT(current(), maj_flt);
+		fault.completed = own_faults();
 		fault.major = DIRECT(current(), maj_flt);
 		begin_fault_delay(thread, fault.flags & FAULT_IN_KERNEL);
 		fault.began = bpf_ktime_get_ns();

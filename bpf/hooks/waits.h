@@ -41,6 +41,7 @@ static __always_inline void copy_stack_of(struct stack *stack, struct task_struc
 	stack->lr = BPF_CORE_READ(regs, regs[30]);
 #endif
 	stack->first = BPF_CORE_READ(regs, REG_FIRST);
+	stack->known = stack->tgid = 0;
 	BPF_CORE_READ_STR_INTO(&stack->comm, task, comm);
 	for (u32 i = 0; i < SHALLOW / 8; i++)
 		words[i] = resident_word(table, sp + 8 * i);
@@ -54,7 +55,7 @@ __noinline bool send_wait(u64 address_of_task, u64 address, u64 began, u64 compl
 
 	if (!fill_head((struct head *)record, pid, tid))
 		return false;
-	record->head.flags = HEAD_HAS_STACK;
+	record->head.flags |= HEAD_HAS_STACK;
 	record->address = address;
 	record->began = began;
 	record->completed = completed;

@@ -187,7 +187,7 @@ func (b *bench) post() ([]row, error) {
 
 func (b *bench) others() ([]row, error) {
 	// This cost is the same for every fault, and smaller than the noise of a mean.
-	_, faults, err := b.compare("steady", 200_000,
+	_, faults, err := b.compare("steady-storm", 200_000,
 		b.underQtrace("--latency=false").elsewhere(), underPerf("-e page-faults -d").elsewhere(),
 		b.underQtrace().elsewhere(), underPerf("-e page-faults -e minor-faults -d").elsewhere())
 	if err != nil {

@@ -6,15 +6,23 @@
  * time of its whole life.
  *
  *	storm		faults on memory with no name
- *	steady		the same, as if every lap were as fast as the fastest
  *	queue		faults on an announced ring, three calls deep
+ *	deep		the same, below 40 frames that take 10 KiB
  *	post		writes to an announced ring that is resident
  *	syscall		calls getppid
+ *	madvise		drops a page that is absent, in a process that has a ring elsewhere
+ *	mmap, munmap	maps pages there and unmaps them, and times one of the two
+ *	thread		starts a thread and joins it
+ *
+ * With "steady-" before its name, one of those is timed as if every lap were as fast as the fastest.
+ *
  *	threads		starts threads that sleep, prints "ready" and waits for a line
  *	buffers		announces a page each and writes to it, then does the same
  */
 #define _GNU_SOURCE
+#include <limits.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <time.h>
 
 #include "../../include/qtrace.h"
@@ -48,23 +56,100 @@ FRAME static long lap(char *ring, long entries)
 /* Only the writes are timed, and not the dropping of their pages. */
 static long fault(char *ring, long count)
 {
-	long spent = 0;
-
-	for (; count > 0; count -= PAGES) {
-		madvise(ring, PAGES * page, MADV_DONTNEED);
-		spent += lap(ring, count < PAGES ? count : PAGES);
-	}
-	return spent;
+	madvise(ring, PAGES * page, MADV_DONTNEED);
+	return lap(ring, count);
 }
 
-static long fault_steadily(char *ring, long count)
+FRAME static long fault_below(int frames, char *ring, long count)
 {
-	long best = fault(ring, PAGES), spent;
+	volatile char locals[240];
 
-	for (long done = PAGES; done < count; done += PAGES)
-		if ((spent = fault(ring, PAGES)) < best)
+	locals[0] = 0;
+	return (frames ? fault_below(frames - 1, ring, count) : fault(ring, count)) + locals[0];
+}
+
+static long fault_deeply(char *ring, long count) { return fault_below(40, ring, count); }
+
+static long call_getppid(char *ring, long count)
+{
+	long began = nanoseconds(CLOCK_MONOTONIC);
+
+	while (count--)
+		syscall(SYS_getppid);
+	return nanoseconds(CLOCK_MONOTONIC) - began;
+}
+
+/* Its upper half keeps the rest, and the mappings that the kernel puts below it, away from the ring. */
+static char *arena;
+
+static long advise(char *ring, long count)
+{
+	long began = nanoseconds(CLOCK_MONOTONIC);
+
+	for (long i = 0; i < count; i++)
+		madvise(arena + i * page, page, MADV_DONTNEED);
+	return nanoseconds(CLOCK_MONOTONIC) - began;
+}
+
+static long map_and_unmap(long count, bool time_mmap)
+{
+	static char *mapped[PAGES];
+	long began = nanoseconds(CLOCK_MONOTONIC), between;
+
+	for (long i = 0; i < count; i++)
+		mapped[i] = mmap(NULL, 16 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	between = nanoseconds(CLOCK_MONOTONIC);
+	for (long i = 0; i < count; i++)
+		if (munmap(mapped[i], 16 * page))
+			err(1, "munmap");
+	return time_mmap ? between - began : nanoseconds(CLOCK_MONOTONIC) - between;
+}
+
+static long map(char *ring, long count) { return map_and_unmap(count, true); }
+static long unmap(char *ring, long count) { return map_and_unmap(count, false); }
+
+static pthread_t start_thread(void *(*function)(void *))
+{
+	pthread_t thread;
+
+	if ((errno = pthread_create(&thread, NULL, function, NULL)))
+		err(1, "pthread_create");
+	return thread;
+}
+
+static void *do_nothing(void *unused) { return unused; }
+
+static long start_and_join(char *ring, long count)
+{
+	long began = nanoseconds(CLOCK_MONOTONIC);
+
+	while (count--)
+		pthread_join(start_thread(do_nothing), NULL);
+	return nanoseconds(CLOCK_MONOTONIC) - began;
+}
+
+static const struct timed_work {
+	const char *name;
+	long (*lap)(char *ring, long count);
+	bool has_ring;
+} timed_works[] = {
+	{ "storm", fault, false }, { "queue", fault, true }, { "deep", fault_deeply, true }, { "post", lap, true },
+	{ "syscall", call_getppid, true }, { "madvise", advise, true }, { "mmap", map, true }, { "munmap", unmap, true },
+	{ "thread", start_and_join, true },
+};
+
+static long run_laps(const struct timed_work *work, char *ring, long count, bool steady)
+{
+	long total = 0, best = LONG_MAX;
+
+	for (long left = count; left > 0; left -= PAGES) {
+		long spent = work->lap(ring, left < PAGES ? left : PAGES);
+
+		total += spent;
+		if (left >= PAGES && spent < best)
 			best = spent;
-	return best * count / PAGES;
+	}
+	return steady && count >= PAGES ? best * count / PAGES : total;
 }
 
 static char *announced(char *ring, size_t bytes, long number)
@@ -82,26 +167,17 @@ static void *sleep_on(void *unused)
 
 static long work(const char *name, long count, char *ring)
 {
-	long began = nanoseconds(CLOCK_MONOTONIC);
-	pthread_t thread;
+	bool steady = !strncmp(name, "steady-", 7);
 
-	if (!strcmp(name, "storm"))
-		return fault(ring, count);
-	if (!strcmp(name, "steady"))
-		return fault_steadily(ring, count);
-	if (!strcmp(name, "queue"))
-		return fault(announced(ring, PAGES * page, 1), count);
-	if (!strcmp(name, "post"))
-		return lap(announced(ring, PAGES * page, 1), count);
-	if (!strcmp(name, "syscall")) {
-		while (count--)
-			syscall(SYS_getppid);
-		return nanoseconds(CLOCK_MONOTONIC) - began;
+	for (size_t i = 0; i < sizeof(timed_works) / sizeof(*timed_works); i++) {
+		const struct timed_work *timed = &timed_works[i];
+
+		if (!strcmp(name + 7 * steady, timed->name))
+			return run_laps(timed, timed->has_ring ? announced(ring, PAGES * page, 1) : ring, count, steady);
 	}
 	if (!strcmp(name, "threads")) {
 		while (--count > 0)
-			if ((errno = pthread_create(&thread, NULL, sleep_on, NULL)))
-				err(1, "pthread_create");
+			start_thread(sleep_on);
 	} else if (!strcmp(name, "buffers")) {
 		pause_for_input("waiting");
 		ring = cold_memory(count * page);
@@ -129,6 +205,7 @@ int main(int argc, char **argv)
 	ring = cold_memory(PAGES * page);
 	madvise(ring, PAGES * page, MADV_NOHUGEPAGE);
 	madvise(ring, PAGES * page, MADV_POPULATE_WRITE);
+	arena = cold_memory(2 * PAGES * page);
 	spent = work(argv[1], atol(argv[2]), ring);
 	printf("%ld %ld\n", spent, nanoseconds(CLOCK_PROCESS_CPUTIME_ID));
 	return 0;

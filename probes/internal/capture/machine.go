@@ -105,6 +105,9 @@ func (m *Machine) Unwind(regs image.Registers, stack []byte, locate code.Locator
 	return pcs, ask(m, question+" cut", func() bool { return cut })
 }
 
+// ShareStacks does nothing, so each record of a capture has a stack of its own.
+func (*Machine) ShareStacks(*code.Files) {}
+
 func (m *Machine) OpenImage(file decode.ImageFile) code.Image {
 	f := elfFile{m: m, name: file.Path + ": "}
 	if !ask(m, f.name+"open", func() bool { f.live = m.live.OpenImage(file); return f.live != nil }) {

@@ -49,9 +49,8 @@ func (f *fakeThread) call(files *Files, pcs []uint64) Sample {
 	return sample
 }
 
-func fakeFiles(walks *int) *Files {
+func fakeFiles() *Files {
 	return NewFiles(func(regs image.Registers, stack []byte, _ Locator, pcs []uint64) ([]uint64, bool) {
-		*walks++
 		pc, offset := regs.IP, uint64(0)
 		for pcs = append(pcs, pc); pc != entryPC; pcs = append(pcs, pc) {
 			if offset += frameBytes(pc); offset > uint64(len(stack)) {
@@ -63,6 +62,10 @@ func fakeFiles(walks *int) *Files {
 	})
 }
 
+func unwindWhole(s *Space, sample Sample) Context {
+	return s.Unwind(sample.Registers, s.files.chunks.join(&sample))
+}
+
 func offsetsOf(context Context) (pcs []uint64) {
 	for _, frame := range slices.Backward(context.Stack.Frames) {
 		pcs = append(pcs, frame.Offset)
@@ -71,10 +74,9 @@ func offsetsOf(context Context) (pcs []uint64) {
 }
 
 // The two threads share each slot, and many stacks share their registers and their top.
-func TestAKnownWalkIsUsedOnlyForTheSameFrames(t *testing.T) {
+func TestEachStackIsJoinedFromItsOwnChunks(t *testing.T) {
 	const rounds = 3000
-	var walks int
-	files, random := fakeFiles(&walks), rand.New(rand.NewPCG(1, 2))
+	files, random := fakeFiles(), rand.New(rand.NewPCG(1, 2))
 	space := files.NewSpace()
 	threads := []*fakeThread{{tid: 5}, {tid: 5 + uint32(kernel.ChunkSlots)}}
 	for _, thread := range threads {
@@ -85,27 +87,24 @@ func TestAKnownWalkIsUsedOnlyForTheSameFrames(t *testing.T) {
 		pcs := []uint64{outer[random.IntN(3)], outer[random.IntN(3)], 4096<<24 | 4, 32<<24 | 5}
 		thread := threads[random.IntN(2)]
 		binary.LittleEndian.PutUint64(thread.at(stackEnd-24), random.Uint64()) // a local of the outermost frame
-		got := space.UnwindWhole(thread.call(files, pcs))
+		got := unwindWhole(space, thread.call(files, pcs))
 		if want := append([]uint64{entryPC}, pcs...); !slices.Equal(offsetsOf(got), want) || got.Stack.Cut {
 			t.Fatalf("got %#x, want %#x", offsetsOf(got), want)
 		}
 	}
-	if walks > rounds/10 {
-		t.Errorf("nine stacks took %d walks", walks)
-	}
 }
 
 func TestAStackWithoutItsChunksIsCut(t *testing.T) {
-	files := fakeFiles(new(int))
+	files := fakeFiles()
 	space, thread := files.NewSpace(), &fakeThread{tid: 5, sent: map[uint64][kernel.ChunkBytes / 8]uint64{}}
 	whole := thread.call(files, []uint64{64<<24 | 1, 4096<<24 | 2, 32<<24 | 3})
-	if space.UnwindWhole(whole).Stack.Cut {
+	if unwindWhole(space, whole).Stack.Cut {
 		t.Fatal("the whole stack is cut")
 	}
 	ringWasFull, otherThread := whole, whole
 	ringWasFull.Chunks, otherThread.TID = 2, 6
 	for _, sample := range []Sample{ringWasFull, otherThread} {
-		if got := space.UnwindWhole(sample); !got.Stack.Cut || len(got.Stack.Frames) != 2 {
+		if got := unwindWhole(space, sample); !got.Stack.Cut || len(got.Stack.Frames) != 2 {
 			t.Errorf("thread %d with %d chunks has %#x", sample.TID, sample.Chunks, offsetsOf(got))
 		}
 	}

@@ -75,6 +75,8 @@ type Files struct {
 	stacks      map[string]*trace.Stack
 	stackFrames int // of those
 	chunks      chunks
+	stacksKnown knownStacks
+	lastVersion uint64 // of any space
 	// rolesVersion counts the changes to any file's roles.
 	rolesVersion int
 }

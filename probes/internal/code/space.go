@@ -44,9 +44,9 @@ type Space struct {
 	nextRecent int
 
 	contexts     map[string]Context // by their return addresses
-	walks        map[walkKey][]walk
-	cachedFrames int // in both
-	rolesVersion int // that the contexts were made with
+	cachedFrames int                // in those
+	version      uint64             // changes as they are emptied, and is no other space's
+	rolesVersion int                // that the contexts were made with
 	locator      Locator
 	pcs          []uint64
 }

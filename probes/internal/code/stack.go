@@ -40,13 +40,17 @@ func (s *Space) Unwind(regs image.Registers, stack []byte) Context {
 	s.checkCaches()
 	var cut bool
 	s.pcs, cut = s.files.unwind(regs, stack, s.locator, s.pcs[:0])
+	return s.contextFor(s.pcs, cut)
+}
+
+func (s *Space) contextFor(pcs []uint64, cut bool) Context {
 	// Whether a walk is cut follows from where it ends, so that is no part of the key.
-	key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s.pcs))), 8*len(s.pcs))
+	key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(pcs))), 8*len(pcs))
 	context, ok := s.contexts[string(key)]
 	if !ok {
-		context = s.resolve(s.pcs, cut)
+		context = s.resolve(pcs, cut)
 		s.contexts[string(key)] = context
-		s.cachedFrames += len(s.pcs)
+		s.cachedFrames += len(pcs)
 	}
 	return context
 }
@@ -54,7 +58,8 @@ func (s *Space) Unwind(regs image.Registers, stack []byte) Context {
 // checkCaches empties those of the space if they are full or out of date.
 func (s *Space) checkCaches() {
 	if s.contexts == nil || s.rolesVersion != s.files.rolesVersion || len(s.contexts) >= maxContexts || s.cachedFrames >= maxContextFrames {
-		s.contexts, s.walks, s.cachedFrames, s.rolesVersion = map[string]Context{}, nil, 0, s.files.rolesVersion
+		s.files.lastVersion++
+		s.contexts, s.version, s.cachedFrames, s.rolesVersion = map[string]Context{}, s.files.lastVersion, 0, s.files.rolesVersion
 	}
 }
 

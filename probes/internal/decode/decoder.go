@@ -9,7 +9,6 @@ import (
 
 	"qtrace/probes/internal/code"
 	"qtrace/probes/internal/driver"
-	"qtrace/probes/internal/image"
 	"qtrace/probes/internal/kernel"
 	"qtrace/trace"
 )
@@ -53,8 +52,10 @@ type Decoder struct {
 
 // New returns a Decoder whose events count their time from now.
 func New(machine Machine, emit func(trace.Event)) *Decoder {
+	files := code.NewFiles(machine.Unwind)
+	machine.ShareStacks(files)
 	return &Decoder{
-		machine: machine, canWalkPages: machine.Abilities().PageTables, emit: emit, epoch: machine.Now(), files: code.NewFiles(machine.Unwind),
+		machine: machine, canWalkPages: machine.Abilities().PageTables, emit: emit, epoch: machine.Now(), files: files,
 		processes: map[int]*process{}, objects: map[uint64]*object{}, umems: map[uint64]*buffer{},
 		handles: map[handleKey]*holding{}, charges: map[uint64]*charge{},
 		devices: map[uint32]string{}, described: map[string]bool{}, notices: map[noticeKey]bool{},
@@ -89,16 +90,7 @@ func (d *Decoder) header(head *kernel.Head) trace.Header {
 }
 
 // context unwinds a record's stack, if it has one.
-func (p *process) context(record kernel.Record) code.Context {
-	regs, stack := record.Stack()
-	if regs == nil {
-		return code.Context{}
-	}
-	return p.space.UnwindWhole(code.Sample{
-		Registers: image.Registers{IP: regs.Ip, SP: regs.Sp, FP: regs.Fp, LR: regs.Lr},
-		TID:       record.Head().Tid, Top: stack, Chunks: record.Chunks(),
-	})
-}
+func (p *process) context(record kernel.Record) code.Context { return p.space.ContextOf(record) }
 
 // Warn emits a warning, unless it has been given before.
 func (d *Decoder) Warn(text string) { d.notice(trace.Notice{Text: text, Warning: true}) }

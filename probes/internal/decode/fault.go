@@ -74,6 +74,9 @@ func (d *Decoder) locate(p *process, fault *trace.Fault, record kernel.Record) {
 	// Until its exec is done, the command's registers are still the tracer's.
 	if !p.beforeExec {
 		context := p.context(record)
+		if context.Stack == nil {
+			d.Incomplete("the stacks of some faults were read too late, so their verbs are unknown")
+		}
 		fault.Stack, fault.Verb, fault.Control = context.Stack, context.Verb, context.Control
 		if p.usesRDMA && fault.Verb == trace.VerbNone && p.copiesInline(context, regs.First) {
 			fault.Verb = trace.VerbPostSend

@@ -43,6 +43,8 @@ type Machine interface {
 	OpenImage(file ImageFile) code.Image
 	// Unwind is a [code.Unwinder] for the images of OpenImage.
 	Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) (_ []uint64, cut bool)
+	// ShareStacks calls [code.Files.ShareStacks], if there are programs to share them with.
+	ShareStacks(files *code.Files)
 
 	// Open returns nil for a process that has ended.
 	Open(pid int) Process

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"runtime"
+	"slices"
 )
 
 // maxFrames is more than fit in 32 KiB, since a frame takes 16 bytes or more.
@@ -57,11 +58,15 @@ var chainRule = rule{base: baseChain, offset: 16, ra: slot{inFrame, -8}, fp: slo
 type stackCopy struct {
 	address uint64
 	data    []byte
+	basis   *Basis // notes what is read, unless it is nil
 }
 
 // word returns the word at an address, or 0 outside the copy.
 func (s stackCopy) word(address uint64) uint64 {
 	at := address - s.address
+	if s.basis != nil {
+		s.basis.Offsets = append(s.basis.Offsets, at)
+	}
 	if at >= uint64(len(s.data)) || uint64(len(s.data))-at < 8 {
 		return 0
 	}
@@ -75,8 +80,44 @@ func (s stackCopy) word(address uint64) uint64 {
 //
 // A return address lies after its call, so look up the byte before it.
 func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) (_ []uint64, cut bool) {
-	memory := stackCopy{regs.SP, stack}
-	sp, fp := regs.SP, regs.FP
+	return unwind(regs, stackCopy{address: regs.SP, data: stack}, locate, pcs)
+}
+
+// Basis is all that a walk depends on, beside IP, SP and the code that is mapped.
+type Basis struct {
+	FP, LR  bool
+	Offsets []uint64 // from SP, in order, of the words that it read; they may lie outside the copy
+}
+
+// BasisOf returns the basis of the walk that [Unwind] makes.
+func BasisOf(regs Registers, stack []byte, locate Locator) (basis Basis) {
+	unwind(regs, stackCopy{regs.SP, stack, &basis}, locate, nil)
+	slices.Sort(basis.Offsets)
+	basis.Offsets = slices.Compact(basis.Offsets)
+	return basis
+}
+
+// savedFP is where a frame's FP is. Most code uses that register as any other, so it is read only when a rule needs it.
+type savedFP struct {
+	place   place // inRegister, inFrame or lost
+	address uint64
+}
+
+func (s stackCopy) framePointer(saved savedFP, regs *Registers) uint64 {
+	switch saved.place {
+	case inRegister:
+		if s.basis != nil {
+			s.basis.FP = true
+		}
+		return regs.FP
+	case inFrame:
+		return s.word(saved.address)
+	}
+	return 0
+}
+
+func unwind(regs Registers, memory stackCopy, locate Locator, pcs []uint64) (_ []uint64, cut bool) {
+	sp, saved := regs.SP, savedFP{}
 	arm64 := runtime.GOARCH == "arm64"
 	// An arm64 frame record may lie anywhere in its frame, so following one
 	// leaves only a lower bound on SP.
@@ -90,7 +131,10 @@ func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) (_ []uin
 			r, arm64 = img.rule(offset), img.arm64
 		}
 
-		var frame uint64
+		var frame, fp uint64
+		if r.fp.place == atFP || r.base != baseNone && r.base != baseEntry && (r.base != baseSP || !exactSP) {
+			fp = memory.framePointer(saved, &regs)
+		}
 		assumed := false
 		switch {
 		case r.base == baseSP && exactSP:
@@ -113,6 +157,9 @@ func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) (_ []uin
 			pc = memory.word(frame + uint64(r.ra.offset))
 		case r.ra.place == inRegister && frame >= sp && depth == 0:
 			pc = regs.LR
+			if memory.basis != nil {
+				memory.basis.LR = true
+			}
 		}
 		if arm64 && (r.signed || assumed) {
 			pc = stripAuthentication(pc, locate)
@@ -128,13 +175,13 @@ func Unwind(regs Registers, stack []byte, locate Locator, pcs []uint64) (_ []uin
 
 		switch at := frame + uint64(r.fp.offset); {
 		case r.fp.place == inFrame && at >= sp:
-			fp = memory.word(at)
+			saved = savedFP{inFrame, at}
 		case r.fp.place == inFrame:
 			// An x86 epilogue has popped it; compilers do not record that.
 		case r.fp.place == atFP:
-			fp = memory.word(fp)
+			saved = savedFP{inFrame, fp}
 		case r.fp.place == lost, r.fp.place == undefined:
-			fp = 0
+			saved = savedFP{place: lost}
 		}
 		sp, exactSP = frame, !arm64 || r.base != baseChain
 	}

@@ -105,11 +105,17 @@ const (
 	ProviderReach              = bpfFilterLayoutPROVIDER_REACH
 	HeadHasStack               = bpfHeadFlagHEAD_HAS_STACK
 	HeadStackShed              = bpfHeadFlagHEAD_STACK_SHED
+	HeadWakes                  = bpfHeadFlagHEAD_WAKES
 	HeadChunk                  = bpfHeadFlagHEAD_CHUNK
 	InvalidatorKernel          = bpfInvalidatorINVALIDATOR_KERNEL
 	InvalidatorCall            = bpfInvalidatorINVALIDATOR_CALL
 	InvalidatorFault           = bpfInvalidatorINVALIDATOR_FAULT
 	InvalidatorTask            = bpfInvalidatorINVALIDATOR_TASK
+	KnownSets                  = bpfKnownLayoutKNOWN_SETS
+	KnownWays                  = bpfKnownLayoutKNOWN_WAYS
+	KnownRuns                  = bpfKnownLayoutKNOWN_RUNS
+	KnownRunSlots              = bpfKnownLayoutKNOWN_RUN_SLOTS
+	KnownRunWords              = bpfKnownLayoutKNOWN_RUN_WORDS
 	MarkOld                    = bpfMarkMARK_OLD
 	MarkFresh                  = bpfMarkMARK_FRESH
 	MomentCall                 = bpfMomentMOMENT_CALL

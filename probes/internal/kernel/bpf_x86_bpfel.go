@@ -21,6 +21,13 @@ type bpfAnnouncementRecord struct {
 	Slots [4]bpfSlot
 }
 
+type bpfBudget struct {
+	_        structs.HostLayout
+	Refilled uint64
+	Spent    uint32
+	_        [4]byte
+}
+
 type bpfCall uint32
 
 const (
@@ -157,12 +164,12 @@ type bpfCore struct {
 }
 
 type bpfCpu struct {
-	_        structs.HostLayout
-	Runs     uint64
-	Refilled uint64
-	Slowest  uint64
-	Spent    uint32
-	Padding  [36]uint8
+	_       structs.HostLayout
+	Runs    uint64
+	Slowest uint64
+	Faults  bpfBudget
+	Drops   bpfBudget
+	Padding [16]uint8
 }
 
 type bpfDelayRecord struct {
@@ -369,6 +376,7 @@ type bpfHeadFlag uint32
 const (
 	bpfHeadFlagHEAD_HAS_STACK  bpfHeadFlag = 1
 	bpfHeadFlagHEAD_STACK_SHED bpfHeadFlag = 2
+	bpfHeadFlagHEAD_WAKES      bpfHeadFlag = 4
 	bpfHeadFlagHEAD_CHUNK      bpfHeadFlag = 256
 )
 
@@ -418,6 +426,40 @@ type bpfIoctlHeader struct {
 	Reserved  uint64
 	Driver    uint32
 	Reserved2 uint32
+}
+
+type bpfKnownLayout uint32
+
+const (
+	bpfKnownLayoutKNOWN_SETS      bpfKnownLayout = 128
+	bpfKnownLayoutKNOWN_WAYS      bpfKnownLayout = 4
+	bpfKnownLayoutKNOWN_RUNS      bpfKnownLayout = 30
+	bpfKnownLayoutKNOWN_RUN_SLOTS bpfKnownLayout = 12
+	bpfKnownLayoutKNOWN_RUN_WORDS bpfKnownLayout = 256
+)
+
+type bpfKnownRun struct {
+	_     structs.HostLayout
+	First uint16
+	Last  uint8
+	Count uint8
+	Slots [12]uint8
+}
+
+type bpfKnownStack struct {
+	_      structs.HostLayout
+	Hash   uint64
+	FpMask uint64
+	LrMask uint64
+	Number uint32
+	Count  uint32
+	Runs   [30]bpfKnownRun
+}
+
+type bpfKnownTable struct {
+	_      structs.HostLayout
+	Keys   [512]uint64
+	Stacks [512]bpfKnownStack
 }
 
 type bpfLimitPaths struct {
@@ -727,6 +769,8 @@ type bpfStack struct {
 	Lr    uint64
 	First uint64
 	Comm  [16]uint8
+	Known uint32
+	Tgid  uint32
 }
 
 type bpfSupply struct {
@@ -919,6 +963,7 @@ const (
 	bpfVarEveryFault               = "every_fault"
 	bpfVarExportedTypes            = "exported_types"
 	bpfVarFilter                   = "filter"
+	bpfVarKnownStacks              = "known_stacks"
 	bpfVarLatency                  = "latency"
 	bpfVarPageShift                = "page_shift"
 	bpfVarReported                 = "reported"
@@ -1066,6 +1111,7 @@ type bpfVariableSpecs struct {
 	EveryFault     *ebpf.VariableSpec `ebpf:"every_fault"`
 	ExportedTypes  *ebpf.VariableSpec `ebpf:"exported_types"`
 	Filter         *ebpf.VariableSpec `ebpf:"filter"`
+	KnownStacks    *ebpf.VariableSpec `ebpf:"known_stacks"`
 	Latency        *ebpf.VariableSpec `ebpf:"latency"`
 	PageShift      *ebpf.VariableSpec `ebpf:"page_shift"`
 	Reported       *ebpf.VariableSpec `ebpf:"reported"`
@@ -1123,6 +1169,7 @@ type bpfVariables struct {
 	EveryFault     *ebpf.Variable `ebpf:"every_fault"`
 	ExportedTypes  *ebpf.Variable `ebpf:"exported_types"`
 	Filter         *ebpf.Variable `ebpf:"filter"`
+	KnownStacks    *ebpf.Variable `ebpf:"known_stacks"`
 	Latency        *ebpf.Variable `ebpf:"latency"`
 	PageShift      *ebpf.Variable `ebpf:"page_shift"`
 	Reported       *ebpf.Variable `ebpf:"reported"`

@@ -3,6 +3,7 @@ package live
 
 import (
 	"cmp"
+	"encoding/binary"
 	"os"
 
 	"qtrace/probes/internal/cluster"
@@ -75,10 +76,31 @@ func (m machine) Open(pid int) decode.Process {
 	return process{folder, m.kernel, pid}
 }
 
-func (machine) Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) ([]uint64, bool) {
-	return image.Unwind(regs, stack, func(pc uint64) (*image.Image, uint64) {
+func locator(locate code.Locator) image.Locator {
+	return func(pc uint64) (*image.Image, uint64) {
 		found, offset := locate(pc)
 		img, _ := found.(*image.Image)
 		return img, offset
-	}, pcs)
+	}
+}
+
+func (machine) Unwind(regs image.Registers, stack []byte, locate code.Locator, pcs []uint64) ([]uint64, bool) {
+	return image.Unwind(regs, stack, locator(locate), pcs)
+}
+
+func (m machine) ShareStacks(files *code.Files) {
+	files.ShareStacks(m.kernel.KnownTable(), prove, m.Now)
+}
+
+func prove(regs image.Registers, stack []byte, locate code.Locator) (kernel.Proof, bool) {
+	const wordBytes = 8
+	basis := image.BasisOf(regs, stack, locator(locate))
+	proof := kernel.Proof{UsesFP: basis.FP, UsesLR: basis.LR}
+	for _, offset := range basis.Offsets {
+		if offset >= uint64(len(stack)) || offset+wordBytes > uint64(len(stack)) {
+			return proof, false
+		}
+		proof.Words = append(proof.Words, kernel.StackWord{Offset: offset, Value: binary.LittleEndian.Uint64(stack[offset:])})
+	}
+	return proof, true
 }
