@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/google/btree"
 
@@ -13,16 +14,24 @@ import (
 // one only appends it. The work of sorting by address is put off until a name
 // arrives, so a storm in a program that creates no buffers never pays for it.
 type history struct {
-	old, young generation
+	generations []generation // oldest first
+	unsorted    bool         // some entries have not been applied to their tree
 	// horizon is the serial number of the newest fault that has been given up.
 	horizon uint64
 }
 
-// A generation is up to limits.History entries, which are given up together.
+const (
+	fullGenerations = 8
+	generationSize  = limits.History / fullGenerations
+)
+
+// A generation is up to generationSize entries, which are given up together.
 type generation struct {
 	log    []pastFault
 	sorted int // the entries before this have been applied to tree
 	tree   *btree.BTreeG[historyKey]
+	// newest is the highest serial number of a process in tree, which saves a new process the search.
+	newest uint64
 }
 
 // pastFault is a fault, or else says that the faults before it from address up
@@ -47,19 +56,24 @@ func (k historyKey) less(other historyKey) bool {
 	return k.address < other.address || k.address == other.address && k.position < other.position
 }
 
+func (h *history) young() *generation { return &h.generations[len(h.generations)-1] }
+
 func (h *history) add(entry pastFault) {
-	if len(h.young.log) == limits.History {
-		if last := len(h.old.log) - 1; last >= 0 {
-			h.horizon = max(h.horizon, h.old.log[last].serial)
-		}
-		// The old log is dropped, so forget entries that were not yet applied to it no longer matter.
-		h.old, h.young = h.young, generation{log: h.old.log[:0]}
+	switch {
+	case len(h.generations) == 0:
+		h.generations = []generation{{}}
+	case len(h.young().log) < generationSize:
+	case len(h.generations) <= fullGenerations:
+		h.generations = append(h.generations, generation{log: make([]pastFault, 0, generationSize)})
+	default:
+		// The oldest log is dropped, so forget entries that were not yet applied to it no longer matter.
+		oldest := h.generations[0].log
+		h.horizon = max(h.horizon, oldest[len(oldest)-1].serial)
+		h.generations = append(slices.Delete(h.generations, 0, 1), generation{log: oldest[:0]})
 	}
-	// Growing in steps would leave four times the log's size as garbage.
-	if log := h.young.log; len(log) == cap(log) && len(log) >= limits.History/64 {
-		h.young.log = append(make([]pastFault, 0, limits.History), log...)
-	}
-	h.young.log = append(h.young.log, entry)
+	young := h.young()
+	young.log = append(young.log, entry)
+	h.unsorted = true
 }
 
 // forget says that r has lost its pages, so no later buffer claims the faults on it so far.
@@ -67,33 +81,27 @@ func (h *history) forget(p *Process, r trace.Range) {
 	if r.Empty() || p.Faults == 0 {
 		return
 	}
-	if h.old.sorted == len(h.old.log) && h.young.sorted == len(h.young.log) {
-		h.old.remove(p, r, nil)
-		h.young.remove(p, r, nil)
+	if !h.unsorted {
+		removeFrom(h.generations, p, r, nil)
 		return
 	}
-	var serial uint64
-	if last := len(h.young.log) - 1; last >= 0 {
-		serial = h.young.log[last].serial
-	}
-	h.add(pastFault{fault: fault{address: r.Start}, process: p, serial: serial, forgetTo: r.End})
+	log := h.young().log
+	h.add(pastFault{fault: fault{address: r.Start}, process: p, serial: log[len(log)-1].serial, forgetTo: r.End})
 }
 
 // take removes and yields the faults of p in r.
 func (h *history) take(p *Process, r trace.Range) iter.Seq[*pastFault] {
 	return func(yield func(*pastFault) bool) {
-		h.old.catchUp(nil)
-		h.young.catchUp(&h.old)
+		h.catchUp()
 		more := true
-		visit := func(past *pastFault) { more = more && yield(past) }
-		h.old.remove(p, r, visit)
-		h.young.remove(p, r, visit)
+		removeFrom(h.generations, p, r, func(past *pastFault) { more = more && yield(past) })
 	}
 }
 
 // restore puts back the faults that owner took, none of which is older than since.
 func (h *history) restore(owner trace.BufferID, since uint64, visit func(*pastFault)) {
-	for _, g := range [...]*generation{&h.young, &h.old} {
+	for age := range slices.Backward(h.generations) {
+		g := &h.generations[age]
 		for i := len(g.log) - 1; i >= 0 && g.log[i].serial >= since; i-- {
 			if past := &g.log[i]; past.owner == owner {
 				visit(past)
@@ -105,18 +113,22 @@ func (h *history) restore(owner trace.BufferID, since uint64, visit func(*pastFa
 	}
 }
 
-func (g *generation) catchUp(older *generation) {
-	for ; g.sorted < len(g.log); g.sorted++ {
-		entry := &g.log[g.sorted]
-		if entry.forgetTo == 0 {
-			g.insert(g.sorted)
-			continue
+func (h *history) catchUp() {
+	for age := range h.generations {
+		for g := &h.generations[age]; g.sorted < len(g.log); g.sorted++ {
+			if entry := &g.log[g.sorted]; entry.forgetTo == 0 {
+				g.insert(g.sorted)
+			} else {
+				removeFrom(h.generations[:age+1], entry.process, trace.Range{Start: entry.address, End: entry.forgetTo}, nil)
+			}
 		}
-		gone := trace.Range{Start: entry.address, End: entry.forgetTo}
-		g.remove(entry.process, gone, nil)
-		if older != nil {
-			older.remove(entry.process, gone, nil)
-		}
+	}
+	h.unsorted = false
+}
+
+func removeFrom(generations []generation, p *Process, r trace.Range, visit func(*pastFault)) {
+	for age := range generations {
+		generations[age].remove(p, r, visit)
 	}
 }
 
@@ -125,11 +137,12 @@ func (g *generation) insert(position int) {
 		g.tree = btree.NewG(16, historyKey.less)
 	}
 	entry := &g.log[position]
+	g.newest = max(g.newest, entry.process.serial)
 	g.tree.ReplaceOrInsert(historyKey{entry.process.serial, entry.address, position})
 }
 
 func (g *generation) remove(p *Process, r trace.Range, visit func(*pastFault)) {
-	if g.tree == nil || g.tree.Len() == 0 {
+	if g.tree == nil || g.tree.Len() == 0 || p.serial > g.newest {
 		return
 	}
 	var keys []historyKey
