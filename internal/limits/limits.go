@@ -11,8 +11,9 @@ import (
 
 // The limits. docs/json.md lists those that can cost a report some detail.
 const (
-	History        = 1 << 16 // faults that wait for a name; up to twice as many are held
+	History        = 1 << 16 // faults that wait for a name; up to an eighth more are held
 	EndedBuffers   = 1 << 14 // or as many as were ever alive at once
+	RecentBuffers  = 1 << 9  // the same in a trace without end
 	EndedProcesses = 1 << 12
 	Samples        = 1 << 15
 	SampleFrames   = 1 << 19 // in the stacks of all samples
@@ -24,10 +25,13 @@ const (
 	List = 256
 )
 
+const buffersFolded = "past %s ended buffers the oldest are summed up by device and kind; the totals are exact"
+
 // What a report says once a limit has cost it some detail.
 var (
 	HistoryWarning        = Warning("some setup faults may count as other faults: only the last %s faults wait for a buffer to be named", History)
-	EndedBuffersWarning   = Warning("past %s ended buffers the oldest are summed up by device and kind; the totals are exact", EndedBuffers)
+	EndedBuffersWarning   = Warning(buffersFolded, EndedBuffers)
+	RecentBuffersWarning  = Warning(buffersFolded, RecentBuffers)
 	EndedProcessesWarning = Warning("past %s ended processes the oldest are summed up under pid 0; the totals are exact", EndedProcesses)
 	SamplesWarning        = Warning("past %s different stacks, or fewer deep ones, profiles count faults without their stack", Samples)
 	FindingsWarning       = Warning("past %s findings, repeats are folded whatever their call site", Findings)

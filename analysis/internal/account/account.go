@@ -120,7 +120,7 @@ func (a *Account) thread(p *ledger.Process, tid int) *thread {
 func (a *Account) settle() {
 	for _, t := range a.active {
 		t.count(len(t.pending), a.table)
-		t.pending, t.marks = nil, slices.Clone(t.marks[len(t.marks)-1:])
+		t.pending, t.runStack, t.marks = nil, nil, slices.Clone(t.marks[len(t.marks)-1:])
 	}
 	a.active, a.last = nil, nil
 	clear(a.threads)

@@ -127,6 +127,7 @@ func (l *Ledger) addBuffer(p *Process, e *trace.Buffer) *Buffer {
 		l.claimFaults(b)
 		l.take(&p.populated, b)
 		l.claimAdvice(b, e.Header)
+		l.warnIfCrowded(b)
 	}
 	return b
 }
@@ -314,7 +315,11 @@ func (l *Ledger) endBuffer(b *Buffer, t time.Duration) {
 	b.Process.populateFaults -= b.populate.faults
 	b.Process.pinFaults -= b.pin.faults
 	l.endedBuffers.push(b, b.InFinding || b.cpu != nil && b.cpu.datapath != nil)
-	if old, ok := l.endedBuffers.excess(max(limits.EndedBuffers, l.peakBuffers)); ok {
+	listed := max(limits.EndedBuffers, l.peakBuffers)
+	if l.ForgetEnded {
+		listed = limits.RecentBuffers
+	}
+	if old, ok := l.endedBuffers.excess(listed); ok {
 		l.foldBuffer(old)
 	}
 }

@@ -187,9 +187,10 @@ func (l *Ledger) forgetGroups(p *Process) {
 type callSites map[*trace.Stack]string
 
 func (c *callSites) of(stack *trace.Stack) string {
+	const maxStacks = 256 // it keeps them in memory
 	site, ok := (*c)[stack]
 	if !ok {
-		if *c == nil || len(*c) >= limits.Samples/8 {
+		if *c == nil || len(*c) >= maxStacks {
 			*c = callSites{}
 		}
 		site = stack.CallSite()

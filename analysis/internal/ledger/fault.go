@@ -92,6 +92,7 @@ func (l *Ledger) addFault(p *Process, e *trace.Fault) Attribution {
 	}
 	// A create call may be filling a ring inside a wider buffer, such as a registered heap.
 	if (b == nil || phase == report.PhaseSetup) && !f.code {
+		f.stack = l.neededOf(&f)
 		l.history.add(pastFault{fault: f, process: p, owner: b.anyID(), serial: l.Serial})
 	}
 	return known

@@ -21,7 +21,11 @@ func (l *Ledger) foldBuffer(b *Buffer) {
 	described := l.folder.Describe(b)
 	described.PID = p.PID
 	l.foldInto(p, &described)
-	l.Warn(limits.EndedBuffersWarning)
+	if l.ForgetEnded {
+		l.Warn(limits.RecentBuffersWarning)
+	} else {
+		l.Warn(limits.EndedBuffersWarning)
+	}
 }
 
 func (l *Ledger) foldInto(p *Process, b *report.Buffer) {

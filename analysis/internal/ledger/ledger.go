@@ -42,6 +42,7 @@ type Ledger struct {
 	bufferTimeline bufferTimeline
 	groups         map[GroupKey]*DatapathGroup
 	sites          callSites
+	siteFrames     siteFrames
 }
 
 // New returns a Ledger that has seen no event.
@@ -55,6 +56,7 @@ func New(scope report.Scope, forgetEnded bool) *Ledger {
 		byPID:       map[int]*Process{},
 		byID:        map[trace.BufferID]*Buffer{},
 		objects:     map[trace.ObjectID]*Object{},
+		samples:     samples{stackless: forgetEnded},
 		groups:      map[GroupKey]*DatapathGroup{},
 	}
 	l.folder = l.NewDescriber()

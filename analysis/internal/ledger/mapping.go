@@ -14,6 +14,7 @@ type Mapping struct {
 	HugePage uint64 // bytes, on hugetlb; otherwise 0
 	Shared   bool
 	Found    bool
+	joined   bool // of several, which also makes it Found
 }
 
 // HeapName is the name of the mapping that brk grows.
@@ -37,6 +38,7 @@ func (l *Ledger) addMap(p *Process, e *trace.Map) {
 		m.HugePage = e.PageSize
 	}
 	p.Mappings.Set(pages, m)
+	l.joinMappings(p)
 	p.noteSoftware(e.Name)
 	for i := range p.inherited {
 		p.inherited[i].kept.Delete(pages)

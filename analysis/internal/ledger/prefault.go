@@ -23,8 +23,9 @@ type share struct {
 // their shares by pages.
 type prefault struct {
 	share
-	pages trace.Range
-	phase report.Phase
+	pages  trace.Range
+	phase  report.Phase
+	serial uint64
 }
 
 // upTo is the share of the pages below address. Differences of it add up
@@ -38,15 +39,21 @@ func (f *prefault) upTo(address uint64) share {
 	return share{scale(f.faults), time.Duration(scale(uint64(max(0, f.time))))}
 }
 
-// give hands b the share of r, which is whole pages of the prefault.
+// within is the share of r, which is whole pages of the prefault.
+func (f *prefault) within(r trace.Range) share {
+	from, to := f.upTo(r.Start), f.upTo(r.End)
+	return share{to.faults - from.faults, to.time - from.time}
+}
+
+// give hands b the share of r.
 func (f *prefault) give(b *Buffer, r trace.Range) {
 	own := &b.populate
 	if f.phase == report.PhasePin {
 		own = &b.pin
 	}
-	from, to := f.upTo(r.Start), f.upTo(r.End)
-	own.faults += to.faults - from.faults
-	own.time += to.time - from.time
+	part := f.within(r)
+	own.faults += part.faults
+	own.time += part.time
 }
 
 // take gives b the unclaimed shares of its pages. A page that two buffers share goes to the first.
@@ -87,7 +94,7 @@ func (l *Ledger) distribute(p *Process, waiting *spans.Map[*prefault], r trace.R
 }
 
 func (l *Ledger) populate(p *Process, e *trace.Populate) *Buffer {
-	f := &prefault{pages: l.Pages(e.Range), phase: report.PhasePopulate}
+	f := &prefault{pages: l.Pages(e.Range), phase: report.PhasePopulate, serial: l.Serial}
 	if l.Counts(p, e.Time) {
 		f.share = share{e.Faults, e.Duration}
 		p.populateFaults += e.Faults
@@ -100,14 +107,14 @@ func (l *Ledger) populate(p *Process, e *trace.Populate) *Buffer {
 	// To populate what is there already takes no faults, and must not hide those that were taken.
 	if f.faults > 0 {
 		for span := range waiting.All() {
-			p.populated.Set(span.Range, f)
+			l.await(p, &p.populated, span.Range, f)
 		}
 	}
 	return first
 }
 
 func (l *Ledger) pin(p *Process, e *trace.Pin) *Buffer {
-	f := &prefault{pages: l.Pages(e.Range), phase: report.PhasePin}
+	f := &prefault{pages: l.Pages(e.Range), phase: report.PhasePin, serial: l.Serial}
 	if l.Counts(p, e.Time) {
 		f.share = share{e.Faults, e.Duration}
 		p.pinFaults += e.Faults
@@ -125,7 +132,7 @@ func (l *Ledger) pin(p *Process, e *trace.Pin) *Buffer {
 		waiting = new(spans.Map[*prefault])
 		p.pins[e.TID] = waiting
 	}
-	waiting.Set(f.pages, f)
+	l.await(p, waiting, f.pages, f)
 	if p.announced == 0 {
 		return nil
 	}
@@ -147,6 +154,6 @@ func (l *Ledger) takePins(b *Buffer, tid int) {
 // returnShares lets b's shares wait for other buffers again.
 func (l *Ledger) returnShares(b *Buffer) {
 	p, pages := b.Process, l.Pages(b.Range)
-	p.populated.Set(pages, &prefault{b.populate, pages, report.PhasePopulate})
-	p.returnedPins.Set(pages, &prefault{b.pin, pages, report.PhasePin})
+	l.await(p, &p.populated, pages, &prefault{b.populate, pages, report.PhasePopulate, l.Serial})
+	l.await(p, &p.returnedPins, pages, &prefault{b.pin, pages, report.PhasePin, l.Serial})
 }
