@@ -41,6 +41,7 @@ func (r *rdmaState) loadTables(k *kernel.Kernel, btfDir string) error {
 
 // hook hooks ib_uverbs if that is loaded and not yet hooked, and reports whether it was.
 func (r *rdmaState) hook(k *kernel.Kernel, wanted trace.Mechanism) bool {
+	defer k.ReleasePrograms() // no others are loaded later than these
 	module, err := os.Stat(uverbsModule)
 	if err != nil {
 		module, err = os.Stat("/sys/class/infiniband_verbs") // it is built in

@@ -67,8 +67,13 @@ func (k *Kernel) Hook(wanted trace.Mechanism) (err error) {
 func (k *Kernel) HookRDMA(wanted trace.Mechanism) {
 	detach(linksOf(k.rdmaGroups))
 	k.rdmaGroups = nil
+	err := k.restorePrograms()
 	for _, g := range groups {
-		if g.RDMA {
+		switch {
+		case !g.RDMA:
+		case err != nil:
+			k.rdmaGroups = append(k.rdmaGroups, GroupState{Group: g, Err: err})
+		default:
 			k.rdmaGroups = append(k.rdmaGroups, k.attachGroup(g, wanted))
 		}
 	}
