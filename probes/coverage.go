@@ -26,12 +26,16 @@ type member struct {
 	coveredAt uint64
 }
 
+type threadID struct{ pid, tid int }
+
 // coverage makes sure that every thread of the traced processes has its fault events.
 type coverage struct {
 	families   map[*family]bool
 	nextFamily *family // that of the next process without a traced parent
 	members    map[int]member
 	uncovered  map[int]bool // processes with a thread that may lack events
+	newest     []threadID   // the last threads that began without events
+	inspected  int          // threads, each time that one was
 	// stripped holds, for a process whose exec took its events away, the kernel's count of its faults at that time.
 	stripped map[int]uint64
 	stopping bool
@@ -100,7 +104,9 @@ func (s *Session) onUncovered(r *kernel.Uncovered) {
 	if !ok || s.stopping {
 		return
 	}
+	const maxNewest = 16
 	s.uncovered[pid] = true
+	s.newest = append(s.newest[max(len(s.newest)+1-maxNewest, 0):], threadID{pid, int(r.Head.Tid)})
 	switch {
 	case m.coveredAt == 0 || r.Head.Time < m.coveredAt:
 	case r.AfterExec:
@@ -126,12 +132,21 @@ func (s *Session) coverThreads() error {
 	defer s.kernel.SetAttaching(false)
 	working := map[int]bool{}
 	var openedAt uint64
+	var listed int
 	for began, clean := time.Now(), false; !clean; {
 		if time.Since(began) > timeout {
 			clear(s.uncovered)
 			return errors.New("threads come and go too fast to attach to them all")
 		}
-		uncoveredBefore := s.kernel.UncoveredThreads()
+		// The listing of the round before sets the effort, since a parent that lacks events is found only by that.
+		chased, err := s.coverNewest(listed)
+		if err != nil {
+			return err
+		}
+		if chased {
+			openedAt = s.kernel.Now()
+		}
+		uncoveredBefore, inspectedBefore := s.kernel.UncoveredThreads(), s.inspected
 		s.drain()
 		maps.Copy(working, s.uncovered)
 		clear(s.uncovered)
@@ -140,7 +155,7 @@ func (s *Session) coverThreads() error {
 			return err
 		}
 		now := s.kernel.Now()
-		if lacked {
+		if listed = s.inspected - inspectedBefore; lacked {
 			openedAt = now
 		}
 		cloning := cloningSince < openedAt && now-openedAt < cloneTimeout
@@ -156,6 +171,28 @@ func (s *Session) coverThreads() error {
 	}
 	s.reportGaps()
 	return nil
+}
+
+// coverNewest covers threads as the fork hook tells of them, until it tells of no more or so many have
+// been tried. A thread that lives only to start the next is gone before a listing of many others reaches it.
+func (s *Session) coverNewest(tries int) (lacked bool, err error) {
+	for tries > 0 {
+		if s.drain(); len(s.newest) == 0 {
+			break
+		}
+		id := s.newest[len(s.newest)-1]
+		s.newest, tries = s.newest[:len(s.newest)-1], tries-1
+		thread, err := proc.OpenThread(id.pid, id.tid)
+		if err != nil {
+			continue
+		}
+		opened, _, err := s.coverThread(id.pid, thread)
+		if thread.Close(); err != nil {
+			return false, err
+		}
+		lacked = lacked || opened
+	}
+	return lacked, nil
 }
 
 // reportGaps counts as lost what the stripped processes faulted until they were covered
@@ -175,26 +212,32 @@ func (s *Session) reportGaps() {
 func (s *Session) cover(pids map[int]bool) (lacked bool, cloningSince uint64, err error) {
 	cloningSince = ^uint64(0)
 	for pid := range pids {
-		m, ok := s.members[pid]
-		if !ok {
+		if _, ok := s.members[pid]; !ok {
 			continue
 		}
 		for thread := range proc.ThreadsOf(pid) {
-			facts, err := s.kernel.Inspect(kernel.Task(thread.FD))
+			opened, since, err := s.coverThread(pid, thread)
 			if err != nil {
-				continue
+				return false, 0, err
 			}
-			if facts.CloningSince != 0 {
-				cloningSince = min(cloningSince, facts.CloningSince)
-			}
-			opened, err := m.family.events.Cover(thread.ID, facts)
-			if err != nil {
-				return false, 0, fmt.Errorf("attach %d: %w", pid, err)
-			}
-			lacked = lacked || opened
+			lacked, cloningSince = lacked || opened, min(cloningSince, cmp.Or(since, cloningSince))
 		}
 	}
 	return lacked, cloningSince, nil
+}
+
+// coverThread is cover for one thread. The time is 0 if it is in no clone call.
+func (s *Session) coverThread(pid int, thread proc.Folder) (lacked bool, cloningSince uint64, err error) {
+	s.inspected++
+	m, isMember := s.members[pid]
+	facts, err := s.kernel.Inspect(kernel.Task(thread.FD))
+	if isLive := err == nil; !isLive || !isMember {
+		return false, 0, nil
+	}
+	if lacked, err = m.family.events.Cover(thread.ID, facts); err != nil {
+		return false, 0, fmt.Errorf("attach %d: %w", pid, err)
+	}
+	return lacked, facts.CloningSince, nil
 }
 
 // stopFaults turns the fault events off, calls onStopped, and has everything sent that they saw.

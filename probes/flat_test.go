@@ -197,3 +197,22 @@ func TestATallyAfterTheExitCountsForNothing(t *testing.T) {
 		t.Errorf("it added %d faults, and the processes are %v", s.decoder.Faults()-before, s.Processes())
 	}
 }
+
+// The work of an attach must follow the number of threads, and not that number times the tries at a short-lived one.
+func TestAnAttachInspectsEachThreadAFewTimes(t *testing.T) {
+	need.Root(t)
+	const parked, most = 500, 30
+	workload, err := guest.BuildWorkload("strain", t.TempDir())
+	must(t, err)
+	sh := startShell(t)
+	for _, line := range []string{"exec nice " + workload, fmt.Sprint("1 park ", parked), "2 start-chains"} {
+		sh.do(t, line)
+	}
+	s, err := Attach(Options{Latency: true}, Target{PIDs: []int{sh.Process.Pid}})
+	must(t, err)
+	defer s.Close()
+	t.Logf("%d inspections", s.inspected)
+	if s.inspected < parked || s.inspected > most*parked {
+		t.Errorf("%d inspections of %d threads", s.inspected, parked)
+	}
+}

@@ -204,6 +204,12 @@ func Check() error {
 	return nil
 }
 
+// OpenThread opens the folder of a thread, if it is one of that process.
+func OpenThread(pid, tid int) (Folder, error) {
+	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/task/"+strconv.Itoa(tid), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return Folder{fd, tid}, err
+}
+
 // ThreadsOf yields the folder of each thread of a process, open for that step alone.
 func ThreadsOf(pid int) iter.Seq[Folder] {
 	return func(yield func(Folder) bool) {
