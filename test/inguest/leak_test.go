@@ -18,12 +18,14 @@ import (
 func TestALeakInPprofAndAChildThatRegistersAnew(t *testing.T) {
 	g := harness.NewGuest(t, guest.Config{})
 	g.Workloads("holders")
-	r, result := g.Trace("", harness.Sequence("holders hns_0 child", "holders mlx5_0 child", "holders rxe0 grow 3"))
+	// hns changes a registration in place, and mlx5 replaces it.
+	r, result := g.Trace("", harness.Sequence("holders hns_0 child | sed s/child/in-place/", "holders mlx5_0 child", "holders rxe0 grow 3"))
 	r.RequireComplete(t)
 	runs := parseHolders(result.Stdout)
-	if result.Status != 0 || len(runs) != 2 {
+	if result.Status != 0 || len(runs) != 3 {
 		t.Fatal(result)
 	}
+	runs["in-place"].check(t, r)
 	runs["child"].check(t, r)
 	harness.Equal(t, "calls of the children", 2, len(slices.DeleteFunc(recordedEvents(g), func(e objectEvent) bool {
 		return e.Action != "reregister" || e.Error != ""

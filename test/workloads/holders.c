@@ -168,12 +168,15 @@ static void grow(long seconds)
 static void change_in_a_child(void)
 {
 	struct ibv_mr *mr = released(cold_memory(16 * KIB), 16 * KIB);
+	long began;
 	int status;
 
 	pool(cold_memory(8 * KIB), 8 * KIB);
+	began = now();
 	if (!fork())
 		_exit(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, cold_memory(64 * KIB), 64 * KIB, 0));
 	made(wait(&status) > 0 && !status);
+	site_of("released")->spent += now() - began;
 	RELEASE(released, mr);
 }
 

@@ -285,9 +285,15 @@ func (d *Decoder) firstUsage(p *process) {
 
 // forgetHoldings is for an exec or an exit, which ends them without events.
 func (d *Decoder) forgetHoldings(p *process) {
-	for _, o := range p.objects {
-		if o.held != nil && d.handles[o.held.key] == o.held {
-			delete(d.handles, o.held.key)
+	for uobject, o := range p.objects {
+		switch h := o.held; {
+		case h == nil:
+		case h.process.program != p.program && d.known(h.process.pid) == h.process:
+			// A child has registered its parent's memory region again, and the driver made a new object for that.
+			o.process, o.rings, h.process.objects[uobject] = h.process, nil, o
+			delete(p.objects, uobject)
+		case d.handles[h.key] == h:
+			delete(d.handles, h.key)
 		}
 	}
 	if !p.usesRDMA && !p.holdings.counted {
