@@ -94,6 +94,9 @@ func (s *Session) start(mode trace.Mode) error {
 	}
 	s.decoder = decode.New(s.machine, s.deliver)
 	s.decoder.Problems, s.decoder.LostRecords = s.rdma.problems, s.hasLostRecords
+	if mode != trace.ModeList && s.options.Latency {
+		start.FaultCost = s.measureFaultCost()
+	}
 	start.Hooks, start.Wall = s.kernel.Mechanism(kernel.GroupCalls), s.kernel.Wall(s.decoder.Epoch())
 	s.deliver(start)
 	s.decoder.SetGroups(s.kernel.Groups())

@@ -24,6 +24,9 @@ type Start struct {
 	ControlCalls bool
 	// Operations says that each memory call and fork has an [Operation], if Hooks watch them.
 	Operations bool
+	// FaultCost is what the quickest kind of fault cost a thread with the probes on, by its own clock, or 0 if
+	// that is not known. Most of it lies outside a [Fault]'s Duration: the way into the kernel and back, and the probes.
+	FaultCost time.Duration
 }
 
 // Host describes the traced machine.
@@ -55,6 +58,9 @@ func (e *Start) describe(l *fields.List) string {
 		l.Text("page_tables", e.PageTables.String())
 		l.Flag("stuck_faults", e.StuckFaults)
 	}
+	if e.FaultCost > 0 {
+		l.Duration("fault_cost", e.FaultCost)
+	}
 	return "start"
 }
 
@@ -73,4 +79,5 @@ func (e *Start) code(c *codec) {
 	c.flags(&e.Host.CopiesSmallPages)
 	c.flags(&e.ControlCalls)
 	c.flags(&e.Operations)
+	integers(c, &e.FaultCost)
 }

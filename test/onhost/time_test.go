@@ -17,6 +17,7 @@ import (
 type request struct {
 	begin, end time.Time
 	queued     time.Duration // waiting for a CPU
+	computed   time.Duration
 	faults     int
 }
 
@@ -44,11 +45,11 @@ func traceRequests(t *testing.T) (recording string, requests map[string]request)
 	harness.Workload(t, "request")
 	m := harness.Host(t)
 	requests = map[string]request{}
-	for line := range strings.Lines(m.Run("qtrace run -o report.txt --record requests.qt -- request")) {
+	for line := range strings.Lines(m.Run("qtrace run " + harness.LargeRing + "-o report.txt --record requests.qt -- request")) {
 		var name string
 		var q request
 		var begin, end int64
-		_, err := fmt.Sscan(line, &name, &begin, &end, &q.queued, &q.faults)
+		_, err := fmt.Sscan(line, &name, &begin, &end, &q.queued, &q.computed, &q.faults)
 		harness.Must(t, err)
 		q.begin, q.end = time.Unix(0, begin), time.Unix(0, end)
 		requests[name] = q
@@ -67,9 +68,12 @@ func TestTheAccountOfARequestIsItsOwnClock(t *testing.T) {
 	}{
 		{"calls", "rebuild_cache", `lost in \d+ (m\w+ call|fork|fault)`, 0.9, 0.9},
 		{"waits", "read_lazy_pages", `lost in \d+ faults from read_lazy_pages`, 0.9, 0.9},
-		// The CPU's way into a fault and out of it, and the tracer's own work, lie outside what is timed.
+		{"ring", "fill_ring", `lost in [\d,]+ faults from fill_ring`, 0.9, 0.9},
 		// If the tracer falls behind, only the first faults have a stack.
-		{"flood", "scan_table", `lost in [\d,]+ faults`, 0.15, 0.005},
+		{"writes", "fill_table", `lost in [\d,]+ faults`, 0.9, 0.005},
+		{"flood", "scan_table", `lost in [\d,]+ faults`, 0.9, 0.005},
+		// The account must leave out the work between its faults.
+		{"computes", "compute", `lost in [\d,]+ faults`, 0, 0},
 	} {
 		q := requests[c.name]
 		var got accountOf
@@ -87,9 +91,9 @@ func TestTheAccountOfARequestIsItsOwnClock(t *testing.T) {
 			}
 		}
 		// A wait for the CPU is in the account only if it came inside a fault or a call.
-		clock := q.end.Sub(q.begin)
+		clock := q.end.Sub(q.begin) - q.computed
 		t.Logf("%s: %v of %v (%.1f%%), of which %v waiting for a CPU", c.name, lost, clock, 100*float64(lost)/float64(clock), q.queued)
-		if lost > clock || float64(lost) < c.share*float64(clock-q.queued) || float64(atSite) < c.atSite*float64(lost) {
+		if lost > clock+q.computed/10 || float64(lost) < c.share*float64(clock-q.queued) || float64(atSite) < c.atSite*float64(lost) {
 			t.Errorf("%s: the account has %v, %v of it from %s; the request took %v, and waited %v for a CPU", c.name, lost, atSite, c.site, clock, q.queued)
 		}
 		// The last millisecond of a flood is sent only with the thread's next fault.

@@ -1,11 +1,14 @@
 /*
- * A service whose requests spend all their time on memory. For each it prints its name, when it began
- * and ended by the wall clock, the nanoseconds that it waited for a CPU, and its faults.
+ * A service whose requests spend their time on memory. For each it prints its name, when it began
+ * and ended by the wall clock, the nanoseconds that it waited for a CPU and that it computed, and its faults.
  *
- * calls   maps and populates, protects, forks and unmaps
- * waits   reads pages that a userfaultfd monitor is slow to supply
- * flood   reads more fresh pages than a tracer has a budget for
- * sleeps  does nothing
+ * calls     maps and populates, protects, forks and unmaps
+ * waits     reads pages that a userfaultfd monitor is slow to supply
+ * ring      writes to each page of an announced ring
+ * writes    writes to fresh pages
+ * flood     reads more fresh pages than a tracer has a budget for
+ * computes  works for a while before each write to a fresh page
+ * sleeps    does nothing
  *
  * build: -pthread
  */
@@ -23,20 +26,32 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../../include/qtrace.h"
+
 #define SITE __attribute__((noinline, noclone, optimize("no-optimize-sibling-calls")))
 #define NEED(condition) ((condition) ? (void)0 : (perror(#condition), exit(1)))
 
-enum { CACHE_PAGES = 8192, LAZY_PAGES = 8, FLOOD_PAGES = 131072 };
+enum { CACHE_PAGES = 8192, LAZY_PAGES = 8, FLOOD_PAGES = 131072, FILL_PAGES = 16384, RING_PAGES = 8192, COMPUTE_NS = 20000 };
 
 static long page;
 static int monitored;
-static char *lazy, *fresh;
+static char *lazy, *fresh, *table, *ring, *results;
+static long long computed;
 
 static char *map(long pages, int flags)
 {
 	char *memory = mmap(NULL, pages * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 
 	NEED(memory != MAP_FAILED);
+	return memory;
+}
+
+/* A gap keeps each range out of the others' mappings, and away from the ring. */
+static char *small_pages(long pages)
+{
+	char *memory = map(pages + FILL_PAGES, 0);
+
+	NEED(!madvise(memory, pages * page, MADV_NOHUGEPAGE));
 	return memory;
 }
 
@@ -69,6 +84,38 @@ SITE static void do_nothing(void)
 	usleep(50000);
 }
 
+SITE static void fill_table(void)
+{
+	for (long i = 0; i < FILL_PAGES; i++)
+		*(volatile char *)(table + i * page) = 1;
+}
+
+SITE static void fill_ring(void)
+{
+	for (long i = 0; i < RING_PAGES; i++)
+		*(volatile char *)(ring + i * page) = 1;
+}
+
+static long long wall_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+SITE static void compute(void)
+{
+	for (long i = 0; i < FILL_PAGES; i++) {
+		long long began = wall_clock(), now;
+
+		while ((now = wall_clock()) < began + COMPUTE_NS)
+			;
+		computed += now - began;
+		*(volatile char *)(results + i * page) = 1;
+	}
+}
+
 static void *monitor(void *unused)
 {
 	struct uffd_msg message;
@@ -98,14 +145,6 @@ struct reading {
 	long faults;
 };
 
-static long long wall_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
 static void read_counters(struct reading *reading)
 {
 	char text[128] = "";
@@ -128,15 +167,18 @@ static void serve(const char *name, void (*request)(void))
 	request();
 	after.wall = wall_clock();
 	read_counters(&after);
-	printf("%s %lld %lld %lld %ld\n", name, before.wall, after.wall, after.queued - before.queued, after.faults - before.faults);
+	printf("%s %lld %lld %lld %lld %ld\n", name, before.wall, after.wall, after.queued - before.queued, computed, after.faults - before.faults);
 }
 
 int main(void)
 {
 	page = sysconf(_SC_PAGESIZE);
 	lazy = map(LAZY_PAGES, 0);
-	fresh = map(FLOOD_PAGES, 0);
-	NEED(!madvise(fresh, FLOOD_PAGES * page, MADV_NOHUGEPAGE));
+	fresh = small_pages(FLOOD_PAGES);
+	table = small_pages(FILL_PAGES);
+	results = small_pages(FILL_PAGES);
+	ring = small_pages(RING_PAGES);
+	qtrace_announce(ring, RING_PAGES * page, QTRACE_SQ, QTRACE_OBJECT_QP, 1, "tx", 0);
 	start_monitor();
 	/* A first call may fault. */
 	do_nothing();
@@ -144,6 +186,9 @@ int main(void)
 	serve("sleeps", do_nothing);
 	serve("calls", rebuild_cache);
 	NEED(wait(NULL) > 0);
+	serve("ring", fill_ring);
+	serve("writes", fill_table);
 	serve("flood", scan_table);
+	serve("computes", compute);
 	return 0;
 }

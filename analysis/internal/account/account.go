@@ -87,6 +87,7 @@ func (a *Account) Add(event trace.Event, b *ledger.Buffer) {
 	if fault, ok := event.(*trace.Fault); ok {
 		t.stack = owner.stackOf(fault, a.ledger.PageSize)
 	}
+	owner.addGaps(&t.span, event, a.ledger.Session.Start.FaultCost)
 	if t.concurrent {
 		a.table.add(owner, &t.span)
 		return

@@ -13,7 +13,8 @@ type span struct {
 	begin, end time.Duration
 	// spent is end - begin, less what other spans have of that. It lies evenly between the two.
 	spent   time.Duration
-	count   uint64 // more than 1 for a flood of faults
+	untimed time.Duration // the part of spent that lay before a fault, or between those of a flood
+	count   uint64        // more than 1 for a flood of faults
 	stack   *trace.Stack
 	blocker *blocker // if it waited for a lock
 	what    trace.Activity

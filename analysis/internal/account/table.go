@@ -49,15 +49,14 @@ func (t *table) add(owner *thread, s *span) {
 		t.last, t.lastStack = r, s.stack
 	}
 	spent := report.Spent{Count: s.count, Total: s.spentIn(t.from, t.to)}
-	spent.Worst = spent.Total
-	worst := s.length()
+	worst := s.length() - s.untimed
 	if s.count > 1 {
-		worst = s.spent / time.Duration(min(s.count, uint64(latest)))
-		spent.Worst = min(worst, spent.Total)
+		worst = (s.spent - s.untimed) / time.Duration(min(s.count, uint64(latest)))
 		if spent.Total < s.spent {
 			spent.Count = uint64(float64(s.count)*float64(spent.Total)/float64(s.spent) + 0.5)
 		}
 	}
+	spent.Worst = min(worst, spent.Total)
 	r.Add(spent)
 	if t.step > 0 {
 		t.spread(r, s, spent.Count, worst)
@@ -84,6 +83,9 @@ func (t *table) spread(r *row, s *span, count uint64, worst time.Duration) {
 		}
 	}
 	slice := report.TimeSlice{Step: int((begin - origin) / t.step), WorstAt: s.begin - origin, Spent: report.Spent{Count: count, Worst: worst}}
+	if s.count == 1 {
+		slice.WorstAt += s.untimed
+	}
 	if s.blocker != nil {
 		slice.Blocker = &s.blocker.Blocker
 	}

@@ -27,6 +27,7 @@ type thread struct {
 	runStack   *trace.Stack
 	runAddress uint64
 	runFaults  int
+	hadStack   bool // the last fault had one of its own
 }
 
 type mark struct{ until, counted time.Duration }
