@@ -88,30 +88,32 @@ func checkUndisturbed(t *testing.T, events []TimedEvent) {
 	}
 }
 
-// checkScenario does not ask for the reason in every case, because the workload's clocks also count what
-// happens just before and after, and a hypervisor may stop the CPU at any time.
+// checkScenario asks for the reason in each case whose time was spent inside the fault or call: the workload's
+// clocks also count what happens just before and after. One may be wrong, since a hypervisor can stop the CPU at any time.
 func checkScenario(t *testing.T, name string, events []TimedEvent, cases [][]string) {
 	t.Helper()
-	want, right := delayScenarios[name], 0
-	var got []TimedEvent
+	want, right, wrong := delayScenarios[name], 0, 0
 	for _, c := range cases {
-		i := slices.IndexFunc(events, func(e TimedEvent) bool { return e.Address == c[0] && e.What == want.what })
-		if i < 0 {
-			t.Logf("%s: %q has no event", name, c)
-			continue
+		var e TimedEvent
+		if i := slices.IndexFunc(events, func(e TimedEvent) bool { return e.Address == c[0] && e.What == want.what }); i >= 0 {
+			e = events[i]
 		}
-		e := events[i]
-		got = append(got, e)
-		if e.Reason == want.reason && e.CallSite == want.site && e.Cgroup == (name == "cgroup") && e.Holder == int(ParseNumber(t, c[1])) {
+		switch {
+		case e.Reason == want.reason && e.CallSite == want.site && e.Cgroup == (name == "cgroup") && e.Holder == int(ParseNumber(t, c[1])):
 			right++
-		} else {
-			t.Logf("%s: %q is %+v", name, c, e)
+			continue
+		case e.Duration < time.Duration(ParseNumber(t, c[2]))*9/10:
+		// The workload cannot see whether the fork had the lock yet. A spin on a lock that was free at the call's entry is not seen.
+		case name == "spin" && e.Holder == 0 && (e.Reason == "work" || e.Reason == "lock"):
+		default:
+			wrong++
 		}
+		t.Logf("%s: %q is %+v", name, c, e)
 	}
-	if right < 3 {
-		t.Errorf("%s: %d of %d cases are %+v:\n%+v\n%v", name, right, len(cases), want, got, cases)
+	t.Logf("%s: %d right and %d wrong of %d", name, right, wrong, len(cases))
+	if right < 3 || wrong > 1 {
+		t.Errorf("%s: too few cases are %+v", name, want)
 	}
-	t.Logf("%s: %d of %d", name, right, len(cases))
 	isHolder := func(e TimedEvent) bool { return e.What == want.holderDoes && e.CallSite == want.holderSite }
 	if want.holderDoes != "" && !slices.ContainsFunc(events, isHolder) {
 		t.Errorf("%s: there is no %s from %s", name, want.holderDoes, want.holderSite)

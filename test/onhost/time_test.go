@@ -118,7 +118,7 @@ func TestAFaultThatWaitsNamesItsBlocker(t *testing.T) {
 	m := harness.Host(t)
 	output := m.Run(harness.RunToReport + "--record run.qt -- " + harness.Workload(t, "delays") + " fork")
 	// A line has the address of a fault that the workload saw waiting, and the thread that forked.
-	witnessed := regexp.MustCompile(`(?m)^fork (0x\w+) (\d+)$`).FindStringSubmatch(output)
+	witnessed := regexp.MustCompile(`(?m)^fork (0x\w+) (\d+) `).FindStringSubmatch(output)
 	if witnessed == nil {
 		t.Fatalf("the workload saw no fault wait:\n%s", output)
 	}

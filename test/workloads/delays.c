@@ -4,7 +4,7 @@
  *
  * Each scenario makes faults or calls slow in one way, until it has a few of which the thread's own
  * clocks and the kernel's counters agree that nothing else took much of their time. For each of
- * those it prints "SCENARIO ADDRESS HOLDER", where HOLDER is a thread id or 0.
+ * those it prints "SCENARIO ADDRESS HOLDER NANOSECONDS", where HOLDER is a thread id or 0.
  *
  * fork        a fault, while another thread forks
  * mprotect    a fault, while another thread changes the rights of its mapping
@@ -120,10 +120,10 @@ static struct cost measure(void (*action)(char *), char *address)
 
 static bool mostly(struct cost c, long long part) { return c.wall > LONG_NS && part > c.wall * 3 / 4; }
 
-static void witness(bool clear, void *address)
+static void witness(struct cost c, bool clear, void *address)
 {
 	if (clear) {
-		printf("%s %p %d\n", scenario, address, other_tid);
+		printf("%s %p %d %lld\n", scenario, address, other_tid, c.wall);
 		found++;
 	}
 }
@@ -215,7 +215,7 @@ static void fault_behind(void *(*holder)(void *), char *heap, char *ring)
 		await_call();
 		struct cost c = measure(write_entry, ring + i * PAGE);
 
-		witness(mostly(c, c.asleep), ring + i * PAGE);
+		witness(c, mostly(c, c.asleep), ring + i * PAGE);
 	}
 	stop_other();
 }
@@ -246,7 +246,7 @@ static void spin(void)
 		await_call();
 		struct cost c = measure(protect_entry, ring + i * PAGE);
 
-		witness(last_fork_ns && c.wall > last_fork_ns / 3 && mostly(c, c.wall - c.queued), ring + i * PAGE);
+		witness(c, last_fork_ns && c.wall > last_fork_ns / 3 && mostly(c, c.wall - c.queued), ring + i * PAGE);
 	}
 	stop_other();
 }
@@ -274,7 +274,7 @@ static void userfault(void)
 	for (long i = 0; i < TRIES && found < WANTED; i++) {
 		struct cost c = measure(read_entry, ring + i * PAGE);
 
-		witness(mostly(c, c.asleep), ring + i * PAGE);
+		witness(c, mostly(c, c.asleep), ring + i * PAGE);
 	}
 }
 
@@ -287,7 +287,7 @@ static void fill(void (*action)(char *), long bytes, int advice, bool queued)
 		char *memory = fresh(bytes, advice);
 		struct cost c = measure(action, memory);
 
-		witness(mostly(c, queued ? c.queued : c.running) && has_huge_pages() == (advice == MADV_HUGEPAGE), memory);
+		witness(c, mostly(c, queued ? c.queued : c.running) && has_huge_pages() == (advice == MADV_HUGEPAGE), memory);
 		must(!munmap(memory, bytes));
 	}
 }
@@ -347,7 +347,7 @@ static void io(void)
 		must(mmap(memory, sizeof(data), PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == memory);
 		struct cost c = measure(read_entry, memory + 2 * MIB);
 
-		witness(c.major && mostly(c, c.wall - c.queued), memory + 2 * MIB);
+		witness(c, c.major && mostly(c, c.wall - c.queued), memory + 2 * MIB);
 		must(!munmap(memory, sizeof(data)));
 	}
 }
@@ -421,7 +421,7 @@ static void fault_under_pressure(long long (*stalled)(void), long cache_bytes, i
 			/* Asking may reclaim too, but then the fault is no slower than usual. */
 			if (stalled == time_in_reclaim)
 				clear = clear && after - before > c.wall / 2 && after - before <= c.wall;
-			witness(clear && usual && after > before, ring + at);
+			witness(c, clear && usual && after > before, ring + at);
 			if (after == before)
 				usual = c.wall;
 		}
@@ -452,7 +452,7 @@ static void compaction(void)
 		long long before = own_delays().compact_delay_total;
 		struct cost c = measure(write_entry, page);
 
-		witness((long long)own_delays().compact_delay_total - before - c.queued > c.wall * 3 / 5, page);
+		witness(c, (long long)own_delays().compact_delay_total - before - c.queued > c.wall * 3 / 5, page);
 	}
 	for (int i = 0; i < 6; i++)
 		must(children[i] > 0 && !kill(children[i], SIGKILL) && waitpid(children[i], NULL, 0) > 0);
