@@ -26,6 +26,8 @@ func BenchmarkMemoryForRegistrations(b *testing.B) {
 	}
 	harness.Must(b, g.Install(ctx, harness.Qtrace(b)))
 	harness.Must(b, g.Install(ctx, harness.Workload(b, "holders")))
+	// Each session would otherwise get an equal share of the CPU, whatever its policy.
+	must(g.Run(ctx, "echo 0 >/proc/sys/kernel/sched_autogroup_enabled"))
 	for b.Loop() {
 		// An emulated tracer is too slow for the workload, which therefore gets only the time that the tracer leaves on their CPU.
 		workload := g.Start("HOLD=1 exec taskset 1 chrt --idle 0 holders rxe0 sites 100000")
