@@ -15,31 +15,6 @@ import (
 	"qtrace/test/harness"
 )
 
-// snapshotsIn returns the paths of the finished snapshots in a folder of the test.
-func snapshotsIn(m harness.Machine, dir string) []string {
-	paths, err := filepath.Glob(filepath.Join(m.Dir, dir, "[0-9]*.qt"))
-	harness.Must(m.T, err)
-	return paths
-}
-
-// requireSameWindow checks a snapshot's report, byte for byte, against the same window of the whole recording.
-func requireSameWindow(t *testing.T, snapshot, whole string) *harness.Report {
-	t.Helper()
-	r := harness.ParseReport(t, []byte(harness.Replay(t, snapshot, "--format", "json")))
-	var window struct {
-		Scope struct {
-			From time.Duration `json:"from_ns"`
-			To   time.Duration `json:"to_ns"`
-		}
-	}
-	r.Decode(&window)
-	for _, format := range []string{"json", "folded"} {
-		want := harness.Replay(t, whole, "--format", format, "--from", window.Scope.From.String(), "--to", window.Scope.To.String())
-		harness.Equal(t, "the snapshot as "+format, strings.Split(want, "\n"), strings.Split(harness.Replay(t, snapshot, "--format", format), "\n"))
-	}
-	return r
-}
-
 func TestSnapshotOfAFindingAndOfASignal(t *testing.T) {
 	m := harness.Host(t)
 	w := m.StartTarget("exec strain")
@@ -53,11 +28,11 @@ func TestSnapshotOfAFindingAndOfASignal(t *testing.T) {
 	w.Do("touch 25")
 	tracer.Stop(0)
 
-	snapshots := snapshotsIn(m, "night/spikes")
+	snapshots := m.Snapshots("night/spikes")
 	if len(snapshots) != 2 {
 		t.Fatalf("got %q", snapshots)
 	}
-	requireSameWindow(t, snapshots[1], filepath.Join(m.Dir, "whole.qt"))
+	harness.RequireSameWindow(t, snapshots[1], filepath.Join(m.Dir, "whole.qt"))
 	// On a machine that stalls for seconds, a part of the faults may lie outside a window.
 	var span struct {
 		Scope struct {
@@ -65,7 +40,7 @@ func TestSnapshotOfAFindingAndOfASignal(t *testing.T) {
 		}
 	}
 	for i, want := range []int{first, first + second} {
-		r := requireSameWindow(t, snapshots[i], filepath.Join(m.Dir, "whole.qt"))
+		r := harness.RequireSameWindow(t, snapshots[i], filepath.Join(m.Dir, "whole.qt"))
 		if r.Decode(&span); i == 1 && span.Scope.From == 0 {
 			r.RequireExact(want, "sq")
 		} else if got := r.Datapath("sq"); got > want || got == 0 && i == 0 {
@@ -88,7 +63,7 @@ func TestWideSnapshotOfALongTrace(t *testing.T) {
 	tracer.Signal(syscall.SIGUSR1)
 	tracer.Await("_signal.qt: ")
 	whole := tracer.Stop(0).Datapath("sq")
-	if got := requireSameWindow(t, snapshotsIn(m, "spikes")[0], filepath.Join(m.Dir, "whole.qt")).Datapath("sq"); got == 0 || got >= whole {
+	if got := harness.RequireSameWindow(t, m.Snapshots("spikes")[0], filepath.Join(m.Dir, "whole.qt")).Datapath("sq"); got == 0 || got >= whole {
 		t.Errorf("the snapshot has %d of %d faults", got, whole)
 	}
 }
