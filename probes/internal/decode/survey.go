@@ -52,11 +52,15 @@ func (d *Decoder) leadingEnded() int {
 
 // SurveyAll is [Decoder.Survey] for every live buffer, with each process's usage, at the end of a trace.
 func (d *Decoder) SurveyAll(drain func()) {
+	const maxAtOnce = 4096 // the readings of all would add a tenth to the peak of the tracer's memory
 	d.surveyAllPins(drain)
 	d.unsurveyed = nil
 	var readings []reading
 	for _, pid := range d.Processes() {
 		p := d.processes[pid]
+		if p == nil {
+			continue // a drain has brought its exit
+		}
 		if !p.isKeeper() {
 			d.usage(p)
 			continue
@@ -67,8 +71,16 @@ func (d *Decoder) SurveyAll(drain func()) {
 			all = append(all, b)
 			return true
 		})
-		readings = append(readings, d.readResidency(p, all, true)...)
-		d.usage(p)
+		for batch := range slices.Chunk(all, maxAtOnce) {
+			if readings = append(readings, d.readResidency(p, batch, true)...); len(readings) >= maxAtOnce {
+				drain()
+				d.emitLive(readings)
+				readings = nil
+			}
+		}
+		if d.processes[pid] == p {
+			d.usage(p)
+		}
 	}
 	drain()
 	d.emitLive(readings)
