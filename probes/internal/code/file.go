@@ -72,8 +72,7 @@ type Files struct {
 	known   map[Identity]weak.Pointer[File]
 	sweepAt int
 
-	stacks      map[string]*trace.Stack
-	stackFrames int // of those
+	cache       stackCache
 	chunks      chunks
 	stacksKnown knownStacks
 	lastVersion uint64 // of any space
@@ -82,7 +81,7 @@ type Files struct {
 }
 
 // NewFiles returns an empty set, whose spaces walk stacks with unwind.
-func NewFiles(unwind Unwinder) *Files { return &Files{unwind: unwind} }
+func NewFiles(unwind Unwinder) *Files { return &Files{unwind: unwind, cache: newStackCache()} }
 
 // Get returns the file with an identity.
 func (fs *Files) Get(identity Identity) *File {

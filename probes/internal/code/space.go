@@ -39,14 +39,13 @@ type Span = spans.Span[*Mapping]
 type Space struct {
 	files    *Files
 	mappings spans.Map[*Mapping]
+	joined   int // how many of them the last joining left
 	// Faults come in runs on one mapping, from stacks that go through a few.
 	recent     [8]Span
 	nextRecent int
 
-	contexts     map[string]Context // by their return addresses
-	cachedFrames int                // in those
-	version      uint64             // changes as they are emptied, and is no other space's
-	rolesVersion int                // that the contexts were made with
+	version      uint64 // of its contexts, and no other space's; 0 once they are out of date
+	rolesVersion int    // that the contexts were made with
 	locator      Locator
 	pcs          []uint64
 }
@@ -61,7 +60,7 @@ func (fs *Files) NewSpace() *Space {
 // Fork returns a copy, in constant time.
 func (s *Space) Fork() *Space {
 	child := s.files.NewSpace()
-	child.mappings = s.mappings.Clone()
+	child.mappings, child.joined = s.mappings.Clone(), s.joined
 	return child
 }
 
@@ -87,6 +86,19 @@ func (s *Space) Within(r trace.Range) iter.Seq[Span] { return s.mappings.Within(
 func (s *Space) Map(r trace.Range, mapping *Mapping) {
 	s.forget(r, mapping.Executable)
 	s.mappings.Set(r, mapping)
+	if s.mappings.Len() > max(joinFrom, 2*s.joined) {
+		s.mappings.Join(joinAnonymous)
+		s.joined, s.recent = s.mappings.Len(), [len(s.recent)]Span{}
+	}
+}
+
+// joinFrom is how many mappings a space has before it joins neighbours as the kernel does. A heap may grow page by page for ever.
+const joinFrom = 1 << 12
+
+func joinAnonymous(low, high Span) (*Mapping, bool) {
+	x, y := *low.Value, *high.Value
+	x.Base, y.Base = 0, 0 // it means nothing without a file
+	return low.Value, x == y && x.File == nil && !x.Shared
 }
 
 // Unmap empties a range.
@@ -106,7 +118,7 @@ func (s *Space) forget(r trace.Range, newCode bool) {
 		newCode = newCode || span.Value.Executable
 	}
 	if newCode {
-		s.contexts = nil
+		s.version = 0
 	}
 }
 

@@ -1,11 +1,8 @@
 package code
 
 import (
-	"encoding/binary"
 	"regexp"
 	"slices"
-	"strconv"
-	"unsafe"
 
 	"qtrace/internal/middleware"
 	"qtrace/probes/internal/driver"
@@ -26,41 +23,12 @@ var systemName = regexp.MustCompile(`^(_{0,2}ibv_|qtrace_(announce|withdraw|\w+_
 	`__(mem|str|libc_|GI_|m(un)?map|madvise)|mem(set|cpy|move)$|` +
 	`(runtime|syscall|golang\.org/x/sys/unix|qtrace/alloc(/\w+)?)\.|internal/)`)
 
-// The caches are emptied at these sizes, so that a program with very many stacks costs time and not memory.
-const (
-	maxContexts = 4096
-	maxStacks   = 16384
-	// The same, in frames.
-	maxContextFrames = 32 * maxContexts
-	maxStackFrames   = 16 * maxStacks
-)
-
 // Unwind finds the context from a thread's registers and a copy of the top of its stack.
 func (s *Space) Unwind(regs image.Registers, stack []byte) Context {
 	s.checkCaches()
 	var cut bool
 	s.pcs, cut = s.files.unwind(regs, stack, s.locator, s.pcs[:0])
 	return s.contextFor(s.pcs, cut)
-}
-
-func (s *Space) contextFor(pcs []uint64, cut bool) Context {
-	// Whether a walk is cut follows from where it ends, so that is no part of the key.
-	key := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(pcs))), 8*len(pcs))
-	context, ok := s.contexts[string(key)]
-	if !ok {
-		context = s.resolve(pcs, cut)
-		s.contexts[string(key)] = context
-		s.cachedFrames += len(pcs)
-	}
-	return context
-}
-
-// checkCaches empties those of the space if they are full or out of date.
-func (s *Space) checkCaches() {
-	if s.contexts == nil || s.rolesVersion != s.files.rolesVersion || len(s.contexts) >= maxContexts || s.cachedFrames >= maxContextFrames {
-		s.files.lastVersion++
-		s.contexts, s.version, s.cachedFrames, s.rolesVersion = map[string]Context{}, s.files.lastVersion, 0, s.files.rolesVersion
-	}
 }
 
 // resolve names the frames. The outermost with a role decides, since a verb may
@@ -82,7 +50,7 @@ func (s *Space) resolve(pcs []uint64, cut bool) Context {
 		stack.Site = standIn(stack.Frames)
 	}
 	s.addSources(&stack, pcs)
-	return Context{s.files.intern(stack), outermost.verb, outermost.control}
+	return Context{s.files.cache.intern(&stack), outermost.verb, outermost.control}
 }
 
 // standIn is the call site of a stack with no frame of the application. A library's own thread starts in libc, which says nothing.
@@ -114,25 +82,4 @@ func (s *Space) frame(pc uint64, isReturn bool) (frame trace.Frame, r role, inSy
 		r.control = driver.IsControlFunction(frame.Function)
 	}
 	return frame, r, file.library != application || systemName.MatchString(frame.Function) || middleware.Of(file.Path, frame.Function) != ""
-}
-
-// intern makes equal stacks one, across processes and their random addresses.
-func (fs *Files) intern(stack trace.Stack) *trace.Stack {
-	key := binary.AppendVarint(make([]byte, 0, 256), int64(stack.Site))
-	key = strconv.AppendBool(key, stack.Cut)
-	for _, frame := range stack.Frames {
-		key = binary.AppendUvarint(append(append(key, frame.File...), 0), frame.Offset)
-		key = append(append(key, frame.Function...), 0)
-		key = append(append(key, frame.BuildID...), 0)
-	}
-	if fs.stacks == nil || len(fs.stacks) >= maxStacks || fs.stackFrames >= maxStackFrames {
-		fs.stacks, fs.stackFrames = map[string]*trace.Stack{}, 0
-	}
-	known := fs.stacks[string(key)]
-	if known == nil {
-		known = &stack
-		fs.stacks[string(key)] = known
-		fs.stackFrames += len(stack.Frames)
-	}
-	return known
 }
