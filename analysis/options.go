@@ -26,7 +26,8 @@ type Options struct {
 	From, To time.Duration
 
 	// ForgetEnded drops each process from the report when it exits, with its
-	// buffers, findings and crashes, for a tracer that runs without end.
+	// buffers, findings and crashes, for a tracer that runs without end. The
+	// report's samples then have no stacks, and it lists fewer ended buffers.
 	ForgetEnded bool
 	// OnFinding, if not nil, is called each time that a rule fires, with the
 	// amount by which the finding's count grows. Only [Analyzer.Add] calls it.
