@@ -19,6 +19,9 @@ type Ledger struct {
 	Serial uint64        // of the current event, from 1; unlike time it never steps back
 	Now    time.Duration // the latest time of any event
 
+	// Visits counts the buffers that the rules on pins have looked at. They add to it, so that a test can bound their work.
+	Visits uint64
+
 	hooks  hookLists
 	wakeAt time.Duration
 	marked bool // Hooks.NamesComplete is due

@@ -20,10 +20,10 @@ func init() { register(report.RulePinLeak, newPinLeak) }
 
 // newPinLeak joins the two signs of a leak, which have a file each.
 func newPinLeak(l *ledger.Ledger, out findings.Sink) hooks {
-	givenUp, growth := &givenUpPins{l, out}, &heldGrowth{l, out}
+	givenUp, growth := &givenUpPins{l, out, map[*ledger.Space]bool{}}, &heldGrowth{l, out}
 	return hooks{
 		on: ledger.Hooks{
-			Dropped: givenUp.dropped, Deregistered: givenUp.deregistered, Event: givenUp.event,
+			Dropped: givenUp.dropped, Deregistered: givenUp.deregistered, Event: givenUp.event, Woken: givenUp.catchUpWhenDue,
 			ObjectBegan: func(o *ledger.Object) {
 				givenUp.objectBegan(o)
 				growth.began(o)

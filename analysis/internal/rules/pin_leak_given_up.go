@@ -11,6 +11,7 @@ import (
 	"qtrace/analysis/internal/findings"
 	"qtrace/analysis/internal/ledger"
 	"qtrace/internal/layout"
+	"qtrace/internal/spans"
 	"qtrace/trace"
 )
 
@@ -30,6 +31,7 @@ var fixGivenUp = findings.NewRemedy("release-before-free", "deregister the memor
 type givenUpPins struct {
 	ledger *ledger.Ledger
 	out    findings.Sink
+	behind map[*ledger.Space]bool // those that have deferred pages
 }
 
 // givenUpSpace is in the state of an address space.
@@ -41,6 +43,11 @@ type givenUpSpace struct {
 	made  int
 	// mayReturn has the buffers whose pages still exist elsewhere: mremap may have moved them, or they are shared.
 	mayReturn ledger.Index
+	lost      lostPages
+	// Once a page has been in many buffers, those that are replaced are gathered until dueAt, and then counted together.
+	crowded  bool
+	deferred spans.Map[struct{}]
+	dueAt    time.Duration
 }
 
 // givenUpPin is in the state of a pinned buffer.
@@ -65,7 +72,11 @@ func (g *givenUpPins) watches(b *ledger.Buffer) bool {
 }
 
 func (g *givenUpPins) dropped(p *ledger.Process, pages trace.Range, d *ledger.Drop) {
+	if p.Buffers.First(pages) != nil {
+		g.catchUp(p.Space, nil)
+	}
 	for n := range p.Buffers.Within(pages) {
+		g.ledger.Visits++
 		b := n.Buffer
 		if !g.watches(b) {
 			continue
@@ -102,11 +113,17 @@ func (g *givenUpPins) event(event trace.Event, b *ledger.Buffer) {
 		}
 	case *trace.PinCheck:
 		if p := g.ledger.Process(e.PID); e.ID != 0 {
-			g.checked(b, e)
+			g.checked(b, e.Range, e.Replaced)
 		} else if p != nil {
-			for n := range p.Buffers.Within(e.Range) {
-				g.checked(n.Buffer, e)
-			}
+			g.checkedAll(p, e)
+		}
+	case *trace.Buffer:
+		if b != nil {
+			g.catchUp(b.Process.Space, b)
+		}
+	case *trace.Stop:
+		for space := range g.behind {
+			g.catchUp(space, nil)
 		}
 	case *trace.Residency:
 		if g.watches(b) && b.Found {
@@ -115,10 +132,69 @@ func (g *givenUpPins) event(event trace.Event, b *ledger.Buffer) {
 	}
 }
 
-func (g *givenUpPins) checked(b *ledger.Buffer, e *trace.PinCheck) {
+// checkedAll takes a check of every buffer in its range.
+func (g *givenUpPins) checkedAll(p *ledger.Process, e *trace.PinCheck) {
+	space := ledger.Ensure[givenUpSpace](&p.State)
+	if e.Replaced && space.crowded {
+		if !g.behind[p.Space] {
+			g.behind[p.Space], space.dueAt = true, g.ledger.Now+releaseGrace
+			g.ledger.WakeAt(space.dueAt)
+		}
+		addPages(&space.deferred, g.ledger.Pages(e.Range))
+		return
+	}
+	if !e.Replaced {
+		if space.deferred.Delete(g.ledger.Pages(e.Range)); !space.lost.Overlaps(e.Range) {
+			return
+		}
+	}
+	count := 0
+	for n := range p.Buffers.Within(e.Range) {
+		g.checked(n.Buffer, e.Range, e.Replaced)
+		count++
+	}
+	g.ledger.Visits += uint64(count)
+	space.crowded = space.crowded || count > maxOverlapping && e.Bytes() <= g.ledger.PageSize
+}
+
+// catchUp counts the deferred pages, before the buffers change. They were replaced before newest came, which may be nil.
+func (g *givenUpPins) catchUp(in *ledger.Space, newest *ledger.Buffer) {
+	if !g.behind[in] {
+		return
+	}
+	delete(g.behind, in)
+	space := ledger.Find[givenUpSpace](&in.State)
+	all := trace.Range{Start: everywhere.End}
+	for span := range space.deferred.All() {
+		all = trace.Range{Start: min(all.Start, span.Start), End: span.End}
+	}
+	for n := range in.Buffers.Within(all) {
+		room := maxGivenUpParts
+		for span := range space.deferred.Within(n.Range) {
+			if room--; room < 0 || n.Buffer == newest {
+				break
+			}
+			g.checked(n.Buffer, span.Range, true)
+		}
+		g.ledger.Visits++
+	}
+	space.deferred = spans.Map[struct{}]{}
+}
+
+func (g *givenUpPins) catchUpWhenDue() {
+	for in := range g.behind {
+		if dueAt := ledger.Find[givenUpSpace](&in.State).dueAt; g.ledger.Now < dueAt {
+			g.ledger.WakeAt(dueAt)
+		} else {
+			g.catchUp(in, nil)
+		}
+	}
+}
+
+func (g *givenUpPins) checked(b *ledger.Buffer, r trace.Range, replaced bool) {
 	if g.watches(b) && !g.cacheMayKnow(b) {
 		space, pin := g.pinOf(b)
-		g.set(space, pin, g.ledger.Pages(e.Range).Intersect(g.ledger.Pages(b.Range)), e.Replaced)
+		g.set(space, pin, g.ledger.Pages(r).Intersect(g.ledger.Pages(b.Range)), replaced)
 	}
 }
 
@@ -144,6 +220,7 @@ func (g *givenUpPins) mayHaveReturned(p *ledger.Process, pages trace.Range) {
 	if space == nil {
 		return
 	}
+	g.catchUp(p.Space, nil)
 	for _, n := range slices.Collect(space.mayReturn.Within(pages)) {
 		pin := ledger.Find[givenUpPin](&n.Buffer.State)
 		if g.set(space, pin, g.ledger.Pages(pages), false); len(pin.parts) == 0 {
@@ -161,6 +238,9 @@ func (g *givenUpPins) set(space *givenUpSpace, pin *givenUpPin, pages trace.Rang
 	first := 0
 	for first < len(pin.parts) && pin.parts[first].End < pages.Start {
 		first++
+	}
+	if known, _ := space.lost.At(pages.Start); givenUp && !ledger.Covers(known.Range, pages) {
+		space.lost.add(pages)
 	}
 	last, whole := first, pages
 	for ; last < len(pin.parts) && pin.parts[last].Start <= pages.End; last++ {
@@ -218,6 +298,7 @@ func (g *givenUpPins) objectBegan(o *ledger.Object) {
 }
 
 func (g *givenUpPins) deregistered(b *ledger.Buffer) {
+	g.catchUp(b.Process.Space, nil)
 	if ledger.Find[givenUpPin](&b.State) == nil {
 		return
 	}
@@ -231,6 +312,7 @@ func (g *givenUpPins) deregistered(b *ledger.Buffer) {
 
 // judgeAtEnd gives the final verdict on all that p has given up.
 func (g *givenUpPins) judgeAtEnd(p *ledger.Process, t time.Duration) {
+	g.catchUp(p.Space, nil)
 	if space := ledger.Find[givenUpSpace](&p.State); space != nil && space.bytes >= leakBytes {
 		g.out.Fire(g.verdict(p, space, t))
 		for pin := range space.pins {

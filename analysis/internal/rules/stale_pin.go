@@ -33,16 +33,21 @@ const (
 	maxDropped = 1 << 12
 	// maxDeregistered is how many stale buffers of an address space may still be renewed after their end.
 	maxDeregistered = 1 << 10
+	// maxCrowdedFaults is how many faults on crowded pages a stale buffer is followed through.
+	maxCrowdedFaults = 32
 )
 
 var (
 	droppedWarning = limits.Warning("stale-pin watches only the first %s dropped ranges of a buffer", maxDropped)
+	crowdedWarning = limits.Warning("where over %s registrations overlap, stale-pin takes all the pages of a stale one for stale", maxOverlapping)
 
 	// The libraries, and in a static program the functions, that put a hook on munmap and its kin: UCX, libfabric and Open MPI.
 	cacheHook = regexp.MustCompile(`^(lib(ucm|fabric|open-pal)\.so|mca_memory_patcher|ucm_|ofi_intercept_|_?intercept_(munmap|mremap|madvise|brk|shm))`)
 	// The registration caches that those hooks tell.
 	cache = regexp.MustCompile(`^(lib(ucs|fabric|open-pal)\.so|mca_rcache_|ucs_rcache_|ofi_mr_cache_)`)
 )
+
+var everywhere = trace.Range{End: ^uint64(0)}
 
 type stalePin struct {
 	ledger *ledger.Ledger
@@ -55,6 +60,9 @@ type stalePin struct {
 // staleSpace is in the state of an address space.
 type staleSpace struct {
 	damaged      ledger.Index // has the whole of each damagedPin, mapped or not
+	exposed      ledger.Index // the same for those that a fault can still change
+	lost         lostPages
+	watchesAll   bool // each pinned buffer has a damagedPin, so that none need be looked for
 	deregistered []*damagedPin
 	hasCacheHook bool
 }
@@ -64,10 +72,12 @@ type checkedPin struct{}
 
 // damagedPin is in the state of a pinned buffer that has lost pages.
 type damagedPin struct {
-	buffer  *ledger.Buffer
-	piece   *ledger.Piece // nil once its verdict is final
-	losses  spans.Map[loss]
-	renewal *ledger.Buffer // the first registration to take some of its stale pages
+	buffer        *ledger.Buffer
+	piece         *ledger.Piece // nil once its verdict is final
+	exposed       *ledger.Piece // may be nil
+	crowdedFaults int
+	losses        spans.Map[loss]
+	renewal       *ledger.Buffer // the first registration to take some of its stale pages
 	// unlisted is a stale page that there was no room for, and that so cannot be renewed.
 	unlisted loss
 	staleAt  time.Duration
@@ -106,7 +116,7 @@ func newStalePin(l *ledger.Ledger, out findings.Sink) hooks {
 		on: ledger.Hooks{
 			Dropped: s.dropped, Touched: s.touched, Event: s.event, Deregistered: s.deregistered, Woken: s.reportDue,
 			SpaceEnding: func(p *ledger.Process, _ time.Duration) {
-				for _, pin := range s.damagedIn(p, trace.Range{End: ^uint64(0)}) {
+				for _, pin := range s.damagedIn(p, everywhere) {
 					s.finish(pin)
 				}
 			},
@@ -151,28 +161,62 @@ func (s *stalePin) event(event trace.Event, b *ledger.Buffer) {
 }
 
 // damagedIn returns the buffers in r whose verdict is open, oldest first.
-func (s *stalePin) damagedIn(p *ledger.Process, r trace.Range) (pins []*damagedPin) {
+func (s *stalePin) damagedIn(p *ledger.Process, r trace.Range) []*damagedPin {
 	if space := ledger.Find[staleSpace](&p.State); space != nil {
-		for n := range space.damaged.Within(r) {
-			pins = append(pins, ledger.Find[damagedPin](&n.Buffer.State))
-		}
+		return s.pinsIn(&space.damaged, r)
 	}
+	return nil
+}
+
+// exposedIn returns those that a fault can still change.
+func (s *stalePin) exposedIn(p *ledger.Process, r trace.Range) []*damagedPin {
+	if space := ledger.Find[staleSpace](&p.State); space != nil {
+		return s.pinsIn(&space.exposed, r)
+	}
+	return nil
+}
+
+// droppedIn returns the same, or none if no pages were dropped in r.
+func (s *stalePin) droppedIn(p *ledger.Process, r trace.Range) []*damagedPin {
+	if space := ledger.Find[staleSpace](&p.State); space != nil && space.lost.Overlaps(r) {
+		return s.pinsIn(&space.exposed, r)
+	}
+	return nil
+}
+
+func (s *stalePin) pinsIn(index *ledger.Index, r trace.Range) (pins []*damagedPin) {
+	for n := range index.Within(r) {
+		pins = append(pins, ledger.Find[damagedPin](&n.Buffer.State))
+	}
+	s.ledger.Visits += uint64(len(pins))
 	slices.SortFunc(pins, byAge)
 	return pins
 }
 
-// pinnedIn returns the same for every buffer that is pinned in r, and opens a verdict on those that have had none.
-func (s *stalePin) pinnedIn(p *ledger.Process, r trace.Range) []*damagedPin {
+// watchIn opens a verdict on each buffer that is pinned in r and has had none.
+func (s *stalePin) watchIn(p *ledger.Process, r trace.Range) {
+	if space := ledger.Find[staleSpace](&p.State); space != nil && space.watchesAll {
+		return
+	}
+	count := 0
 	for n := range p.Buffers.Within(r) {
 		s.watch(n.Buffer)
+		count++
 	}
-	return slices.DeleteFunc(s.damagedIn(p, r), func(pin *damagedPin) bool { return !pin.buffer.PinnedNow() })
+	s.ledger.Visits += uint64(count)
+	if count > maxOverlapping && r.Bytes() <= s.ledger.PageSize {
+		ledger.Ensure[staleSpace](&p.State).watchesAll = true
+		for n := range p.Buffers.Within(everywhere) {
+			s.watch(n.Buffer)
+		}
+	}
 }
 
 func (s *stalePin) watch(b *ledger.Buffer) {
 	if b.PinnedNow() && ledger.Find[damagedPin](&b.State) == nil {
 		pin := ledger.Ensure[damagedPin](&b.State)
-		pin.buffer, pin.piece = b, ledger.Ensure[staleSpace](&b.Process.State).damaged.Insert(b, s.ledger.Pages(b.Range))
+		space, pages := ledger.Ensure[staleSpace](&b.Process.State), s.ledger.Pages(b.Range)
+		pin.buffer, pin.piece, pin.exposed = b, space.damaged.Insert(b, pages), space.exposed.Insert(b, pages)
 		s.open[pin] = true
 	}
 }
@@ -205,7 +249,12 @@ func (s *stalePin) change(pin *damagedPin, r trace.Range, apply func(old loss, l
 }
 
 func (s *stalePin) dropped(p *ledger.Process, pages trace.Range, d *ledger.Drop) {
-	for _, pin := range s.pinnedIn(p, pages) {
+	s.watchIn(p, pages)
+	pins := slices.DeleteFunc(s.damagedIn(p, pages), func(pin *damagedPin) bool { return !pin.buffer.PinnedNow() })
+	if len(pins) > 0 {
+		ledger.Find[staleSpace](&p.State).lost.add(pages)
+	}
+	for _, pin := range pins {
 		// A cache gives up the whole registration, and deregisters it when it sees fit.
 		if b := pin.buffer; !b.ID.Kind.IsQueue() && passesThrough(d.Stack, cacheHook) && (b.Stack == nil || passesThrough(b.Stack, cache)) {
 			s.finish(pin)
@@ -227,7 +276,7 @@ func passesThrough(stack *trace.Stack, code *regexp.Regexp) bool {
 }
 
 func (s *stalePin) mappedOver(p *ledger.Process, r trace.Range, head trace.Header) {
-	for _, pin := range s.damagedIn(p, r) {
+	for _, pin := range s.droppedIn(p, r) {
 		s.change(pin, r, func(old loss, lost bool) (loss, bool) {
 			if lost && old.state == pageDropped && pin.buffer.PinnedNow() {
 				return loss{pageMappedOver, old.drop, &pageUse{Header: head}}, true
@@ -242,10 +291,37 @@ func (s *stalePin) touched(p *ledger.Process, r trace.Range, head trace.Header, 
 	if len(s.open) == 0 {
 		return
 	}
-	for _, pin := range s.damagedIn(p, r) {
-		if pin.buffer.PinnedNow() && ledger.Find[checkedPin](&pin.buffer.State) == nil {
-			s.replace(pin, s.ledger.Pages(r), &pageUse{head, stack, true}, false)
+	pins := s.droppedIn(p, r)
+	for _, pin := range pins {
+		if ledger.Find[checkedPin](&pin.buffer.State) == nil {
+			use := &pageUse{head, stack, true}
+			s.replace(pin, s.ledger.Pages(r), use, false)
+			s.limitFaults(pin, len(pins), use)
 		}
+	}
+}
+
+// limitFaults stops following a stale buffer page by page, if each fault there visits a crowd. A
+// registration must then renew all of its pages, so the verdict can only be harsher for it.
+func (s *stalePin) limitFaults(pin *damagedPin, crowd int, use *pageUse) {
+	if crowd <= maxOverlapping || pin.exposed == nil {
+		return
+	}
+	if pin.crowdedFaults++; pin.crowdedFaults%maxCrowdedFaults != 0 {
+		return
+	}
+	if worst, _ := pin.worst(); worst.state == pageStale {
+		s.replace(pin, pin.piece.Range, use, true)
+		pin.shelter()
+		s.ledger.Warn(crowdedWarning)
+	}
+}
+
+// shelter says that no fault can change the buffer's verdict any more.
+func (pin *damagedPin) shelter() {
+	if pin.exposed != nil {
+		ledger.Find[staleSpace](&pin.buffer.Process.State).exposed.Remove(pin.exposed)
+		pin.exposed = nil
 	}
 }
 
@@ -254,12 +330,15 @@ func (s *stalePin) checked(p *ledger.Process, e *trace.PinCheck, b *ledger.Buffe
 	pages, use := s.ledger.Pages(e.Range), &pageUse{e.Header, e.Stack, e.Stack != nil}
 	switch {
 	case !e.Replaced:
-		for _, pin := range s.damagedIn(p, pages) {
+		for _, pin := range s.droppedIn(p, pages) {
 			s.change(pin, pages, func(old loss, lost bool) (loss, bool) { return old, lost && old.state >= pageRenewed })
 		}
 	case b == nil:
-		for _, pin := range s.pinnedIn(p, pages) {
+		s.watchIn(p, pages)
+		pins := s.exposedIn(p, pages)
+		for _, pin := range pins {
 			s.replace(pin, pages, use, true)
+			s.limitFaults(pin, len(pins), use)
 		}
 	default:
 		s.watch(b)
@@ -300,7 +379,7 @@ func (s *stalePin) findRenewals(pin *damagedPin, pages trace.Range, head trace.H
 	for _, n := range slices.Collect(pin.buffer.Process.Buffers.Within(pages)) {
 		other := ledger.Find[damagedPin](&n.Buffer.State)
 		part := s.ledger.Pages(n.Range).Intersect(pages)
-		if pin.piece != nil && n.Buffer.PinnedNow() && n.Buffer.Serial > pin.buffer.Serial && (other == nil || !other.losses.Overlaps(part)) {
+		if pin.piece != nil && n.Buffer.PinnedNow() && n.Buffer.Serial > pin.buffer.Serial && (other == nil || other.piece != nil && !other.losses.Overlaps(part)) {
 			s.renew(pin, part, n.Buffer, head)
 		}
 	}
@@ -315,6 +394,9 @@ func (s *stalePin) registered(b *ledger.Buffer, head trace.Header) {
 			s.renew(pin, pages, b, head)
 		}
 	}
+	if space := ledger.Find[staleSpace](&b.Process.State); space != nil && space.watchesAll {
+		s.watch(b)
+	}
 }
 
 func (s *stalePin) renew(pin *damagedPin, pages trace.Range, by *ledger.Buffer, head trace.Header) {
@@ -328,8 +410,8 @@ func (s *stalePin) renew(pin *damagedPin, pages trace.Range, by *ledger.Buffer, 
 		return old, lost
 	})
 	pin.renewal, pin.buffer.InFinding = cmp.Or(pin.renewal, by), true
-	switch worst, _ := pin.worst(); {
-	case pin.buffer.ID.Kind.IsQueue() || worst.state == pageRenewed && !pin.buffer.PinnedNow():
+	switch worst, renewed := pin.worst(); {
+	case pin.buffer.ID.Kind.IsQueue() || worst.state == pageRenewed && (!pin.buffer.PinnedNow() || renewed == pin.piece.Bytes()):
 		s.finish(pin)
 	case worst.state == pageRenewed:
 		s.report(pin)
@@ -346,6 +428,7 @@ func (s *stalePin) deregistered(b *ledger.Buffer) {
 		return
 	}
 	// Only the stale pages can still be renewed.
+	pin.shelter()
 	s.change(pin, pin.piece.Range, func(old loss, lost bool) (loss, bool) { return old, lost && old.state >= pageRenewed })
 	space := ledger.Find[staleSpace](&b.Process.State)
 	if space.deregistered = append(space.deregistered, pin); len(space.deregistered) > maxDeregistered {
@@ -363,7 +446,11 @@ func (s *stalePin) finish(pin *damagedPin) {
 		s.out.Record(f)
 		s.report(pin)
 	}
-	ledger.Find[staleSpace](&pin.buffer.Process.State).damaged.Remove(pin.piece)
+	pin.shelter()
+	space := ledger.Find[staleSpace](&pin.buffer.Process.State)
+	if space.damaged.Remove(pin.piece); space.damaged.First(everywhere) == nil {
+		space.lost = lostPages{}
+	}
 	pin.piece, pin.losses, pin.unlisted, pin.renewal = nil, spans.Map[loss]{}, loss{}, nil
 	delete(s.open, pin)
 }
