@@ -3,6 +3,7 @@ package capture
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 
@@ -31,6 +32,11 @@ func Record(machine live.Machine) *Machine {
 
 func (m *Machine) Drain(read func(kernel.Record)) {
 	m.live.Drain(func(raw kernel.Record) {
+		// The faults of a session's trial are no part of the run.
+		if head := raw.Head(); head.Type == kernel.RecordFault && int(head.Pid) == os.Getpid() {
+			read(raw)
+			return
+		}
 		// A capture holds no memory of a stack, so it is of each record's own copy only.
 		if raw.Head().Type == kernel.RecordChunk {
 			return
