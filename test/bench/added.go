@@ -33,6 +33,9 @@ func (b *bench) underQtrace(flags ...string) observer {
 	return observer{prefix: slices.Concat([]string{b.qtrace, "run"}, flags, []string{"--"}), flaw: qtraceFlaw}
 }
 
+// perfWithDurations has the events of a fault's beginning and of its end.
+const perfWithDurations = "-e page-faults -e minor-faults -d"
+
 func underPerf(flags string) observer {
 	return observer{prefix: strings.Fields("perf record -o perf.data -c 1 " + flags + " --"), flaw: perfFlaw}
 }
@@ -150,14 +153,14 @@ func beside(work string, qtrace, perf sample) row {
 func (b *bench) storm() ([]row, error) {
 	bare, costs, err := b.compare("storm", 400_000,
 		b.underQtrace("--latency=false"), underPerf("-e page-faults -d"),
-		b.underQtrace(), underPerf("-e page-faults -e minor-faults -d"))
+		b.underQtrace(), underPerf(perfWithDurations))
 	if err != nil {
 		return nil, err
 	}
 	return []row{
-		against(fmt.Sprintf("Added to a fault of %.0f ns in a storm, with `--latency=false`", bare.median()), costs[0].toTarget, costs[1].toTarget, 0.6),
+		against(fmt.Sprintf("Added to a fault of %.0f ns in a storm, with `--latency=false`", bare.median()), costs[0].toTarget, costs[1].toTarget, 0.45),
 		beside("The same, with the tracer's CPU", costs[0].inAll, costs[1].inAll),
-		against("Added to such a fault, with durations", costs[2].toTarget, costs[3].toTarget, 1),
+		against("Added to such a fault, with durations", costs[2].toTarget, costs[3].toTarget, 0.45),
 		beside("The same, with the tracer's CPU", costs[2].inAll, costs[3].inAll),
 	}, nil
 }
@@ -168,8 +171,8 @@ func (b *bench) queue() ([]row, error) {
 		return nil, err
 	}
 	return []row{
-		against("Added to a queue fault, with stack, cause and duration", costs[0].toTarget, costs[1].toTarget, 0.5),
-		against("The same, with the tracer's CPU", costs[0].inAll, costs[1].inAll, 0.25),
+		against("Added to a queue fault, with whole stack, cause and duration", costs[0].toTarget, costs[1].toTarget, 0.25),
+		against("The same, with the tracer's CPU", costs[0].inAll, costs[1].inAll, 0.1),
 	}, nil
 }
 
@@ -189,7 +192,7 @@ func (b *bench) others() ([]row, error) {
 	// This cost is the same for every fault, and smaller than the noise of a mean.
 	_, faults, err := b.compare("steady-storm", 200_000,
 		b.underQtrace("--latency=false").elsewhere(), underPerf("-e page-faults -d").elsewhere(),
-		b.underQtrace().elsewhere(), underPerf("-e page-faults -e minor-faults -d").elsewhere())
+		b.underQtrace().elsewhere(), underPerf(perfWithDurations).elsewhere())
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -35,13 +36,39 @@ func (b *bench) attachTo(work string, count int) (_ *attachment, err error) {
 	if a.output, _, err = startAndRead(a.target, a.target.StdoutPipe); err != nil {
 		return nil, err
 	}
-	a.tracer = exec.Command(b.qtrace, "attach", "-p", strconv.Itoa(a.target.Process.Pid), "--fail-on", "child-crash")
+	return a, a.attach(b.qtrace, "-p", strconv.Itoa(a.target.Process.Pid))
+}
+
+// attach returns once the trace has begun. Its gate fails only if the trace is incomplete.
+func (a *attachment) attach(qtrace string, flags ...string) error {
+	a.tracer = exec.Command(qtrace, append([]string{"attach", "--fail-on", "child-crash"}, flags...)...)
 	began := time.Now()
 	_, line, err := startAndRead(a.tracer, a.tracer.StderrPipe)
 	if a.startUp = time.Since(began); err == nil && !strings.HasPrefix(line, "tracing") {
 		err = fmt.Errorf("attach: %s", line)
 	}
-	return a, err
+	return err
+}
+
+// work lets the workload go on until it waits again.
+func (a *attachment) work() error {
+	if _, err := io.WriteString(a.input, "\n"); err != nil {
+		return err
+	}
+	_, err := a.output.ReadString('\n')
+	return err
+}
+
+// finish ends the trace.
+func (a *attachment) finish() error {
+	const inconclusive = 4
+	_ = a.tracer.Process.Signal(os.Interrupt) // Wait says how it ended
+	if err := a.tracer.Wait(); a.tracer.ProcessState.ExitCode() == inconclusive {
+		return errLossy
+	} else if err != nil {
+		return fmt.Errorf("attach: %w", err)
+	}
+	return nil
 }
 
 // startAndRead returns with the first line of one of the command's streams.
@@ -121,18 +148,11 @@ var (
 // of the kernel's maps are in the resident set too, and count once.
 func peakMiB(a *attachment) (float64, error) {
 	inKernel := a.total("fdinfo/*", kernelBytes) - 1024*a.total("smaps", mappedKiB)
-	if _, err := io.WriteString(a.input, "\n"); err != nil {
+	if err := a.work(); err != nil {
 		return 0, err
 	}
-	if _, err := a.output.ReadString('\n'); err != nil {
+	if err := a.finish(); err != nil {
 		return 0, err
-	}
-	_ = a.tracer.Process.Signal(os.Interrupt) // Wait says how it ended
-	const inconclusive = 4
-	if err := a.tracer.Wait(); a.tracer.ProcessState.ExitCode() == inconclusive {
-		return 0, errLossy
-	} else if err != nil {
-		return 0, fmt.Errorf("attach: %w", err)
 	}
 	usage, _ := a.tracer.ProcessState.SysUsage().(*syscall.Rusage)
 	return (float64(usage.Maxrss)*1024 + inKernel) / (1 << 20), nil
@@ -147,10 +167,26 @@ func (b *bench) memory() ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
+	storm, err := b.each(min(b.rounds, 3), "flood", 3_000_000, peakMiB)
+	if err != nil {
+		return nil, err
+	}
 	return []row{
 		atMost("Peak memory with the kernel's maps, 1,000 buffers", usual, 0, "MiB", 64),
+		atMost("The same in a storm of 3 million faults", storm, 0, "MiB", 64),
 		atMost("The same at 100,000 buffers", large, 0, "MiB", 256),
 	}, nil
+}
+
+func (b *bench) burst() ([]row, error) {
+	var lossy int
+	_, err := b.each(b.rounds, "buffers", 100_000, func(a *attachment) (_ float64, err error) {
+		if err = errors.Join(a.work(), a.finish()); errors.Is(err, errLossy) {
+			lossy, err = lossy+1, nil
+		}
+		return 0, err
+	})
+	return []row{{work: "Bursts of 100,000 announcements that lose an event", qtrace: fmt.Sprintf("%d of %d", lossy, b.rounds), target: "none", met: lossy == 0}}, err
 }
 
 func (b *bench) idle() ([]row, error) {

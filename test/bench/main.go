@@ -1,5 +1,5 @@
 // Bench measures what qtrace costs, beside perf record, and prints the table of
-// docs/cost.md. It needs root, perf and gcc, and a machine that does nothing else.
+// docs/cost.md. It needs root, perf, gcc, Redis and QEMU, and a machine that does nothing else.
 package main
 
 import (
@@ -35,11 +35,16 @@ var measurements = []struct {
 }{
 	{"storm", (*bench).storm},
 	{"queue", (*bench).queue},
+	{"calls", (*bench).calls},
+	{"thread", (*bench).thread},
+	{"service", (*bench).service},
+	{"burst", (*bench).burst},
 	{"post", (*bench).post},
 	{"others", (*bench).others},
 	{"start", (*bench).start},
 	{"memory", (*bench).memory},
 	{"idle", (*bench).idle},
+	{"instructions", (*bench).instructions},
 }
 
 func main() {

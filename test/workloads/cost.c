@@ -17,6 +17,7 @@
  * With "steady-" before its name, one of those is timed as if every lap were as fast as the fastest.
  *
  *	threads		starts threads that sleep, prints "ready" and waits for a line
+ *	flood		waits for a line, makes a storm, then does the same
  *	buffers		announces a page each and writes to it, then does the same
  */
 #define _GNU_SOURCE
@@ -178,6 +179,9 @@ static long work(const char *name, long count, char *ring)
 	if (!strcmp(name, "threads")) {
 		while (--count > 0)
 			start_thread(sleep_on);
+	} else if (!strcmp(name, "flood")) {
+		pause_for_input("waiting");
+		run_laps(&timed_works[0], ring, count, false);
 	} else if (!strcmp(name, "buffers")) {
 		pause_for_input("waiting");
 		ring = cold_memory(count * page);
