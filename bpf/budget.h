@@ -5,7 +5,7 @@
 #include "state.h"
 
 #define BUDGET_STACKS 1024
-#define BUDGET_FAULTS 32768
+#define BUDGET_RECORDS 32768
 #define BUDGET_SAMPLE 256
 #define SECOND 1000000000ULL
 
@@ -34,5 +34,5 @@ static __always_inline u32 spend(struct budget *budget)
 /* A sample of those past the budget gives the account of time their call sites. */
 static __always_inline bool earns_stack(u32 spent)
 {
-	return spent <= BUDGET_STACKS || (spent % BUDGET_SAMPLE == 0 && spent <= BUDGET_FAULTS);
+	return spent <= BUDGET_STACKS || (spent % BUDGET_SAMPLE == 0 && spent <= BUDGET_RECORDS);
 }

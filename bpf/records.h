@@ -58,6 +58,11 @@ struct tally_record {
 	u64 faults;
 };
 
+/* See hooks/advice_tally.h. */
+struct advice_sum {
+	u64 calls, bytes, duration;
+};
+
 enum call {
 	CALL_NONE,
 	CALL_MMAP,
@@ -388,5 +393,6 @@ struct shared_memory {
 	/* Written by the hooks. */
 	u64 lost_faults, lost_records, no_room, unpaired, uring_advice;
 	u64 uncovered_threads;	/* threads that began or ended without their fault events */
+	u32 has_advice_tallies;	/* user space takes it back as it collects them */
 	struct cpu cpus[MAX_CPUS] __attribute__((aligned(64)));
 };

@@ -119,15 +119,31 @@ static __always_inline void *reserve_with_stack(enum record_type type, const u32
 	return head;
 }
 
+static __always_inline bool is_reserved(struct head *head)
+{
+	if (!head)
+		__sync_fetch_and_add(&shared.lost_records, 1);
+	return head;
+}
+
 static __always_inline void *fill_head(struct head *head, u32 pid, u32 tid)
 {
-	if (!head) {
-		__sync_fetch_and_add(&shared.lost_records, 1);
+	if (!is_reserved(head))
 		return NULL;
-	}
 	head->pid = pid;
 	head->tid = tid;
 	head->time = bpf_ktime_get_ns();
+	return head;
+}
+
+/* For the return of a thread's system call, which has read the clock already. */
+static __always_inline void *fill_head_on_return(struct head *head, struct thread *thread)
+{
+	if (!is_reserved(head))
+		return NULL;
+	head->pid = thread->pid;
+	head->tid = thread->tid;
+	head->time = thread->syscall.began + thread->syscall.duration;
 	return head;
 }
 
@@ -137,15 +153,21 @@ static __always_inline void *open_record(enum record_type type, const u32 size, 
 	return fill_head(reserve(type, size, 0, room), pid, tid);
 }
 
-/* As open_record, with depth bytes of stack if the ring has stack_room, which may be NO_STACK. */
-static __always_inline void *open_with_stack(enum record_type type, const u32 size, const u32 depth,
-					     enum room stack_room, enum room room, u32 pid, u32 tid)
+/* As reserve, with depth bytes of stack if the ring has stack_room, which may be NO_STACK. */
+static __always_inline void *reserve_either(enum record_type type, const u32 size, const u32 depth,
+					    enum room stack_room, enum room room, u32 tid)
 {
 	struct head *head = stack_room ? reserve_with_stack(type, size, depth, stack_room, tid) : NULL;
 
 	if (!head && (head = reserve(type, size, 0, room)) && stack_room > ROOM_ROUTINE_STACKS)
 		head->flags |= HEAD_STACK_SHED;
-	return fill_head(head, pid, tid);
+	return head;
+}
+
+static __always_inline void *open_with_stack(enum record_type type, const u32 size, const u32 depth,
+					     enum room stack_room, enum room room, u32 pid, u32 tid)
+{
+	return fill_head(reserve_either(type, size, depth, stack_room, room, tid), pid, tid);
 }
 
 /*

@@ -72,6 +72,7 @@ func (f *filteredEvents) event(b []byte, event trace.Event, about analysis.Attri
 
 func (f *filteredEvents) keeps(event trace.Event) bool {
 	what := trace.ActivityUnknown
+	var isSum bool // of many short faults or calls
 	switch e := event.(type) {
 	case *trace.Loss:
 		return true
@@ -84,13 +85,14 @@ func (f *filteredEvents) keeps(event trace.Event) bool {
 	case *trace.Control:
 		what = e.Activity()
 	case *trace.Flood:
-		what = trace.ActivityFault
+		what, isSum = trace.ActivityFault, true
+	case *trace.AdviceTally:
+		what, isSum = trace.ActivityMadvise, true
 	}
 	name := f.fields.describe(event, analysis.Attribution{})
 	if types := f.filter.Types; len(types) > 0 && !slices.Contains(types, EventType(name)) && !slices.Contains(types, EventType(what.String())) {
 		return false
 	}
-	_, isSum := event.(*trace.Flood) // of many short faults
 	return f.filter.Least <= 0 || !isSum && slices.ContainsFunc(f.fields.list.Fields, func(field fields.Field) bool {
 		return field.Key == "duration" && time.Duration(field.Number) >= f.filter.Least
 	})

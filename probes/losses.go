@@ -41,7 +41,7 @@ func (s *Session) hasLostRecords() bool {
 func (s *Session) updateLosses() {
 	const compareEvery = 30 * time.Second
 	now := s.kernel.Losses()
-	if now.Records != s.reported.Records || s.kernel.Seen() > s.decoder.Faults()+now.Faults {
+	if s.kernel.TakeAdviceTallies() || now.Records != s.reported.Records || s.kernel.Seen() > s.decoder.Faults()+now.Faults {
 		s.collectTallies(now.Records != s.reported.Records)
 	}
 	s.reportLosses(now)
@@ -105,8 +105,8 @@ func (s *Session) compareWithPerf() {
 // reportFinalLosses makes the faults in the stream and the lost ones add up to
 // perf's count. The events must be closed, and the ring drained.
 func (s *Session) reportFinalLosses() {
-	if s.kernel.Losses().Records > 0 {
-		s.collectTallies(true)
+	if lost := s.kernel.Losses().Records > 0; lost || s.kernel.TakeAdviceTallies() {
+		s.collectTallies(lost)
 	}
 	s.reportLosses(s.kernel.Losses())
 	if known := s.decoder.Faults() + s.reported.Faults + s.skippedFaults; s.kernel.ClosedCount() > known {

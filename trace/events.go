@@ -44,6 +44,7 @@ var eventTypes = [...]func() storedEvent{
 	47: newEvent[Snapshot],
 	36: newEvent[DeviceFault],
 	37: newEvent[Invalidation],
+	58: newEvent[AdviceTally],
 	59: newEvent[Flood],
 	38: newEvent[Refusal],
 }

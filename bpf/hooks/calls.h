@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "advice_tally.h"
 #include "budget.h"
 #include "discovery.h"
 #include "files.h"
@@ -89,8 +90,8 @@ static __always_inline void finish_call(struct call_record *record, struct threa
 __noinline int send_call(struct thread *thread, enum call call, s64 result, enum room stack_room)
 {
 	if (thread)
-		finish_call(open_with_stack(RECORD_CALL, sizeof(struct call_record), DEEP, stack_room, ROOM_CALLS,
-					    thread->pid, thread->tid), thread, call, result);
+		finish_call(fill_head_on_return(reserve_either(RECORD_CALL, sizeof(struct call_record), DEEP, stack_room, ROOM_CALLS,
+							       thread->tid), thread), thread, call, result);
 	return 0;
 }
 
@@ -210,7 +211,7 @@ __noinline int send_frames_after(struct process *process, struct entry *entry, e
 {
 	u64 start, bytes;
 
-	if (!process || !entry || !has_pins(process) || (call != CALL_MREMAP && own_faults() == entry->faults))
+	if (!process || !entry || (call != CALL_MREMAP && own_faults() == entry->faults))
 		return 0;
 	switch (call) {
 	case CALL_MREMAP: start = result, bytes = entry->args[2]; break;
@@ -291,8 +292,10 @@ __noinline int enter_call(enum call call)
 	if (call == CALL_MSYNC)
 		send_announcement(process, thread, args[4], args[5]);
 	/* By the time that munmap returns, another thread may have mapped the range again. */
-	if (call == CALL_MUNMAP)
+	if (call == CALL_MUNMAP) {
+		thread->syscall.began = bpf_ktime_get_ns();
 		send_call(thread, call, 0, drop_room(process, args[0], args[1]));
+	}
 	/* The time of this hook is not the call's. */
 	return thread->call || call == CALL_CLONE ? begin_call(thread, call) : 0;
 }
@@ -334,7 +337,7 @@ __noinline int leave_mmap(s64 result)
 	send_call(thread, CALL_MMAP, result, stack_room);
 	if (thread->mapped_uverbs)
 		mark_data(process, result, args[1]);
-	return send_frames_after(process, &thread->syscall, CALL_MMAP, result);
+	return has_pins(process) ? send_frames_after(process, &thread->syscall, CALL_MMAP, result) : 0;
 }
 
 static __always_inline u32 pidfd_target(s32 fd)
@@ -369,8 +372,8 @@ static __always_inline void send_vector(struct thread *thread, u64 vector, u64 c
 
 static __always_inline int send_unmapped(struct thread *thread, s64 result, enum room stack_room)
 {
-	struct unmapped_record *record = open_with_stack(RECORD_UNMAPPED, sizeof(*record), DEEP, stack_room, ROOM_CALLS,
-							 thread->pid, thread->tid);
+	struct unmapped_record *record = fill_head_on_return(reserve_either(RECORD_UNMAPPED, sizeof(*record), DEEP, stack_room,
+									    ROOM_CALLS, thread->tid), thread);
 
 	if (record) {
 		record->result = result;
@@ -380,6 +383,23 @@ static __always_inline int send_unmapped(struct thread *thread, s64 result, enum
 		record->duration = thread->syscall.duration;
 		send(record);
 	}
+	return 0;
+}
+
+/* Whether a madvise that has returned is one of those of advice_tally.h. */
+static __always_inline bool is_routine_drop(struct process *process, struct entry *entry, s64 result)
+{
+	return !result && (entry->args[2] == MADV_DONTNEED || entry->args[2] == MADV_FREE) && own_faults() == entry->faults &&
+	       !range_near_buffer(process, entry->args[0], entry->args[1]);
+}
+
+static __always_inline int leave_routine_drop(struct process *process, struct thread *thread)
+{
+	u32 spent = spend(&this_cpu()->drops);
+
+	if (spent <= BUDGET_RECORDS && has_room(ROOM_ROUTINE_STACKS))
+		return send_call(thread, CALL_MADVISE, 0, earns_stack(spent) ? routine_room(process) : NO_STACK);
+	tally_advice(process, &thread->syscall, thread->syscall.args[2] == MADV_FREE);
 	return 0;
 }
 
@@ -409,10 +429,12 @@ __noinline int leave_call(enum call call, s64 result)
 		send_file(thread, file, false);
 	}
 	send_call(thread, call, result, stack_room_of(process, entry, call, result) ?: room_if_slow);
+	if (call == CALL_MADVISE && !room_if_slow && is_routine_drop(process, entry, result))
+		return leave_routine_drop(process, thread);
 	/* An announced buffer moves with its memory. */
 	if (call == CALL_MREMAP && result > 0 && range_near_buffer(process, entry->args[0], entry->args[1]))
 		mark_data(process, result, entry->args[2]);
-	return send_frames_after(process, entry, call, result);
+	return has_pins(process) ? send_frames_after(process, entry, call, result) : 0;
 }
 
 static __always_inline enum call this_call(void)

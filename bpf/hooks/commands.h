@@ -110,7 +110,7 @@ static __always_inline enum outcome next_uverbs(struct task_struct *task, u32 fi
 	return OUTCOME_AGAIN;
 }
 
-/* Sends the process's tally and, once faults are no longer seen to end, the thread's pending one. */
+/* Sends the process's tallies and, once faults are no longer seen to end, the thread's pending one. */
 static __always_inline enum outcome flush(struct process *process, u32 tgid, u64 task, bool pending_too)
 {
 	struct thread *thread = pending_too ? bpf_map_lookup_elem(&threads, &task) : NULL;
@@ -118,6 +118,8 @@ static __always_inline enum outcome flush(struct process *process, u32 tgid, u64
 
 	if (thread)
 		flush_fault(process, thread);
+	if (!send_advice_tally(process))
+		shared.has_advice_tallies = true;
 	if (process->tally == process->tally_sent)
 		return OUTCOME_DONE;
 	record = reserve(RECORD_TALLY, sizeof(*record), 0, ROOM_ALL);

@@ -15,7 +15,7 @@ static __always_inline enum detail spend_budget(struct cpu *cpu)
 {
 	u32 spent = spend(&cpu->faults);
 
-	return earns_stack(spent) ? DETAIL_STACK : spent <= BUDGET_FAULTS || every_fault ? DETAIL_SHORT : DETAIL_COUNT;
+	return earns_stack(spent) ? DETAIL_STACK : spent <= BUDGET_RECORDS || every_fault ? DETAIL_SHORT : DETAIL_COUNT;
 }
 
 /* Whether the fault is lost, and not just tallied, if it gets no record. */

@@ -2,6 +2,7 @@
 /* Fork, exec and exit. */
 #pragma once
 
+#include "advice_tally.h"
 #include "coverage.h"
 #include "discovery.h"
 #include "files.h"
@@ -109,6 +110,8 @@ static __always_inline void send_exit(struct process *process)
 	u64 tally = process->tally, unsent = tally - process->tally_sent, peak = peak_bytes(process);
 	u32 tgid = DIRECT(current(), tgid), pid = process->pid;
 
+	if (!send_advice_tally(process))
+		__sync_fetch_and_add(&shared.lost_records, 1);
 	/*
 	 * Threads that exit together may all find that none is left. One of them wins here, and those
 	 * that come later must not take the process for one that was never traced.

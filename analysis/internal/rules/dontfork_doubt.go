@@ -54,7 +54,7 @@ func (d *doubts) observe(event trace.Event) *ledger.Process {
 		} else if p := d.l.Process(e.PID); e.Others > 0 && p != nil {
 			ledger.Ensure[doubt](&p.State).lostAt = e.Time
 		}
-	case *trace.Process, *trace.Advise, *trace.Unmap, *trace.Thread, *trace.Tally, *trace.Exec, *trace.Exit:
+	case *trace.Process, *trace.Advise, *trace.Unmap, *trace.Thread, *trace.Tally, *trace.AdviceTally, *trace.Exec, *trace.Exit:
 		d.finding = nil // it ended before its Usage could be read
 	}
 	return nil

@@ -33,6 +33,7 @@ type Decoder struct {
 	faults    uint64
 	// Of the faults, those that went past the rate budget.
 	stackless, tallied uint64
+	talliedAdvice      uint64
 
 	lastBuffer  trace.BufferID
 	objects     map[uint64]*object // by the address of the uobject

@@ -87,6 +87,9 @@ func (d *Decoder) locate(p *process, fault *trace.Fault, record kernel.Record) {
 
 // WarnAboutBudget says how many faults have had less than their full detail.
 func (d *Decoder) WarnAboutBudget() {
+	if d.talliedAdvice > 0 {
+		d.Warn(fmt.Sprintf("madvise calls away from any buffer came faster than the rate budget: %d are in the totals, but have no range or call site", d.talliedAdvice))
+	}
 	const why = "faults outside any buffer or verb came faster than the rate budget"
 	if d.tallied > 0 {
 		d.Warn(fmt.Sprintf("%s: %d have no stack or cause, and %d more were only counted", why, d.stackless, d.tallied))

@@ -27,6 +27,7 @@ type process struct {
 	cgroup      string
 	place       cluster.Place
 	tally       uint64
+	advice      adviceTallies
 	threads     map[int][16]byte  // the names that they last had
 	waits       map[int]*wait     // by thread
 	controls    map[int]*control  // by thread

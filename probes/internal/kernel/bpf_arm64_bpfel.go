@@ -13,6 +13,22 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type bpfAdviceSum struct {
+	_        structs.HostLayout
+	Calls    uint64
+	Bytes    uint64
+	Duration uint64
+}
+
+type bpfAdviceTallyRecord struct {
+	_        structs.HostLayout
+	Head     bpfHead
+	Since    uint64
+	Until    uint64
+	Dontneed bpfAdviceSum
+	Free     bpfAdviceSum
+}
+
 type bpfAnnouncementRecord struct {
 	_     structs.HostLayout
 	Head  bpfHead
@@ -620,39 +636,40 @@ type bpfRange struct {
 type bpfRecordType uint32
 
 const (
-	bpfRecordTypeRECORD_ANNOUNCEMENT bpfRecordType = 1
-	bpfRecordTypeRECORD_CALL         bpfRecordType = 2
-	bpfRecordTypeRECORD_CANDIDATE    bpfRecordType = 3
-	bpfRecordTypeRECORD_CHUNK        bpfRecordType = 4
-	bpfRecordTypeRECORD_COMMIT       bpfRecordType = 5
-	bpfRecordTypeRECORD_CONTROL      bpfRecordType = 6
-	bpfRecordTypeRECORD_CONTROL_END  bpfRecordType = 7
-	bpfRecordTypeRECORD_DELAY        bpfRecordType = 8
-	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 9
-	bpfRecordTypeRECORD_DEVICE_FAULT bpfRecordType = 10
-	bpfRecordTypeRECORD_DEVX         bpfRecordType = 11
-	bpfRecordTypeRECORD_EXEC         bpfRecordType = 12
-	bpfRecordTypeRECORD_EXIT         bpfRecordType = 13
-	bpfRecordTypeRECORD_FAULT        bpfRecordType = 14
-	bpfRecordTypeRECORD_FILE         bpfRecordType = 15
-	bpfRecordTypeRECORD_FLOOD        bpfRecordType = 16
-	bpfRecordTypeRECORD_FOLDER       bpfRecordType = 17
-	bpfRecordTypeRECORD_FORK         bpfRecordType = 18
-	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 19
-	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 20
-	bpfRecordTypeRECORD_MODULE       bpfRecordType = 21
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 22
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 23
-	bpfRecordTypeRECORD_REFUSAL      bpfRecordType = 24
-	bpfRecordTypeRECORD_SCAN         bpfRecordType = 25
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 26
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 27
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 28
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 29
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 30
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 31
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 32
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 33
+	bpfRecordTypeRECORD_ADVICE_TALLY bpfRecordType = 1
+	bpfRecordTypeRECORD_ANNOUNCEMENT bpfRecordType = 2
+	bpfRecordTypeRECORD_CALL         bpfRecordType = 3
+	bpfRecordTypeRECORD_CANDIDATE    bpfRecordType = 4
+	bpfRecordTypeRECORD_CHUNK        bpfRecordType = 5
+	bpfRecordTypeRECORD_COMMIT       bpfRecordType = 6
+	bpfRecordTypeRECORD_CONTROL      bpfRecordType = 7
+	bpfRecordTypeRECORD_CONTROL_END  bpfRecordType = 8
+	bpfRecordTypeRECORD_DELAY        bpfRecordType = 9
+	bpfRecordTypeRECORD_DESTROY      bpfRecordType = 10
+	bpfRecordTypeRECORD_DEVICE_FAULT bpfRecordType = 11
+	bpfRecordTypeRECORD_DEVX         bpfRecordType = 12
+	bpfRecordTypeRECORD_EXEC         bpfRecordType = 13
+	bpfRecordTypeRECORD_EXIT         bpfRecordType = 14
+	bpfRecordTypeRECORD_FAULT        bpfRecordType = 15
+	bpfRecordTypeRECORD_FILE         bpfRecordType = 16
+	bpfRecordTypeRECORD_FLOOD        bpfRecordType = 17
+	bpfRecordTypeRECORD_FOLDER       bpfRecordType = 18
+	bpfRecordTypeRECORD_FORK         bpfRecordType = 19
+	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 20
+	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 21
+	bpfRecordTypeRECORD_MODULE       bpfRecordType = 22
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 23
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 24
+	bpfRecordTypeRECORD_REFUSAL      bpfRecordType = 25
+	bpfRecordTypeRECORD_SCAN         bpfRecordType = 26
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 27
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 28
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 29
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 30
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 31
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 32
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 33
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 34
 )
 
 type bpfRefusalRecord struct {
@@ -734,7 +751,8 @@ type bpfSharedMemory struct {
 	Unpaired         uint64
 	UringAdvice      uint64
 	UncoveredThreads uint64
-	_                [48]byte
+	HasAdviceTallies uint32
+	_                [44]byte
 	Cpus             [1024]bpfCpu
 }
 

@@ -6,6 +6,7 @@ import "reflect"
 
 // The records, whose fields are explained in bpf/.
 type (
+	AdviceTally  = bpfAdviceTallyRecord
 	Announcement = bpfAnnouncementRecord
 	Call         = bpfCallRecord
 	Candidate    = bpfCandidateRecord
@@ -125,6 +126,7 @@ const (
 	OutcomeGone                = bpfOutcomeOUTCOME_GONE
 	OutcomeNo                  = bpfOutcomeOUTCOME_NO
 	OutcomeAgain               = bpfOutcomeOUTCOME_AGAIN
+	RecordAdviceTally          = bpfRecordTypeRECORD_ADVICE_TALLY
 	RecordAnnouncement         = bpfRecordTypeRECORD_ANNOUNCEMENT
 	RecordCall                 = bpfRecordTypeRECORD_CALL
 	RecordCandidate            = bpfRecordTypeRECORD_CANDIDATE
@@ -176,6 +178,7 @@ const (
 
 // RecordStructs has the struct of each type of record.
 var RecordStructs = map[RecordType]reflect.Type{
+	RecordAdviceTally:  reflect.TypeFor[AdviceTally](),
 	RecordAnnouncement: reflect.TypeFor[Announcement](),
 	RecordCall:         reflect.TypeFor[Call](),
 	RecordCandidate:    reflect.TypeFor[Candidate](),

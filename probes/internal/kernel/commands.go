@@ -89,8 +89,8 @@ func (k *Kernel) Adopt(task Task) error {
 	return nil
 }
 
-// SendTally has the count of faults that went past the rate budget sent as a
-// [Tally]. It reports whether the task's process is still traced.
+// SendTally has the faults and calls that went past the rate budget sent as a [Tally]
+// and an [AdviceTally]. It reports whether the task's process is still traced.
 func (k *Kernel) SendTally(task Task) bool {
 	return k.command(CommandFlush, uint64(task), 0, 0) != OutcomeGone
 }

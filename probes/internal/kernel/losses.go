@@ -30,6 +30,11 @@ func (k *Kernel) Losses() Losses {
 	return losses
 }
 
+// TakeAdviceTallies reports whether any process has tallied a madvise since it was last called.
+func (k *Kernel) TakeAdviceTallies() bool {
+	return atomic.SwapUint32(&k.shared.HasAdviceTallies, 0) != 0
+}
+
 // Seen counts the faults for which a program has run.
 func (k *Kernel) Seen() (faults uint64) {
 	cpus, err := ebpf.PossibleCPU()

@@ -17,6 +17,7 @@ type (
 	Head       = bpfHead
 	Stack      = bpfStack
 	Slot       = bpfSlot
+	AdviceSum  = bpfAdviceSum
 	Names      = bpfNames
 	Object     = bpfObject
 )

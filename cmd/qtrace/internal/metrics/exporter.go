@@ -107,6 +107,8 @@ func (e *Exporter) observe(event trace.Event, about analysis.Attribution) {
 		if failures := e.counters.madviseFailures.WithLabelValues(advice); event.Errno != 0 {
 			failures.Inc()
 		}
+	case *trace.AdviceTally:
+		e.counters.madvise.WithLabelValues(event.Advice.String()).Add(float64(event.Calls))
 	case *trace.Warming:
 		e.counters.warmed.WithLabelValues()
 	case *trace.Warm:

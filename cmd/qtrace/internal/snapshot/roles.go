@@ -34,7 +34,7 @@ func roleOf(event trace.Event) role {
 		*trace.Residency, *trace.Warm, *trace.Thread, *trace.Usage, *trace.Signal,
 		*trace.Fault: // only the last on each buffer, which outdates its residency
 		return memory
-	case *trace.Tally, *trace.Flood, *trace.Wait, *trace.MapFailure, *trace.Operation, *trace.DeviceFault, *trace.Invalidation,
+	case *trace.Tally, *trace.AdviceTally, *trace.Flood, *trace.Wait, *trace.MapFailure, *trace.Operation, *trace.DeviceFault, *trace.Invalidation,
 		*trace.Refusal, *trace.Snapshot, *trace.Stop:
 		return moment
 	}
