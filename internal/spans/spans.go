@@ -5,8 +5,6 @@ package spans
 import (
 	"iter"
 
-	"github.com/google/btree"
-
 	"qtrace/trace"
 )
 
@@ -17,48 +15,37 @@ type Span[V any] struct {
 }
 
 // Map is a set of disjoint spans. The zero value is empty and ready for use.
-type Map[V any] struct {
-	tree *btree.BTreeG[Span[V]] // ordered by End, so that one ascent finds an overlap
-}
-
-func endingAt[V any](end uint64) Span[V] { return Span[V]{Range: trace.Range{End: end}} }
+type Map[V any] struct{ tree *tree[V] }
 
 // Len returns the number of spans.
 func (m *Map[V]) Len() int {
 	if m.tree == nil {
 		return 0
 	}
-	return m.tree.Len()
+	return m.tree.count
 }
 
 // At returns the span that holds address.
 func (m *Map[V]) At(address uint64) (Span[V], bool) {
-	return m.first(trace.Range{Start: address, End: address + 1})
+	if _, span := m.tree.seek(address); span != nil && span.Start <= address {
+		return *span, true
+	}
+	return Span[V]{}, false
 }
 
 // Overlaps reports whether any span shares an address with r.
 func (m *Map[V]) Overlaps(r trace.Range) bool {
-	_, ok := m.first(r)
-	return ok
-}
-
-func (m *Map[V]) first(r trace.Range) (Span[V], bool) {
-	for span := range m.Within(r) {
-		return span, true
-	}
-	return Span[V]{}, false
+	_, span := m.tree.seek(r.Start)
+	return span != nil && span.Start < r.End && !r.Empty()
 }
 
 // Within yields, in order and uncut, the spans that share an address with r.
 // The map must not change meanwhile.
 func (m *Map[V]) Within(r trace.Range) iter.Seq[Span[V]] {
 	return func(yield func(Span[V]) bool) {
-		if m.tree == nil || r.Empty() {
-			return
+		for at, span := m.tree.seek(r.Start); span != nil && span.Start < r.End && !r.Empty() && yield(*span); {
+			at, span = m.tree.next(at)
 		}
-		m.tree.AscendGreaterOrEqual(endingAt[V](r.Start+1), func(span Span[V]) bool {
-			return span.Start < r.End && yield(span)
-		})
 	}
 }
 
@@ -71,22 +58,28 @@ func (m *Map[V]) Set(r trace.Range, value V) {
 		return
 	}
 	if m.tree == nil {
-		m.tree = btree.NewG(16, func(a, b Span[V]) bool { return a.End < b.End })
+		m.tree = &tree[V]{}
 	}
 	m.Delete(r)
-	m.tree.ReplaceOrInsert(Span[V]{r, value})
+	m.tree.insert(Span[V]{r, value})
 }
 
 // Delete empties r, cutting the spans that reach beyond it.
 func (m *Map[V]) Delete(r trace.Range) {
-	for span, ok := m.first(r); ok; span, ok = m.first(r) {
-		m.tree.Delete(span)
+	for !r.Empty() {
+		at, found := m.tree.seek(r.Start)
+		if found == nil || found.Start >= r.End {
+			return
+		}
+		span := *found
+		m.tree.remove(at)
 		if span.Start < r.Start {
-			m.tree.ReplaceOrInsert(Span[V]{trace.Range{Start: span.Start, End: r.Start}, span.Value})
+			m.tree.insert(Span[V]{trace.Range{Start: span.Start, End: r.Start}, span.Value})
 		}
 		if span.End > r.End {
-			m.tree.ReplaceOrInsert(Span[V]{trace.Range{Start: r.End, End: span.End}, span.Value})
+			m.tree.insert(Span[V]{trace.Range{Start: r.End, End: span.End}, span.Value})
 		}
+		r.Start = span.End
 	}
 }
 
@@ -95,5 +88,5 @@ func (m *Map[V]) Clone() Map[V] {
 	if m.tree == nil {
 		return Map[V]{}
 	}
-	return Map[V]{m.tree.Clone()}
+	return Map[V]{m.tree.clone()}
 }
