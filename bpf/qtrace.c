@@ -24,18 +24,19 @@ enum record_type {
 	RECORD_FRAMES = 20,
 	RECORD_INVALIDATION = 21,
 	RECORD_MODULE = 22,
-	RECORD_PIN = 23,
-	RECORD_PROVIDER = 24,
-	RECORD_REFUSAL = 25,
-	RECORD_SCAN = 26,
-	RECORD_SIGNAL = 27,
-	RECORD_TALLY = 28,
-	RECORD_THREAD_END = 29,
-	RECORD_UNCOVERED = 30,
-	RECORD_UNMAPPED = 31,
-	RECORD_UNPIN = 32,
-	RECORD_VECTOR = 33,
-	RECORD_WAIT = 34,
+	RECORD_ONE_SLOT = 23,
+	RECORD_PIN = 24,
+	RECORD_PROVIDER = 25,
+	RECORD_REFUSAL = 26,
+	RECORD_SCAN = 27,
+	RECORD_SIGNAL = 28,
+	RECORD_TALLY = 29,
+	RECORD_THREAD_END = 30,
+	RECORD_UNCOVERED = 31,
+	RECORD_UNMAPPED = 32,
+	RECORD_UNPIN = 33,
+	RECORD_VECTOR = 34,
+	RECORD_WAIT = 35,
 };
 
 #include "hooks/advice_tally.h"
@@ -114,6 +115,7 @@ union {
 	struct folder_record folder_record;
 	struct slot slot;
 	struct announcement_record announcement_record;
+	struct one_slot_record one_slot_record;
 	enum filter_layout filter_layout;
 	enum mark mark;
 	struct shared_marks shared_marks;

@@ -143,6 +143,13 @@ struct announcement_record {
 	struct slot slots[MAX_SLOTS];
 };
 
+/* Most announcements, in less room. */
+struct one_slot_record {
+	struct head head;
+	u64 address;
+	struct slot slot;
+};
+
 /* See filter.h. */
 enum filter_layout {
 	FILTER_BYTES = 1 << 20,

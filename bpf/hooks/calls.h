@@ -155,6 +155,29 @@ __noinline enum room stack_room_of(struct process *process, struct entry *entry,
 	}
 }
 
+static __always_inline bool copy_slot(struct process *process, struct slot *slot, u64 address)
+{
+	bool copied = !bpf_probe_read_user(slot, sizeof(*slot), (void *)address);
+
+	if (slot->state)
+		mark_data(process, slot->address, slot->bytes);
+	return copied;
+}
+
+__noinline int send_one_slot(struct process *process, struct thread *thread, u64 address)
+{
+	struct one_slot_record *record;
+
+	if (!process || !thread)
+		return 0;
+	record = open_with_stack(RECORD_ONE_SLOT, sizeof(*record), SHALLOW, ROOM_SETUP_STACKS, ROOM_CALLS, thread->pid, thread->tid);
+	if (!record)
+		return 0;
+	record->address = copy_slot(process, &record->slot, address) ? address : 0;
+	send_for_warming(record);
+	return 0;
+}
+
 __noinline int send_announcement(struct process *process, struct thread *thread, u64 first, u64 count)
 {
 	struct announcement_record *record;
@@ -167,14 +190,9 @@ __noinline int send_announcement(struct process *process, struct thread *thread,
 		return 0;
 	record->first = first;
 	record->count = count;
-	for (u32 i = 0; i < MAX_SLOTS && i < count; i++) {
-		struct slot *slot = &record->slots[i];
-
-		if (bpf_probe_read_user(slot, sizeof(*slot), (struct slot *)first + i))
+	for (u32 i = 0; i < MAX_SLOTS && i < count; i++)
+		if (!copy_slot(process, &record->slots[i], first + i * sizeof(struct slot)))
 			record->count = 0;
-		if (slot->state)
-			mark_data(process, slot->address, slot->bytes);
-	}
 	send_for_warming(record);
 	return 0;
 }
@@ -289,7 +307,9 @@ __noinline int enter_call(enum call call)
 		send_frames_before(process, &thread->syscall, call);
 	if (call == CALL_EXIT)
 		note_ending(process);
-	if (call == CALL_MSYNC)
+	if (call == CALL_MSYNC && args[5] == 1)
+		send_one_slot(process, thread, args[4]);
+	else if (call == CALL_MSYNC)
 		send_announcement(process, thread, args[4], args[5]);
 	/* By the time that munmap returns, another thread may have mapped the range again. */
 	if (call == CALL_MUNMAP) {

@@ -13,6 +13,7 @@ import (
 
 func init() {
 	register(kernel.RecordAnnouncement, (*Decoder).onAnnouncement)
+	register(kernel.RecordOneSlot, (*Decoder).onOneSlot)
 }
 
 // The announcement protocol, which docs/announce.md specifies.
@@ -28,13 +29,26 @@ const (
 
 func (d *Decoder) onAnnouncement(record kernel.Record) {
 	r := kernel.As[kernel.Announcement](record)
-	p := d.process(&r.Head)
-	if r.Count == 0 {
+	d.announceSlots(record, r.First, r.Slots[:r.Count])
+}
+
+func (d *Decoder) onOneSlot(record kernel.Record) {
+	if r := kernel.As[kernel.OneSlot](record); r.Address != 0 {
+		d.announceSlots(record, r.Address, []kernel.Slot{r.Slot})
+	} else {
+		d.announceSlots(record, 0, nil)
+	}
+}
+
+// announceSlots gets no slots if they could not be read.
+func (d *Decoder) announceSlots(record kernel.Record, first uint64, slots []kernel.Slot) {
+	p := d.process(record.Head())
+	if len(slots) == 0 {
 		d.Incomplete(fmt.Sprintf("process %d announced a buffer in memory that could not be read", p.pid))
 	}
-	event := trace.Buffer{Header: d.header(&r.Head), Stack: p.context(record).Stack}
-	for i := range r.Count {
-		d.announce(p, r.First+i*slotBytes, &r.Slots[i], event, true)
+	event := trace.Buffer{Header: d.header(record.Head()), Stack: p.context(record).Stack}
+	for i := range slots {
+		d.announce(p, first+uint64(i)*slotBytes, &slots[i], event, true)
 	}
 }
 

@@ -28,6 +28,7 @@ type (
 	Frames       = bpfFramesRecord
 	Invalidation = bpfInvalidationRecord
 	Module       = bpfModuleRecord
+	OneSlot      = bpfOneSlotRecord
 	Pin          = bpfPinRecord
 	Provider     = bpfProviderRecord
 	Refusal      = bpfRefusalRecord
@@ -148,6 +149,7 @@ const (
 	RecordFrames               = bpfRecordTypeRECORD_FRAMES
 	RecordInvalidation         = bpfRecordTypeRECORD_INVALIDATION
 	RecordModule               = bpfRecordTypeRECORD_MODULE
+	RecordOneSlot              = bpfRecordTypeRECORD_ONE_SLOT
 	RecordPin                  = bpfRecordTypeRECORD_PIN
 	RecordProvider             = bpfRecordTypeRECORD_PROVIDER
 	RecordRefusal              = bpfRecordTypeRECORD_REFUSAL
@@ -200,6 +202,7 @@ var RecordStructs = map[RecordType]reflect.Type{
 	RecordFrames:       reflect.TypeFor[Frames](),
 	RecordInvalidation: reflect.TypeFor[Invalidation](),
 	RecordModule:       reflect.TypeFor[Module](),
+	RecordOneSlot:      reflect.TypeFor[OneSlot](),
 	RecordPin:          reflect.TypeFor[Pin](),
 	RecordProvider:     reflect.TypeFor[Provider](),
 	RecordRefusal:      reflect.TypeFor[Refusal](),

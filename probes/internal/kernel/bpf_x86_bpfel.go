@@ -571,6 +571,13 @@ type bpfOdpPaths struct {
 	Held      uint64
 }
 
+type bpfOneSlotRecord struct {
+	_       structs.HostLayout
+	Head    bpfHead
+	Address uint64
+	Slot    bpfSlot
+}
+
 type bpfOutcome uint32
 
 const (
@@ -658,18 +665,19 @@ const (
 	bpfRecordTypeRECORD_FRAMES       bpfRecordType = 20
 	bpfRecordTypeRECORD_INVALIDATION bpfRecordType = 21
 	bpfRecordTypeRECORD_MODULE       bpfRecordType = 22
-	bpfRecordTypeRECORD_PIN          bpfRecordType = 23
-	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 24
-	bpfRecordTypeRECORD_REFUSAL      bpfRecordType = 25
-	bpfRecordTypeRECORD_SCAN         bpfRecordType = 26
-	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 27
-	bpfRecordTypeRECORD_TALLY        bpfRecordType = 28
-	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 29
-	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 30
-	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 31
-	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 32
-	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 33
-	bpfRecordTypeRECORD_WAIT         bpfRecordType = 34
+	bpfRecordTypeRECORD_ONE_SLOT     bpfRecordType = 23
+	bpfRecordTypeRECORD_PIN          bpfRecordType = 24
+	bpfRecordTypeRECORD_PROVIDER     bpfRecordType = 25
+	bpfRecordTypeRECORD_REFUSAL      bpfRecordType = 26
+	bpfRecordTypeRECORD_SCAN         bpfRecordType = 27
+	bpfRecordTypeRECORD_SIGNAL       bpfRecordType = 28
+	bpfRecordTypeRECORD_TALLY        bpfRecordType = 29
+	bpfRecordTypeRECORD_THREAD_END   bpfRecordType = 30
+	bpfRecordTypeRECORD_UNCOVERED    bpfRecordType = 31
+	bpfRecordTypeRECORD_UNMAPPED     bpfRecordType = 32
+	bpfRecordTypeRECORD_UNPIN        bpfRecordType = 33
+	bpfRecordTypeRECORD_VECTOR       bpfRecordType = 34
+	bpfRecordTypeRECORD_WAIT         bpfRecordType = 35
 )
 
 type bpfRefusalRecord struct {

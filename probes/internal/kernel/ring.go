@@ -31,6 +31,8 @@ type Ring struct {
 	data                        []byte
 	size                        uint64
 	waiting                     *uint32
+	tail                        uint64 // of the oldest record that is still needed in the ring
+	spill                       spill
 
 	poll   int
 	waking sync.Mutex // guards alarm against close
@@ -73,33 +75,50 @@ func (r *Ring) open(fd int) (err error) {
 // order. An urgent record that comes later ends the next [Ring.Wait].
 func (r *Ring) Drain(read func(Record)) {
 	atomic.StoreUint32(r.waiting, 1)
-	position, end := atomic.LoadUint64(r.consumer), atomic.LoadUint64(r.producer)
 	// The programs read the consumer's position all the time, so it moves in steps.
-	published, step := position, min(r.size/64, 64<<10)
-	for position < end {
-		at := position & (r.size - 1)
-		header := atomic.LoadUint32(As[uint32](r.data[at:]))
-		if header&busy != 0 {
+	step, sinceStep := min(r.size/64, 64<<10), uint64(0)
+	for end := atomic.LoadUint64(r.producer); r.tail-r.spill.bytes < end; {
+		var entry []byte
+		if r.spill.bytes > 0 {
+			entry = r.spill.take()
+		} else if entry = r.entry(); entry != nil {
+			r.tail += uint64(len(entry))
+		} else {
 			runtime.Gosched()
 			_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // its writer may be waiting for this CPU
 			continue
 		}
-		length := uint64(header &^ discarded)
-		if header&discarded == 0 {
-			read(r.data[at+headerBytes : at+headerBytes+length])
+		if isAnnouncement(entry) {
+			r.spill.credit += spillForEach
 		}
-		if position += (headerBytes + length + 7) &^ 7; position-published >= step {
-			atomic.StoreUint64(r.consumer, position)
-			published = position
+		if header := *As[uint32](entry); header&discarded == 0 {
+			read(entry[headerBytes : headerBytes+header])
+		}
+		if sinceStep += uint64(len(entry)); sinceStep >= step {
+			r.makeRoom()
+			atomic.StoreUint64(r.consumer, r.tail)
+			sinceStep = 0
 		}
 	}
-	atomic.StoreUint64(r.consumer, position)
+	atomic.StoreUint64(r.consumer, r.tail)
 }
+
+// entry returns the record at the tail with its header and padding, or nil if it is still being written.
+func (r *Ring) entry() []byte {
+	rest := r.data[r.tail&(r.size-1):]
+	header := atomic.LoadUint32(As[uint32](rest))
+	if header&busy != 0 {
+		return nil
+	}
+	return rest[:entryBytes(header)]
+}
+
+func entryBytes(header uint32) uint64 { return (headerBytes + uint64(header&^discarded) + 7) &^ 7 }
 
 // Wait sleeps until a program or [Ring.Wake] calls for the reader, or the time is up.
 func (r *Ring) Wait(limit time.Duration) {
 	// The call that took back this flag may have been for a record that has been read since.
-	if atomic.LoadUint32(r.waiting) == 0 {
+	if atomic.LoadUint32(r.waiting) == 0 || r.spill.bytes > 0 {
 		return
 	}
 	var events [2]unix.EpollEvent
