@@ -27,7 +27,7 @@ struct process {
 	u32 pid;
 	u32 salt;	/* tells its address space from others in the filter */
 	u64 tally, tally_sent;
-	struct { u64 since, until; struct advice_sum dontneed, free; } advice;	/* see advice_tally.h */
+	struct { u64 since, until; struct advice_sum dontneed, free; u32 tid; } advice;	/* see advice_tally.h */
 	u64 peak_pages, earlier_peak_pages;	/* see peak.h */
 	u8 levels[8];	/* which levels of the filter hold a buffer of its */
 	bool has_provider, is_32_bit;

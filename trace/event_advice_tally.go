@@ -8,7 +8,7 @@ import (
 
 // AdviceTally sums up madvise calls of a process that came too fast to get an [Advise]
 // each. All succeeded, were shorter than [LongDelay], and gave up memory away from any
-// buffer. Its Time is when the first began. Tallies add up.
+// buffer. Its Time is when the first began, and its TID 0 if several threads made them. Tallies add up.
 type AdviceTally struct {
 	Header
 	Advice       Advice

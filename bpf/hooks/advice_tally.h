@@ -7,23 +7,31 @@
 
 #include "ring.h"
 
-/* All such calls of a process so far. Those since the last record lie between the two times. */
+/*
+ * All such calls of a process so far. Those since the last record lie between the two times,
+ * and its tid is their thread, or 0 for several.
+ */
 struct advice_tally_record {
 	struct head head;
 	u64 since, until;
 	struct advice_sum dontneed, free;
 };
 
-static __always_inline void tally_advice(struct process *process, struct entry *call, bool lazily)
+static __always_inline void tally_advice(struct process *process, struct thread *thread, bool lazily)
 {
+	struct entry *call = &thread->syscall;
 	struct advice_sum *sum = lazily ? &process->advice.free : &process->advice.dontneed;
 
 	__sync_fetch_and_add(&sum->calls, 1);
 	__sync_fetch_and_add(&sum->bytes, (call->args[1] + (1ULL << page_shift) - 1) >> page_shift << page_shift);
 	__sync_fetch_and_add(&sum->duration, call->duration);
 	process->advice.until = call->began + call->duration;
-	if (!process->advice.since)
+	if (!process->advice.since) {
 		process->advice.since = call->began;
+		process->advice.tid = thread->tid;
+	} else if (process->advice.tid != thread->tid) {
+		process->advice.tid = 0;
+	}
 	if (!shared.has_advice_tallies)
 		shared.has_advice_tallies = true;
 }
@@ -38,7 +46,7 @@ __noinline bool send_advice_tally(struct process *process)
 	record = reserve(RECORD_ADVICE_TALLY, sizeof(*record), 0, ROOM_ALL);
 	if (!record)
 		return false;
-	fill_head(&record->head, process->pid, 0);
+	fill_head(&record->head, process->pid, process->advice.tid);
 	record->since = process->advice.since;
 	record->until = process->advice.until;
 	process->advice.since = 0;

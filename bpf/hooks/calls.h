@@ -419,7 +419,7 @@ static __always_inline int leave_routine_drop(struct process *process, struct th
 
 	if (spent <= BUDGET_RECORDS && has_room(ROOM_ROUTINE_STACKS))
 		return send_call(thread, CALL_MADVISE, 0, earns_stack(spent) ? routine_room(process) : NO_STACK);
-	tally_advice(process, &thread->syscall, thread->syscall.args[2] == MADV_FREE);
+	tally_advice(process, thread, thread->syscall.args[2] == MADV_FREE);
 	return 0;
 }
 
@@ -436,6 +436,8 @@ __noinline int leave_call(enum call call, s64 result)
 	if (call == CALL_MUNMAP)
 		return send_unmapped(thread, result, room_if_slow);
 	entry = &thread->syscall;
+	if (call == CALL_MADVISE && !room_if_slow && is_routine_drop(process, entry, result))
+		return leave_routine_drop(process, thread);
 	if (call == CALL_PROCESS_MADVISE) {
 		entry->before = pidfd_target(entry->args[0]);
 		if (entry->args[2] <= 16)
@@ -449,8 +451,6 @@ __noinline int leave_call(enum call call, s64 result)
 		send_file(thread, file, false);
 	}
 	send_call(thread, call, result, stack_room_of(process, entry, call, result) ?: room_if_slow);
-	if (call == CALL_MADVISE && !room_if_slow && is_routine_drop(process, entry, result))
-		return leave_routine_drop(process, thread);
 	/* An announced buffer moves with its memory. */
 	if (call == CALL_MREMAP && result > 0 && range_near_buffer(process, entry->args[0], entry->args[1]))
 		mark_data(process, result, entry->args[2]);

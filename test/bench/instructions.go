@@ -59,14 +59,14 @@ func (b *bench) instructions() (_ []row, err error) {
 // countInstructions returns those for a unit of each work, and then for a request to Redis. The works
 // keep the one CPU from the tracer except between their laps, so that its own instructions do not count there.
 func countInstructions(g *guest.Guest, prefix string, server []string) (figures []float64, err error) {
-	script := "set -e; echo -1 >/proc/sys/kernel/sched_rt_runtime_us\n"
+	script := "set -e; cd /run; echo -1 >/proc/sys/kernel/sched_rt_runtime_us\n"
 	for _, work := range countedWorks {
 		script += fmt.Sprintf("chrt --fifo 1 cost steady-%s %d\n", work.name, work.count)
 	}
 	for _, word := range server {
 		script += guest.Quote(word) + " "
 	}
-	script += ">/dev/null &\nuntil redis-cli -s redis.sock ping >/dev/null 2>&1; do sleep 0.1; done\n"
+	script += ">/dev/null &\nuntil redis-cli -s redis.sock ping >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done\n"
 	script += strings.Join(redisLoad(redisFull, 32), " ") + " >/dev/null; began=$(date +%s%N)\n"
 	script += strings.Join(redisLoad(countedRequests, 1), " ") + " >/dev/null; echo $(($(date +%s%N) - began)) -; kill $!; wait"
 	result, err := g.Run(context.Background(), prefix+" sh -c "+guest.Quote(script))

@@ -65,10 +65,15 @@ func (a *Account) Add(event trace.Event, b *ledger.Buffer) {
 		return
 	}
 	t.why = report.Why{Reason: t.delay.Reason, InCgroup: t.delay.Cgroup && t.delay.Reason == trace.ReasonReclaim}
-	if t.why.Reason == trace.ReasonLock || mayHoldLock(&t) {
+	_, isTally := event.(*trace.AdviceTally)
+	if t.why.Reason == trace.ReasonLock || mayHoldLock(&t) && !isTally {
 		pairLocks(p, &t)
 	}
 	if !p.Shown || !a.table.has(&t.span) {
+		return
+	}
+	if isTally && t.tid == 0 {
+		a.table.add(nil, &t.span)
 		return
 	}
 	owner := a.thread(p, t.tid)

@@ -88,6 +88,10 @@ func (t *timed) read(event trace.Event, b *ledger.Buffer, start *trace.Start) bo
 	case *trace.Flood:
 		t.began(e.Header, e.Length, trace.ActivityFault, e.Stack)
 		t.spent, t.count, t.concurrent = min(max(e.Duration, 0), t.spent), e.Faults, true
+	case *trace.AdviceTally:
+		t.began(e.Header, e.Length, trace.ActivityMadvise, nil)
+		t.spent, t.count, t.concurrent = min(max(e.Duration, 0), latest), e.Calls, true
+		return e.Calls > 0
 	case *trace.Operation:
 		t.began(e.Header, e.Duration, e.Activity, e.Stack)
 		t.delay = e.Delay

@@ -27,7 +27,7 @@ func (d *Decoder) onAdviceTally(record kernel.Record) {
 			return
 		}
 		d.emit(&trace.AdviceTally{
-			Header: d.header(&kernel.Head{Pid: r.Head.Pid, Time: since}), Advice: advice, Calls: total.Calls - last.Calls, Bytes: total.Bytes - last.Bytes,
+			Header: d.header(&kernel.Head{Pid: r.Head.Pid, Tid: r.Head.Tid, Time: since}), Advice: advice, Calls: total.Calls - last.Calls, Bytes: total.Bytes - last.Bytes,
 			Length: time.Duration(r.Until - since), Duration: time.Duration(total.Duration - last.Duration),
 		})
 		d.talliedAdvice += total.Calls - last.Calls
