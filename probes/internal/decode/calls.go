@@ -49,7 +49,7 @@ type memoryCall struct {
 	stack   *trace.Stack
 }
 
-var callDecoders = map[kernel.CallType]struct {
+var callDecoders = [...]struct {
 	name   trace.Call
 	decode func(*Decoder, *memoryCall)
 }{
@@ -70,7 +70,8 @@ func (d *Decoder) onCall(record kernel.Record) {
 	r := kernel.As[kernel.Call](record)
 	p, decoder := d.process(&r.Head), callDecoders[r.Call]
 	d.finishUnmap(p, int(r.Head.Tid)) // the record of its return was lost
-	c := &memoryCall{
+	c := &d.memoryCall
+	*c = memoryCall{
 		Call: r, call: p.finishCall(int(r.Head.Tid)), process: p, header: d.header(&r.Head),
 		name: decoder.name, errno: errnoOf(r.Result), stack: p.context(record).Stack,
 	}

@@ -33,7 +33,8 @@ type Decoder struct {
 	faults    uint64
 	// Of the faults, those that went past the rate budget.
 	stackless, tallied uint64
-	talliedAdvice      uint64
+	talliedAdvice      uint64     // madvise calls that did
+	memoryCall         memoryCall // the one that is being decoded
 
 	lastBuffer  trace.BufferID
 	objects     map[uint64]*object // by the address of the uobject

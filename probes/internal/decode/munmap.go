@@ -17,8 +17,12 @@ var everything = trace.Range{End: math.MaxUint64}
 // munmap is reported as it begins, since another thread may map the range again
 // before it returns. It takes effect at the first of those two, unless the kernel refuses it.
 func (d *Decoder) munmap(c *memoryCall) {
-	c.Call = new(*c.Call) // the record is in the ring
-	c.process.unmapping = append(c.process.unmapping, c)
+	kept := &struct {
+		memoryCall
+		record kernel.Call
+	}{*c, *c.Call} // neither outlasts this record
+	kept.Call = &kept.record
+	c.process.unmapping = append(c.process.unmapping, &kept.memoryCall)
 }
 
 func (c *memoryCall) unmapped() trace.Range { return pages(c.Args[0], c.Args[1]) }
