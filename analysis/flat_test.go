@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 	"weak"
@@ -124,4 +125,42 @@ func TestATraceWithoutEndLetsGoOfStacks(t *testing.T) {
 	equal(t, "setup faults", r.Buffers[len(r.Buffers)-1].Faults.Setup, uint64(rounds))
 	equal(t, "findings", len(r.Findings), 1)
 	equal(t, "the finding", []string{r.Findings[0].CallSite, fmt.Sprint(r.Findings[0].Count)}, []string{"post", fmt.Sprint(rounds)})
+}
+
+// Each round has registrations that are spoiled, refused, renewed and ended, at addresses and in processes that are new.
+func TestRegistrationsThatComeAndGoLeaveNothing(t *testing.T) {
+	f := newFeeder(Options{ForgetEnded: true})
+	var round uint64
+	heapAfter := func(rounds int) int {
+		for range rounds {
+			round++
+			r, stack := at(ring+round*mib, 4*page), in(fmt.Sprint("site", round%8))
+			f.head = trace.Header{Time: f.head.Time, PID: parent, TID: 1000 + int(round%8)}
+			if round%2 == 0 {
+				f.head.PID = child + int(round)
+				f.send(&trace.Process{Parent: parent, Origin: trace.OriginFork})
+			}
+			f.send(&trace.Map{Range: r, Name: "[anon]"})
+			f.send(&trace.Pin{Range: r, Errno: syscall.ENOMEM, Stack: stack})
+			first := f.register(r)
+			f.drop(r)
+			f.refill(r.Start, true)
+			second := f.register(r)
+			f.send(&trace.Release{ID: first})
+			f.send(&trace.Release{ID: second})
+			if f.send(&trace.Unmap{Range: r}); round%2 == 0 {
+				f.send(&trace.Exit{})
+			}
+		}
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	// The history, and the tables that are halved when they are full, make it swing by less than this.
+	const rounds, bytesEach = 30_000, 64
+	if filled := heapAfter(rounds); heapAfter(rounds)-filled > rounds*bytesEach {
+		t.Errorf("the heap grew from %d to %d bytes in %d rounds", filled, heapAfter(0), rounds)
+	}
+	runtime.KeepAlive(f)
 }
