@@ -75,7 +75,7 @@ func attach(flags *liveFlags, snapshots *snapshotFlags, options probes.Options, 
 	}
 	defer recorder.close()
 
-	session, err := probes.Attach(options, target)
+	session, err := startSession(probes.Attach, options, target)
 	if err != nil {
 		return err
 	}

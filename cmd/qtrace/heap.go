@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"qtrace/probes"
 )
 
 // A heapPace lets so many bytes of garbage pile up between two collections, within these percentages of the live heap.
@@ -22,6 +24,14 @@ func (p heapPace) keep() {
 		debug.SetGCPercent(int(min(max(100*p.bytes/max(1, liveHeap()), p.least), p.most)))
 		runtime.AddCleanup(new(*heapPace), heapPace.keep, p) // nothing refers to it, so the next collection frees it
 	}
+}
+
+// startSession has a trace's pace hold from the start, and gives back what loading the probes has left.
+func startSession[T probes.Target | probes.Command](start func(probes.Options, T) (*probes.Session, error), options probes.Options, what T) (*probes.Session, error) {
+	tracePace.keep()
+	session, err := start(options, what)
+	go debug.FreeOSMemory()
+	return session, err
 }
 
 // freeSession gives back the memory of a large session that has ended, so that its report does not come on top of it.

@@ -113,9 +113,6 @@ func (r *reporter) add(event trace.Event) {
 	if r.recording != nil {
 		r.recording.add(event, analysis.Attribution{})
 	}
-	if _, ok := event.(*trace.Start); ok { // start-up is over
-		tracePace.keep()
-	}
 	if stop, ok := event.(*trace.Stop); ok {
 		r.status, r.timeUp = stop.Status, stop.TimeUp
 	}

@@ -77,7 +77,7 @@ func run(flags *liveFlags, options probes.Options, program probes.Command) error
 	signal.Notify(signals, stopSignals()...)
 	endOutputsOnSignal()
 
-	session, err := probes.Run(r.connect(options), program)
+	session, err := startSession(probes.Run, r.connect(options), program)
 	switch {
 	case errors.Is(err, probes.ErrNotFound):
 		return exitError{statusNotFound, err}

@@ -84,7 +84,7 @@ func (f *watchFlags) workloads() workloads.Choice {
 func (f *watchFlags) run(add func(trace.Event), show func(context.Context) error) error {
 	tracing, stop := interruptible()
 	defer stop()
-	session, err := probes.Attach(f.probe.Options, f.target.Target)
+	session, err := startSession(probes.Attach, f.probe.Options, f.target.Target)
 	if err != nil {
 		return err
 	}

@@ -136,6 +136,7 @@ func (k *Kernel) createMaps() (err error) {
 	if k.maps, err = ebpf.NewCollectionWithOptions(&withoutPrograms, ebpf.CollectionOptions{Cache: k.Types}); err != nil {
 		return fmt.Errorf("create BPF maps: %w", err)
 	}
+	k.releaseContents()
 
 	shared := variables[bpfVarShared]
 	bss := k.maps.Maps[shared.SectionName]
@@ -155,6 +156,8 @@ func (k *Kernel) Program(name string) *ebpf.ProgramSpec { return k.spec.Programs
 func (k *Kernel) load(name string) (*ebpf.Program, error) { return k.loadSpec(k.spec.Programs[name]) }
 
 func (k *Kernel) loadSpec(spec *ebpf.ProgramSpec) (*ebpf.Program, error) {
+	loading <- struct{}{}
+	defer func() { <-loading }()
 	defer liftMemlock()()
 	// Without this, relocation would parse the BTF of every module.
 	types, err := k.Types.Kernel()
