@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,6 +27,13 @@ func Kubernetes() (string, error) {
 
 // Slurm returns a folder with the files of Debian's slurmctld, slurmd and srun, for an amd64 guest.
 func Slurm() (string, error) { return unpacked("slurm", "slurmctld", "slurmd", "slurm-client") }
+
+// FetchClusters fills the cache for [Kubernetes] and [Slurm].
+func FetchClusters() error {
+	_, kubernetes := Kubernetes()
+	_, slurm := Slurm()
+	return errors.Join(kubernetes, slurm)
+}
 
 // unpacked returns a folder with Debian's packages and the libraries that they need, but for the C library.
 func unpacked(name string, packages ...string) (string, error) {

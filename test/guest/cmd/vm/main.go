@@ -29,6 +29,7 @@ var (
 	rdmaCore  = pflag.StringP("rdma-core", "r", "", "conda-forge's rdma-core version to put in LD_LIBRARY_PATH")
 	out       = pflag.StringP("out", "o", "", "folder that receives what the script writes to $OUT")
 	fetch     = pflag.Bool("fetch", false, "only fill the cache with what the tests need")
+	clusters  = pflag.Bool("clusters", false, "with --fetch, also the kubelet, containerd and Slurm of the wide tests")
 	timeout   = pflag.DurationP("timeout", "t", 10*time.Minute, "time that the script may take")
 )
 
@@ -36,7 +37,11 @@ func main() {
 	pflag.SetInterspersed(false)
 	pflag.Parse()
 	if *fetch {
-		if err := guest.FillCache(); err != nil {
+		err := guest.FillCache()
+		if *clusters {
+			err = errors.Join(err, guest.FetchClusters())
+		}
+		if err != nil {
 			fmt.Fprintln(os.Stderr, "vm:", err)
 			os.Exit(1)
 		}
