@@ -93,7 +93,7 @@ func TestPodsAndJobsAreChosenAndNamed(t *testing.T) {
 			if r, _ = tr.Finish(); !r.Complete {
 				t.Errorf("another step made it incomplete: %q", r.Incomplete)
 			}
-			harness.Must(t, harness.Match(g.Run("qtrace completion --next warm --job 8").Stdout, `^812\n812\.0\n812\.1$`))
+			harness.Must(t, harness.Match(g.Run("qtrace completion --next -- warm --job 8").Stdout, `^812\n812\.0\n812\.1$`))
 		})
 	})
 }

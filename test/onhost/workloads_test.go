@@ -34,5 +34,5 @@ func TestTorchrunUnderSlurmIsNamedAndNarrowed(t *testing.T) {
 	shows("qtrace report . --pod ''", "--pod: no name given", "status 2")
 	shows("qtrace report . --pod a/b/c", `"a/b/c" is not a pod's`, "status 2")
 	shows("qtrace report . --job train", `"train" is not a job's id`, "status 2")
-	shows("qtrace completion --next serve --labels pod,", `^job$`)
+	shows("qtrace completion --next -- serve --labels pod,", `^job$`)
 }
