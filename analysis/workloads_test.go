@@ -99,12 +99,12 @@ func TestRanksStandOutInRegistrationTimeAndPinnedMemory(t *testing.T) {
 	const mib = 1 << 20
 	var ranks []*report.Report
 	for rank, c := range []struct {
-		took   time.Duration
+		took   int // ms
 		pinned uint64
 	}{{40, 64}, {50, 64}, {900, 64}, {45, 512}, {200, 120}, {40, 64}, {2000, 900}} {
 		ranks = append(ranks, &report.Report{
 			Rank: rank, Complete: true, Pinned: report.Pinned{Step: time.Second, Bytes: []uint64{c.pinned * mib, 0}},
-			Owners: []report.Owner{{Object: trace.ObjectMR, CreateTime: c.took * time.Millisecond}, {Object: trace.ObjectQP, CreateTime: time.Duration(rank) * time.Second}},
+			Owners: []report.Owner{{Object: trace.ObjectMR, CreateTime: time.Duration(c.took) * time.Millisecond}, {Object: trace.ObjectQP, CreateTime: time.Duration(rank) * time.Second}},
 		})
 	}
 	merged := report.Merge(ranks...)
