@@ -10,7 +10,13 @@ import (
 	"qtrace/test/harness"
 )
 
-// startCluster runs a script of testdata until the test ends. It changes much, so the guest must be the test's own.
+// clusterGuest is a guest that no other test has, since a cluster changes much. By a busy host's
+// clock, its daemons would spend the emulator's time on their timers and miss their deadlines.
+func clusterGuest(name string) guest.Config {
+	return guest.Config{KernelArgs: "hostname=" + name, CountedTime: true, CPUs: 1}
+}
+
+// startCluster runs a script of testdata until the test ends.
 func startCluster(g *harness.Guest, variables, script, args string) harness.GuestJob {
 	g.T.Helper()
 	path, err := filepath.Abs("inguest/testdata/" + script)
@@ -24,7 +30,7 @@ func startCluster(g *harness.Guest, variables, script, args string) harness.Gues
 }
 
 func TestWideSlurm(t *testing.T) {
-	g := harness.NewGuest(t, guest.Config{KernelArgs: "hostname=slurm"})
+	g := harness.NewGuest(t, clusterGuest("slurm"))
 	g.Workloads("lap")
 	packages, err := guest.Slurm()
 	harness.Must(t, err)
@@ -33,7 +39,7 @@ func TestWideSlurm(t *testing.T) {
 
 	g.Sub("four ranks, of which one has the cold rdma-core", func(t *testing.T, g *harness.Guest) {
 		rank := fmt.Sprintf(`if [ $SLURM_PROCID = 2 ]; then export %s; else export %s; fi
-			exec qtrace run --record rank%%r.qt -o /dev/null -- lap hns_0 >lap$SLURM_PROCID.txt`, harness.RDMACore(t, "63.1"), harness.RDMACore(t, "64.0"))
+			exec qtrace run --hooks tracepoint --record rank%%r.qt -o /dev/null -- lap hns_0 >lap$SLURM_PROCID.txt`, harness.RDMACore(t, "63.1"), harness.RDMACore(t, "64.0"))
 		g.Run(slurm + "srun -n4 sh -c " + guest.Quote(rank))
 		merged := harness.ParseReport(t, []byte(harness.Replay(t, g.Dir, "--format", "json", "--job", "1.0")))
 		var got struct {
@@ -59,16 +65,18 @@ func TestWideSlurm(t *testing.T) {
 	})
 
 	g.Sub("a step that starts during the trace", func(t *testing.T, g *harness.Guest) {
-		tr := g.Attach("--job 2.0")
+		tr := g.Attach("--hooks tracepoint --job 2.0")
 		step := g.Start(slurm + "srun --unbuffered lap -W -w hns_0")
 		step.Await("started")
 		recording := filepath.Join(g.Dir, harness.RecordingFile)
 		harness.AwaitRecorded(t, recording, `"name":"lap".*"job":"2"`)
 		step.Input("\n")
 		step.Await("ready")
-		harness.Must(t, harness.Match(g.Run("qtrace ls --job 2").Stdout, `^lap \d+ in job 2\.0: `))
+		listed := g.Run("qtrace ls --job 2").Stdout
+		harness.Must(t, harness.Match(listed, `^lap \d+ in job 2\.0: `))
 		screen := g.Run("qtrace top --job 2 --hooks tracepoint --duration 1s").Stdout
 		harness.Must(t, harness.Match(screen, `^lap \d+ .*\n  in job 2\.0$`))
+		t.Log(listed, screen)
 		step.Input("\n")
 		want := printedFaults(t, step.Wait().Stdout)
 		tr.Signal(syscall.SIGINT)

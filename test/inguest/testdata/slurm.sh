@@ -33,7 +33,8 @@ END
 printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes >/run/slurm/cgroup.conf
 
 touch /run/slurm/net
-unshare --net=/run/slurm/net ip link set lo up
+# getaddrinfo offers no IPv4 to a host that has only 127.0.0.1.
+unshare --net=/run/slurm/net sh -c 'ip link set lo up && ip address add 127.0.0.2/8 dev lo'
 cat >/run/slurm/in <<END
 #!/bin/sh
 export PATH=/run/slurm/bin:\$PATH SLURM_CONF=/run/slurm/slurm.conf LD_LIBRARY_PATH=$libraries/slurm-wlm
@@ -43,7 +44,8 @@ chmod +x /run/slurm/in
 /run/slurm/in slurmctld-wlm -D >slurmctld.log 2>&1 &
 /run/slurm/in slurmd-wlm -D >/dev/null 2>&1 &
 until /run/slurm/in sinfo --noheader --format %t | grep -qx idle; do
-	kill -0 %1 %2
+	kill -0 %1
+	kill -0 %2
 	sleep 0.5
 done
 echo "the node is idle"
