@@ -14,7 +14,10 @@ mkdir -p /run/pods /etc/cni/net.d
 
 # containerd confines containers, as on Debian and Ubuntu, if it finds these.
 mount -t securityfs none /sys/kernel/security
-ln -sf "$(command -v apparmor_parser)" /sbin/
+parser=$(command -v apparmor_parser)
+ln -sf "$parser" /sbin/
+cp -r "${parser%/usr/sbin/*}/etc/apparmor.d" /etc
+install -D /dev/null /etc/apparmor/parser.conf
 
 echo '{"cniVersion": "1.0.0", "name": "lab", "type": "ptp", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}}' >/etc/cni/net.d/lab.conf
 
