@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"strconv"
 	"strings"
 
@@ -16,12 +15,12 @@ var countedWorks = []struct {
 	title, name string
 	count       int
 }{
-	{"getppid", "syscall", 8192}, {"madvise", "madvise", 16384}, {"mmap", "mmap", 8192}, {"munmap", "munmap", 8192},
+	{"getppid", "syscall", 8192}, {"madvise", "madvise", 16384}, {"mmap", "mmap", 16384}, {"munmap", "munmap", 16384},
 	{"A fault in a storm", "storm", 65536}, {"A queue fault", "queue", 12288}, {"The same, 40 frames deep", "deep", 12288},
 	{"A new thread", "thread", 500},
 }
 
-const countedRequests = 20_000
+const countedRequests = 60_000
 
 // instructions prints a table of its own. In its guest the clock counts instructions.
 func (b *bench) instructions() (_ []row, err error) {
@@ -47,7 +46,7 @@ func (b *bench) instructions() (_ []row, err error) {
 	}
 	fmt.Printf("\n| Instructions on Linux %s | Untraced | Added by fentry | By kprobes | By tracepoints |\n|---|---|---|---|---|\n", g.Kernel.Release)
 	for i, bare := range columns[0] {
-		title := "A request to Redis, with the client's and qtrace's own"
+		title := "A request to Redis in batches of 32, with the client's and qtrace's own"
 		if i < len(countedWorks) {
 			title = countedWorks[i].title
 		}
@@ -57,18 +56,18 @@ func (b *bench) instructions() (_ []row, err error) {
 }
 
 // countInstructions returns those for a unit of each work, and then for a request to Redis. The works
-// keep the one CPU from the tracer except between their laps, so that its own instructions do not count there.
+// keep the one CPU from the tracer except when they rest, so that its own instructions do not count there.
 func countInstructions(g *guest.Guest, prefix string, server []string) (figures []float64, err error) {
 	script := "set -e; cd /run; echo -1 >/proc/sys/kernel/sched_rt_runtime_us\n"
 	for _, work := range countedWorks {
-		script += fmt.Sprintf("chrt --fifo 1 cost steady-%s %d\n", work.name, work.count)
+		script += fmt.Sprintf("REST=1 chrt --fifo 1 cost steady-%s %d\n", work.name, work.count)
 	}
 	for _, word := range server {
 		script += guest.Quote(word) + " "
 	}
 	script += ">/dev/null &\nuntil redis-cli -s redis.sock ping >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done\n"
 	script += strings.Join(redisLoad(redisFull, 32), " ") + " >/dev/null; began=$(date +%s%N)\n"
-	script += strings.Join(redisLoad(countedRequests, 1), " ") + " >/dev/null; echo $(($(date +%s%N) - began)) -; kill $!; wait"
+	script += strings.Join(redisLoad(countedRequests, 32), " ") + " >/dev/null; echo $(($(date +%s%N) - began)) -; kill $!; wait"
 	result, err := g.Run(context.Background(), prefix+" sh -c "+guest.Quote(script))
 	lines := strings.Split(strings.TrimSpace(result.Stdout), "\n")
 	if err != nil || result.Status != 0 || len(lines) != len(countedWorks)+1 || qtraceFlaw.MatchString(result.Stderr) {
@@ -86,6 +85,5 @@ func countInstructions(g *guest.Guest, prefix string, server []string) (figures 
 		}
 		figures = append(figures, figure/float64(count))
 	}
-	log.Print(prefix, figures)
 	return figures, nil
 }

@@ -15,6 +15,7 @@
  *	thread		starts a thread and joins it
  *
  * With "steady-" before its name, one of those is timed as if every lap were as fast as the fastest.
+ * With REST set, it sleeps for a second after the first lap, so that a tracer gets to see its stacks.
  *
  *	threads		starts threads that sleep, prints "ready" and waits for a line
  *	flood		waits for a line, makes a storm, then does the same
@@ -146,6 +147,8 @@ static long run_laps(const struct timed_work *work, char *ring, long count, bool
 	for (long left = count; left > 0; left -= PAGES) {
 		long spent = work->lap(ring, left < PAGES ? left : PAGES);
 
+		if (left == count && getenv("REST"))
+			sleep(1);
 		total += spent;
 		if (left >= PAGES && spent < best)
 			best = spent;
