@@ -96,7 +96,10 @@ func (d *Decoder) commit(p *process, raw *kernel.Object, header trace.Header, st
 		d.objects[raw.Uobject], p.objects[raw.Uobject] = o, o
 	}
 	o.Object, o.thread, o.stack, o.found = now, header.TID, stack, found
-	o.Rings = nil // o.rings has them
+	// Only the search for a queue's arrays reads these again, and there may be very many registrations.
+	if now.Object == trace.ObjectMR {
+		o.Rings = nil
+	}
 	if !description.DriverTable && (now.Object != trace.ObjectNone || raw.Type == 0) {
 		d.reportNoTable(o)
 		p.lastWithoutTable = o
