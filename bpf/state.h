@@ -85,7 +85,7 @@ struct thread {
 	bool mapped_uverbs, dont_copy, has_pinned;
 };
 
-/* Both maps are preallocated: up to Linux 6.0, perf event programs may use no other kind. */
+/* Up to Linux 6.0, perf event programs may use only maps that are preallocated. Later, threads is not. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 4096);

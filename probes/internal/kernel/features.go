@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/features"
+	"golang.org/x/sys/unix"
 )
 
 // feature is something that the programs cannot do without. Its test returns
@@ -51,6 +52,20 @@ func loadTrial(instructions ...asm.Instruction) (*ebpf.Program, error) {
 	return ebpf.NewProgramWithOptions(
 		&ebpf.ProgramSpec{Type: ebpf.RawTracepoint, License: "Dual MIT/GPL", Instructions: instructions},
 		ebpf.ProgramOptions{LogDisabled: true})
+}
+
+// tracesIntoGrowingMaps reports whether a perf event's program may use a map that is not preallocated, as from Linux 6.1.
+func tracesIntoGrowingMaps() bool {
+	m, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: 4, ValueSize: 4, MaxEntries: 1, Flags: unix.BPF_F_NO_PREALLOC})
+	if err != nil {
+		return false
+	}
+	program, err := ebpf.NewProgramWithOptions(&ebpf.ProgramSpec{
+		Type: ebpf.PerfEvent, License: "Dual MIT/GPL",
+		Instructions: asm.Instructions{asm.LoadMapPtr(asm.R1, m.FD()), asm.Mov.Imm(asm.R0, 0), asm.Return()},
+	}, ebpf.ProgramOptions{LogDisabled: true})
+	_, _ = program.Close(), m.Close() // closing a descriptor frees it, whatever the result
+	return err == nil
 }
 
 func runsTracepointPrograms() error {

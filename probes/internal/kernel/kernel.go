@@ -122,6 +122,10 @@ func (k *Kernel) createMaps() (err error) {
 		return err
 	}
 	k.spec.Maps[bpfMapRing].MaxEntries = uint32(k.config.RingBytes)
+	// All its entries would take 9 MiB.
+	if tracesIntoGrowingMaps() {
+		k.spec.Maps[bpfMapThreads].Flags |= unix.BPF_F_NO_PREALLOC
+	}
 	variables := k.spec.Variables
 	err = errors.Join(
 		variables[bpfVarLatency].Set(k.config.Latency),
