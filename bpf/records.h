@@ -42,6 +42,7 @@ enum fault_flag {
 	FAULT_IN_KERNEL = 64,	/* the kernel took it, on a user address */
 	FAULT_HALTED = 128,	/* its thread has been stopped or frozen since */
 	FAULT_MAJOR = 256,	/* it was slow, and the kernel counted it as major */
+	FAULT_IN_EXEC = 512,	/* it is in the address space of a program that is being loaded, whose exec record is still to come */
 };
 
 struct fault_record {

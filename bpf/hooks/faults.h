@@ -122,6 +122,7 @@ int fault_begin(struct perf_context *context)
 {
 	struct process *process = this_process();
 	struct pending fault = { .address = context->address };
+	bool in_kernel = (s64)context->regs[PERF_CONTEXT_IP] < 0;
 	struct cpu *cpu = this_cpu();
 	struct thread *thread;
 
@@ -132,7 +133,11 @@ int fault_begin(struct perf_context *context)
 	}
 	if (process->shares_memory)
 		learn_shared_marks(process);
-	if (near_buffer(process, fault.address) || in_provider(process)) {
+	/* Setting start_code is the last step of loading a program. */
+	if (in_kernel && !OWN_MM(start_code)) {
+		fault.detail = DETAIL_STACK;
+		fault.flags = FAULT_IN_EXEC;
+	} else if (near_buffer(process, fault.address) || in_provider(process)) {
 		fault.detail = DETAIL_STACK;
 		fault.flags = FAULT_WANTED;
 	} else {
@@ -150,7 +155,7 @@ int fault_begin(struct perf_context *context)
 	}
 	thread = this_thread(process);
 	if (latency && thread) {
-		if ((s64)context->regs[PERF_CONTEXT_IP] < 0)
+		if (in_kernel)
 			fault.flags |= FAULT_IN_KERNEL;
 		if (thread->fault.detail && thread->fault.address == fault.address && is_unfinished(&thread->fault))
 			report_attempt(process, thread);

@@ -111,3 +111,11 @@ func TestMadviseCallsEqualStrace(t *testing.T) {
 		t.Errorf("no finding on the misaligned advice: %+v", r.Findings)
 	}
 }
+
+func TestTheFaultsOfAnExecAreOnNoBufferOfTheOldProgram(t *testing.T) {
+	harness.Workload(t, "spawner")
+	r, _ := recorded(harness.Host(t), "spawner")
+	if len(r.Processes) != 101 || r.Count("sq") != 1 || r.Datapath("sq") != 0 {
+		t.Errorf("%d processes have %d rings, with %d faults", len(r.Processes), r.Count("sq"), r.Datapath("sq"))
+	}
+}

@@ -69,8 +69,12 @@ func (l *Ledger) addFault(p *Process, e *trace.Fault) Attribution {
 		address: e.Address, time: e.Time, duration: max(0, e.Duration), stack: e.Stack, tid: int32(e.TID),
 		cause: e.Cause, verb: e.Verb, control: e.Control, code: e.Code, afterFork: p.Forked,
 	}
-	l.touch(p, byteAt(e.Address), e.Header, e.Stack)
-	b := p.Buffers.BufferAt(e.Address)
+	var b *Buffer
+	inSpace := e.Mapping != execName
+	if inSpace {
+		l.touch(p, byteAt(e.Address), e.Header, e.Stack)
+		b = p.Buffers.BufferAt(e.Address)
+	}
 	phase := phaseOf(&f, b, true)
 	known := Attribution{Buffer: b, Phase: phase, Omitted: !l.keeps(&f, b)}
 	if b != nil {
@@ -91,7 +95,7 @@ func (l *Ledger) addFault(p *Process, e *trace.Fault) Attribution {
 		hook(p, e, b)
 	}
 	// A create call may be filling a ring inside a wider buffer, such as a registered heap.
-	if (b == nil || phase == report.PhaseSetup) && !f.code {
+	if (b == nil || phase == report.PhaseSetup) && !f.code && inSpace {
 		f.stack = l.neededOf(&f)
 		l.history.add(pastFault{fault: f, process: p, owner: b.anyID(), serial: l.Serial})
 	}

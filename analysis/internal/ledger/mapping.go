@@ -20,6 +20,9 @@ type Mapping struct {
 // HeapName is the name of the mapping that brk grows.
 const HeapName = "[heap]"
 
+// execName is the mapping of a fault that the kernel takes as it loads the next program, in an address space that is not yet the process's.
+const execName = "[exec]"
+
 // IsPool reports whether the mapping holds many things whatever its size.
 func (m Mapping) IsPool() bool { return m.Name == HeapName || m.Name == "[stack]" }
 

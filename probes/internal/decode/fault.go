@@ -27,8 +27,10 @@ func (d *Decoder) onFault(record kernel.Record) {
 		if len(p.delays) > 0 || d.fault.Duration >= trace.LongDelay {
 			d.fault.Delay = d.faultDelay(p, r)
 		}
-		d.fault.Control = d.fault.Control || p.devx.isSettingUp(r.Address)
-		d.checkFault(p, r)
+		if r.Flags&kernel.FaultInExec == 0 {
+			d.fault.Control = d.fault.Control || p.devx.isSettingUp(r.Address)
+			d.checkFault(p, r)
+		}
 		if (len(p.waits) > 0 || r.Flags&kernel.FaultTimed != 0) && d.joinWait(p, record) {
 			return
 		}
@@ -42,10 +44,10 @@ func (d *Decoder) explain(p *process, record kernel.Record) {
 		d.nameInherited(p, span(r.Address, 1), fault.Header)
 	}
 	mapping := p.space.At(r.Address).Value
-	if mapping != nil {
+	if r.Flags&kernel.FaultInExec != 0 || mapping == nil && p.beforeExec {
+		fault.Mapping, mapping = "[exec]", nil
+	} else if mapping != nil {
 		fault.Mapping, fault.Code = mapping.Name, mapping.IsCode()
-	} else if p.beforeExec {
-		fault.Mapping = "[exec]"
 	}
 	if r.Flags&(kernel.FaultWalked|kernel.FaultFailed) == kernel.FaultWalked && d.canWalkPages {
 		fault.Cause = causeOf(r, mapping)

@@ -291,6 +291,7 @@ const (
 	bpfFaultFlagFAULT_IN_KERNEL bpfFaultFlag = 64
 	bpfFaultFlagFAULT_HALTED    bpfFaultFlag = 128
 	bpfFaultFlagFAULT_MAJOR     bpfFaultFlag = 256
+	bpfFaultFlagFAULT_IN_EXEC   bpfFaultFlag = 512
 )
 
 type bpfFaultRecord struct {

@@ -96,6 +96,7 @@ const (
 	FaultInKernel              = bpfFaultFlagFAULT_IN_KERNEL
 	FaultHalted                = bpfFaultFlagFAULT_HALTED
 	FaultMajor                 = bpfFaultFlagFAULT_MAJOR
+	FaultInExec                = bpfFaultFlagFAULT_IN_EXEC
 	FilterBytes                = bpfFilterLayoutFILTER_BYTES
 	FilterGranuleBits          = bpfFilterLayoutFILTER_GRANULE_BITS
 	FilterLevelBits            = bpfFilterLayoutFILTER_LEVEL_BITS
