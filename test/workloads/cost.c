@@ -18,7 +18,7 @@
  * With REST set, it sleeps for a second after the first lap, so that a tracer gets to see its stacks.
  *
  *	threads		starts threads that sleep, prints "ready" and waits for a line
- *	flood		waits for a line, makes a storm, then does the same
+ *	flood		waits for a line, makes a storm away from its ring, then does the same
  *	buffers		announces a page each and writes to it, then does the same
  */
 #define _GNU_SOURCE
@@ -183,6 +183,7 @@ static long work(const char *name, long count, char *ring)
 		while (--count > 0)
 			start_thread(sleep_on);
 	} else if (!strcmp(name, "flood")) {
+		announced(cold_memory(64 << 20), page, 1);
 		pause_for_input("waiting");
 		run_laps(&timed_works[0], ring, count, false);
 	} else if (!strcmp(name, "buffers")) {
