@@ -11,8 +11,8 @@ func TestGapsBetweenFaultsAreTheirTime(t *testing.T) {
 	// Ten faults of 1 µs each.
 	faults := func(gap time.Duration, stack *trace.Stack) func(timedStream) {
 		return func(s timedStream) {
-			for i := range time.Duration(10) {
-				s.fault(1, ms+i*(us+gap), us).Stack = stack
+			for i := range 10 {
+				s.fault(1, ms+time.Duration(i)*(us+gap), us).Stack = stack
 			}
 		}
 	}

@@ -58,16 +58,19 @@ func (b *bench) instructions() (_ []row, err error) {
 // countInstructions returns those for a unit of each work, and then for a request to Redis. The works
 // keep the one CPU from the tracer except when they rest, so that its own instructions do not count there.
 func countInstructions(g *guest.Guest, prefix string, server []string) (figures []float64, err error) {
-	script := "set -e; cd /run; echo -1 >/proc/sys/kernel/sched_rt_runtime_us\n"
+	steps := []string{"set -e; cd /run; echo -1 >/proc/sys/kernel/sched_rt_runtime_us"}
 	for _, work := range countedWorks {
-		script += fmt.Sprintf("REST=1 chrt --fifo 1 cost steady-%s %d\n", work.name, work.count)
+		steps = append(steps, fmt.Sprintf("REST=1 chrt --fifo 1 cost steady-%s %d", work.name, work.count))
 	}
+	var quoted []string
 	for _, word := range server {
-		script += guest.Quote(word) + " "
+		quoted = append(quoted, guest.Quote(word))
 	}
-	script += ">/dev/null &\nuntil redis-cli -s redis.sock ping >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done\n"
-	script += strings.Join(redisLoad(redisFull, 32), " ") + " >/dev/null; began=$(date +%s%N)\n"
-	script += strings.Join(redisLoad(countedRequests, 32), " ") + " >/dev/null; echo $(($(date +%s%N) - began)) -; kill $!; wait"
+	script := strings.Join(append(steps,
+		strings.Join(quoted, " ")+" >/dev/null &",
+		"until redis-cli -s redis.sock ping >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done",
+		strings.Join(redisLoad(redisFull, 32), " ")+" >/dev/null; began=$(date +%s%N)",
+		strings.Join(redisLoad(countedRequests, 32), " ")+" >/dev/null; echo $(($(date +%s%N) - began)) -; kill $!; wait"), "\n")
 	result, err := g.Run(context.Background(), prefix+" sh -c "+guest.Quote(script))
 	lines := strings.Split(strings.TrimSpace(result.Stdout), "\n")
 	if err != nil || result.Status != 0 || len(lines) != len(countedWorks)+1 || qtraceFlaw.MatchString(result.Stderr) {

@@ -51,7 +51,7 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("bench: ")
 	var b bench
-	pflag.IntVar(&b.rounds, "rounds", 21, "how often to take each measurement")
+	pflag.IntVar(&b.rounds, "rounds", 15, "how often to take each measurement")
 	pflag.StringVar(&b.qtrace, "qtrace", "bin/qtrace", "the program to measure")
 	pflag.Parse()
 	if err := b.run(pflag.Args()); err != nil {

@@ -34,7 +34,12 @@ func TestWideCallTimesAgreeWithTheWorkloadsClock(t *testing.T) {
 			if e.Advice != "NORMAL" {
 				continue
 			}
-			if step := steps[0]; step.action != "-" && step.took > time.Millisecond {
+			step := steps[0]
+			// The verb of a queue also has the provider's own work, such as clearing the ring.
+			if step.object != "mr" {
+				step.took = step.inCalls
+			}
+			if step.action != "-" && step.took > time.Millisecond {
 				call := step.action + " " + step.object
 				shares[call] = append(shares[call], float64(timed)/float64(step.took))
 			}
@@ -47,7 +52,7 @@ func TestWideCallTimesAgreeWithTheWorkloadsClock(t *testing.T) {
 				t.Errorf("%s, %s: timed at %.2f of the workload's own clock", hooks, call, of)
 			}
 		}
-		if len(shares["register mr"]) < 20 {
+		if len(shares["register mr"]) < 20 || len(shares["create qp"]) == 0 {
 			t.Errorf("%s: too few long calls: %v", hooks, shares)
 		}
 	}

@@ -45,10 +45,11 @@ const pressureScript = `
 	leave 48
 	taskset 1 delays reclaim`
 
-// The guest is this test's alone, since it runs out of memory.
+// The guest is this test's alone, since it runs out of memory. Its clock counts instructions, or the
+// workload would take a pause of the emulator for the cgroup's reclaim, which the kernel does not time.
 func TestWideDelaysUnderPressure(t *testing.T) {
 	config := harness.AnyKernel
-	config.MemoryMiB = 448
+	config.MemoryMiB, config.CountedTime, config.CPUs = 448, true, 1
 	g := harness.NewGuest(t, config)
 	g.Set("/sys/kernel/mm/transparent_hugepage/defrag", "madvise")
 	g.Set("/proc/sys/vm/compaction_proactiveness", "0")

@@ -46,7 +46,7 @@ func recordedEvents(g *harness.Guest) (events []objectEvent) {
 // controlStep is a line of the workload controls.
 type controlStep struct {
 	pid, number, vmPin int
-	took               time.Duration
+	took, inCalls      time.Duration
 	action, object     string
 	errno              syscall.Errno
 }
@@ -54,7 +54,7 @@ type controlStep struct {
 func controlSteps(output string) (steps []controlStep) {
 	for line := range strings.Lines(output) {
 		var s controlStep
-		if _, err := fmt.Sscanf(line, "step %d %d %d %d %s %s %d", &s.pid, &s.number, &s.vmPin, &s.took, &s.action, &s.object, &s.errno); err == nil {
+		if _, err := fmt.Sscanf(line, "step %d %d %d %d %s %s %d %d", &s.pid, &s.number, &s.vmPin, &s.took, &s.action, &s.object, &s.errno, &s.inCalls); err == nil {
 			steps = append(steps, s)
 		}
 	}

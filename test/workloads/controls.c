@@ -4,12 +4,13 @@
  *
  * Creates, changes and destroys objects at random on five devices. Each step prints
  *
- *	step PID NUMBER VMPIN NANOSECONDS ACTION OBJECT ERRNO
+ *	step PID NUMBER VMPIN NANOSECONDS ACTION OBJECT ERRNO IN_CALLS
  *
  * and then gives MADV_NORMAL to one page, which marks its end in a trace. NANOSECONDS is the time
- * in the verb. After the last step it prints "holding PID" and waits for a line. With "attach" it
- * also prints "ready" and waits when half of the steps are done. With LARGE set, registrations
- * and queues are large enough for calls to take milliseconds on a real machine.
+ * in the verb, and IN_CALLS the part of it in write and ioctl. After the last step it prints
+ * "holding PID" and waits for a line. With "attach" it also prints "ready" and waits when half of
+ * the steps are done. With LARGE set, registrations and queues are large enough for calls to take
+ * milliseconds on a real machine.
  */
 #define _GNU_SOURCE
 #include <rdma/ib_user_verbs.h>
@@ -51,7 +52,7 @@ static struct slot {
 static char *arena, *marker;
 static bool large;
 static int steps_done;
-static long began, took;
+static long began, took, in_calls;
 
 static long now(void)
 {
@@ -61,7 +62,29 @@ static long now(void)
 	return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
-#define timed(call) ({ began = now(); __typeof__(call) result_ = (call); took = now() - began; result_; })
+static long timed_call(long number, long fd, long first, long second)
+{
+	long before = now(), result = syscall(number, fd, first, second);
+
+	in_calls += now() - before;
+	return result;
+}
+
+/* libibverbs calls these in place of the C library's. */
+ssize_t write(int fd, const void *data, size_t bytes) { return timed_call(SYS_write, fd, (long)data, bytes); }
+
+int ioctl(int fd, unsigned long request, ...)
+{
+	va_list rest;
+	long argument;
+
+	va_start(rest, request);
+	argument = va_arg(rest, long);
+	va_end(rest);
+	return timed_call(SYS_ioctl, fd, request, argument);
+}
+
+#define timed(call) ({ in_calls = 0; began = now(); __typeof__(call) result_ = (call); took = now() - began; result_; })
 
 static long pinned_bytes(void)
 {
@@ -77,7 +100,7 @@ static long pinned_bytes(void)
 
 static void end_step(const char *action, const char *object, int error)
 {
-	printf("step %d %d %ld %ld %s %s %d\n", getpid(), steps_done++, pinned_bytes(), took, action, object, error);
+	printf("step %d %d %ld %ld %s %s %d %ld\n", getpid(), steps_done++, pinned_bytes(), took, action, object, error, in_calls);
 	madvise(marker, 1, MADV_NORMAL);
 }
 

@@ -203,7 +203,7 @@ func (k *Kernel) Close() {
 	k.groups, k.rdmaGroups, k.programs, k.hooks, k.spares, k.bss, k.maps = nil, nil, nil, nil, nil, nil, nil
 }
 
-// WorkloadCgroup, given to [Kernel.Discover], asks for the whole path of the cgroup that would name a pod or a job.
+// WorkloadCgroup makes [Kernel.Discover] give the whole path of the cgroup that would name a pod or a job.
 const WorkloadCgroup = ^uint64(0)
 
 // Discover turns on a [Candidate] record for each process that starts to use RDMA, or else for each
