@@ -68,7 +68,7 @@ func checkWarmProviders(g *harness.Guest) {
 		job.Await("ready")
 		return job
 	}
-	plain, forking := start("lap -w"+fourProviders), start("lap -w -f"+fourProviders)
+	plain, forking := start("lap -c -w"+fourProviders), start("lap -c -w -f"+fourProviders)
 	devx := start(harness.Witnessed + "devx wait")
 	// Until Linux 6.2 a pin faults every page in for writing, so only heap arrays are cold.
 	status, unsplit := 0, map[string]int{}
@@ -87,12 +87,12 @@ func checkWarmProviders(g *harness.Guest) {
 	devx.Wait()
 	harness.Equal(t, "faults on DEVX queues", "0 0 0 0", devxFaults(g))
 
-	control := lapFaults(t, start("lap -w"+fourProviders))
+	control := lapFaults(t, start("lap -c -w"+fourProviders))
 	if t.Logf("%d faults unwarmed; warmed %+v, and then %+v", control, warmed, again); control < 100 || again.AddedBytes == 0 {
 		t.Errorf("the lap or the fork left nothing to warm")
 	}
 
-	tracer := g.StartTrace("--warm", harness.Sequence("lap -f"+fourProviders, harness.Witnessed+"devx wait"))
+	tracer := g.StartTrace("--warm", harness.Sequence("lap -c -f"+fourProviders, harness.Witnessed+"devx wait"))
 	tracer.Await("forked")
 	harness.Eventually(t, func() error {
 		return harness.Match(g.Run("qtrace ls --name lap").Stdout, "no queue has a cold page")
