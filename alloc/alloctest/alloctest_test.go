@@ -88,7 +88,8 @@ func TestCountsAnyMemory(t *testing.T) {
 	fd, cold := int(zero.Fd()), ring(t, quiet, 3)
 	expect(t, openSampler, `3 page faults.*\n3 in system calls.*`, func() { _, _ = unix.Read(fd, cold) })
 
-	want := `5000 page faults.*\n\d+ on anonymous.*\n\d+ more, too many to locate`
+	// Among those that cannot be located, a fault of the scheduler's cannot be told from the rest.
+	want := `500\d page faults.*\n\d+ on anonymous.*\n\d+ more, too many to locate`
 	if raceDetector {
 		want = "skip: .*"
 	}
