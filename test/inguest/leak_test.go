@@ -15,7 +15,7 @@ import (
 )
 
 // Both are under one trace, since its start takes longest.
-func TestALeakInPprofAndAChildThatRegistersAnew(t *testing.T) {
+func TestWideALeakInPprofAndAChildThatRegistersAnew(t *testing.T) {
 	g := harness.NewGuest(t, guest.Config{})
 	g.Workloads("holders")
 	// hns changes a registration in place, and mlx5 replaces it.

@@ -37,7 +37,7 @@ func faultsByWorkload(r *harness.Report) map[workload]int {
 }
 
 // The cgroups and log folders are made by hand here. The wide tests have a real kubelet and a real Slurm.
-func TestPodsAndJobsAreChosenAndNamed(t *testing.T) {
+func TestWidePodsAndJobsAreChosenAndNamed(t *testing.T) {
 	harness.OnOneKernel(t, guest.Linux510, func(_ *testing.T, g *harness.Guest) {
 		const (
 			uid    = "1b4e28ba-2fa1-41d2-883f-0016d3cca427"
