@@ -142,7 +142,15 @@ func (b *bench) compare(work string, count int, observers ...observer) (bare sam
 // against makes a row that compares qtrace with perf.
 func against(work string, qtrace, perf sample, most float64) row {
 	ratio := qtrace.median() / perf.median()
-	return row{work, qtrace.format(0, "ns"), perf.format(0, "ns"), fmt.Sprintf("%.2f of perf; at most %g", ratio, most), ratio <= most}
+	r := beside(work, qtrace, perf)
+	r.target, r.met = fmt.Sprintf("%.2f of perf; at most %g", ratio, most), ratio <= most
+	return r
+}
+
+// above adds to a row what its floor costs.
+func (r row) above(floor cost) row {
+	r.floor = floor.toTarget.format(0, "ns")
+	return r
 }
 
 // beside makes such a row where there is no target.
@@ -153,25 +161,26 @@ func beside(work string, qtrace, perf sample) row {
 func (b *bench) storm() ([]row, error) {
 	bare, costs, err := b.compare("storm", 400_000,
 		b.underQtrace("--latency=false"), underPerf("-e page-faults -d"),
-		b.underQtrace(), underPerf(perfWithDurations))
+		b.underQtrace(), underPerf(perfWithDurations),
+		b.underFloor(floorBeginning), b.underFloor(floorTimed))
 	if err != nil {
 		return nil, err
 	}
 	return []row{
-		against(fmt.Sprintf("Added to a fault of %.0f ns in a storm, with `--latency=false`", bare.median()), costs[0].toTarget, costs[1].toTarget, 0.45),
+		against(fmt.Sprintf("Added to a fault of %.0f ns in a storm, with `--latency=false`", bare.median()), costs[0].toTarget, costs[1].toTarget, 0.45).above(costs[4]),
 		beside("The same, with the tracer's CPU", costs[0].inAll, costs[1].inAll),
-		against("Added to such a fault, with durations", costs[2].toTarget, costs[3].toTarget, 0.45),
+		against("Added to such a fault, with durations", costs[2].toTarget, costs[3].toTarget, 0.45).above(costs[5]),
 		beside("The same, with the tracer's CPU", costs[2].inAll, costs[3].inAll),
 	}, nil
 }
 
 func (b *bench) queue() ([]row, error) {
-	_, costs, err := b.compare("queue", 100_000, b.underQtrace(), underPerf("-e page-faults --call-graph dwarf -m 512M"))
+	_, costs, err := b.compare("queue", 100_000, b.underQtrace(), underPerf("-e page-faults --call-graph dwarf -m 512M"), b.underFloor(floorRecorded))
 	if err != nil {
 		return nil, err
 	}
 	return []row{
-		against("Added to a queue fault, with whole stack, cause and duration", costs[0].toTarget, costs[1].toTarget, 0.25),
+		against("Added to a queue fault, with whole stack, cause and duration", costs[0].toTarget, costs[1].toTarget, 0.25).above(costs[2]),
 		against("The same, with the tracer's CPU", costs[0].inAll, costs[1].inAll, 0.1),
 	}, nil
 }
@@ -192,11 +201,12 @@ func (b *bench) others() ([]row, error) {
 	// This cost is the same for every fault, and smaller than the noise of a mean.
 	_, faults, err := b.compare("steady-storm", 200_000,
 		b.underQtrace("--latency=false").elsewhere(), underPerf("-e page-faults -d").elsewhere(),
-		b.underQtrace().elsewhere(), underPerf(perfWithDurations).elsewhere())
+		b.underQtrace().elsewhere(), underPerf(perfWithDurations).elsewhere(),
+		b.underFloor(floorBeginning).elsewhere(), b.underFloor(floorEmpty).elsewhere())
 	if err != nil {
 		return nil, err
 	}
-	_, calls, err := b.compare("syscall", 2_000_000, b.underQtrace().elsewhere())
+	_, calls, err := b.compare("syscall", 1_000_000, b.underQtrace().elsewhere(), b.underFloor(floorEmpty).elsewhere())
 	if err != nil {
 		return nil, err
 	}
@@ -205,7 +215,9 @@ func (b *bench) others() ([]row, error) {
 		return nil, fmt.Errorf("doctor: %w\n%s", err, doctor)
 	}
 	bystander := func(work string, qtrace, perf cost) row {
-		return row{work, qtrace.toTarget.format(0, "ns"), perf.toTarget.format(0, "ns"), "under 100 ns", qtrace.toTarget.median() < 100}
+		r := beside(work, qtrace.toTarget, perf.toTarget)
+		r.target, r.met = "under 100 ns", qtrace.toTarget.median() < 100
+		return r
 	}
 	call := calls[0].toTarget
 	syscalls := row{work: "Added to a system call of another process", qtrace: call.format(0, "ns"), target: "within the spread", met: call.quantile(0.25) <= 0}
@@ -213,7 +225,7 @@ func (b *bench) others() ([]row, error) {
 		syscalls.work, syscalls.target = syscalls.work+", by raw tracepoints", ""
 	}
 	return []row{
-		bystander("Added to a fault of another process, with `--latency=false`", faults[0], faults[1]),
-		bystander("The same, with durations", faults[2], faults[3]), syscalls,
+		bystander("Added to a fault of another process, with `--latency=false`", faults[0], faults[1]).above(faults[4]),
+		bystander("The same, with durations", faults[2], faults[3]).above(faults[5]), syscalls.above(calls[1]),
 	}, nil
 }

@@ -18,6 +18,7 @@ import (
 // bench is what the measurements share.
 type bench struct {
 	rounds   int
+	self     string // this program
 	qtrace   string
 	workload string
 	dir      string // for what the tracers write
@@ -25,8 +26,8 @@ type bench struct {
 
 // row is one line of the table.
 type row struct {
-	work, qtrace, perf, target string
-	met                        bool
+	work, qtrace, floor, perf, target string
+	met                               bool
 }
 
 var measurements = []struct {
@@ -50,6 +51,12 @@ var measurements = []struct {
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("bench: ")
+	if len(os.Args) > 3 && os.Args[1] == floorCommand {
+		if err := runUnderFloor(floor(os.Args[2]), os.Args[3:]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	var b bench
 	pflag.IntVar(&b.rounds, "rounds", 15, "how often to take each measurement")
 	pflag.StringVar(&b.qtrace, "qtrace", "bin/qtrace", "the program to measure")
@@ -71,6 +78,9 @@ func (b *bench) run(names []string) (err error) {
 	if b.qtrace, err = filepath.Abs(b.qtrace); err != nil {
 		return err
 	}
+	if b.self, err = os.Executable(); err != nil {
+		return err
+	}
 	if b.dir, err = os.MkdirTemp("", "qtrace-bench-"); err != nil {
 		return err
 	}
@@ -78,7 +88,7 @@ func (b *bench) run(names []string) (err error) {
 	if b.workload, err = guest.BuildWorkload("cost", b.dir); err != nil {
 		return err
 	}
-	fmt.Println("| Work | qtrace | perf | Target | Met |\n|---|---|---|---|---|")
+	fmt.Println("| Work | qtrace | Floor | perf | Target | Met |\n|---|---|---|---|---|---|")
 	for _, m := range measurements {
 		if len(names) > 0 && !slices.Contains(names, m.name) {
 			continue
@@ -92,7 +102,7 @@ func (b *bench) run(names []string) (err error) {
 			if r.target != "" {
 				met = map[bool]string{true: "yes", false: "no"}[r.met]
 			}
-			fmt.Printf("| %s | %s | %s | %s | %s |\n", r.work, r.qtrace, r.perf, r.target, met)
+			fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", r.work, r.qtrace, r.floor, r.perf, r.target, met)
 		}
 	}
 	return nil

@@ -60,7 +60,19 @@ func (b *bench) loadTracedRedis(pid, requests, batch int) (seconds float64, err 
 	return seconds, a.finish()
 }
 
-// service runs the same load on one server, with and without qtrace in turn.
+// loadRedisOnFloor is loadRedis with empty programs on qtrace's hooks.
+func (b *bench) loadRedisOnFloor(pid, requests, batch int) (seconds float64, err error) {
+	h, err := attachFloor(floorEmpty)
+	if err != nil {
+		return 0, err
+	}
+	if err = h.coverProcess(pid); err == nil {
+		seconds, err = b.loadRedis(requests, batch)
+	}
+	return seconds, errors.Join(err, h.close())
+}
+
+// service runs the same load on one server: alone, with qtrace and on the floor, in turn.
 func (b *bench) service() (rows []row, err error) {
 	args, err := prepareRedis(b.dir)
 	if err != nil {
@@ -77,22 +89,25 @@ func (b *bench) service() (rows []row, err error) {
 		return nil, err
 	}
 	for _, load := range []struct{ requests, batch int }{{150_000, 32}, {40_000, 1}} {
-		var rate, loss sample
+		var rate, loss, least sample
 		for round := range 2*b.rounds - 1 {
-			var bare, traced float64
+			var bare, traced, floored float64
+			pid := server.Process.Pid
 			turns := []func() error{
 				func() (err error) { bare, err = b.loadRedis(load.requests, load.batch); return err },
-				func() (err error) {
-					traced, err = b.loadTracedRedis(server.Process.Pid, load.requests, load.batch)
-					return err
-				},
+				func() (err error) { traced, err = b.loadTracedRedis(pid, load.requests, load.batch); return err },
+				func() (err error) { floored, err = b.loadRedisOnFloor(pid, load.requests, load.batch); return err },
 			}
-			if err := errors.Join(turns[round%2](), turns[1-round%2]()); err != nil {
-				return nil, err
+			for turn := range turns {
+				if err := turns[(round+turn)%len(turns)](); err != nil {
+					return nil, err
+				}
 			}
-			rate, loss = append(rate, float64(load.requests)/bare), append(loss, 100*(1-bare/traced))
+			rate, loss, least = append(rate, float64(load.requests)/bare), append(loss, 100*(1-bare/traced)), append(least, 100*(1-bare/floored))
 		}
-		rows = append(rows, atMost(fmt.Sprintf("Throughput that Redis loses of %.0f requests a second, in batches of %d", rate.median(), load.batch), loss, 1, "%", 1))
+		r := atMost(fmt.Sprintf("Throughput that Redis loses of %.0f requests a second, in batches of %d", rate.median(), load.batch), loss, 1, "%", 1)
+		r.floor = least.format(1, "%")
+		rows = append(rows, r)
 	}
 	return rows, nil
 }
