@@ -80,6 +80,8 @@ func explain(err error) error {
 		return refusal{userNamespace, err}
 	case helperUnknown || lockdown.present():
 		return refusal{lockdown, err}
+	case kernel.IsRejected(err):
+		return fmt.Errorf("%w; the kernel's verifier rejects this program, so please report that with the output of uname -a", err)
 	case paranoia.present():
 		return refusal{paranoia, err}
 	case errors.Is(err, unix.EPERM) && lowMemlock.present():

@@ -21,3 +21,9 @@ func withReason(program string, err error) error {
 	}
 	return fmt.Errorf("program %s: %w", program, refusal)
 }
+
+// IsRejected reports whether the verifier has read a program and found fault with it. Its errno is that of a lack of rights.
+func IsRejected(err error) bool {
+	refusal, ok := errors.AsType[*ebpf.VerifierError](err)
+	return ok && len(refusal.Log) > 0
+}
