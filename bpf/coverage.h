@@ -33,16 +33,16 @@ static __always_inline struct perf_event_context *software_context(struct task_s
 __noinline u32 coverage_by_event(u64 entry)
 {
 	struct perf_event *event = container(entry, struct perf_event, event_entry);
-	u32 program = BPF_CORE_READ(event, prog, aux, id);
+	u32 program = HAS_CASTS ? CAST(struct perf_event, event)->prog->aux->id : BPF_CORE_READ(event, prog, aux, id);
 
-	if (!program || (int)BPF_CORE_READ(event, state) < PERF_EVENT_STATE_INACTIVE)
+	if (!program || (int)QUICK(struct perf_event, event, state) < PERF_EVENT_STATE_INACTIVE)
 		return 0;
 	if (program == shared.begin_program)
 		return 1 << EVENT_BEGIN;
 	if (program == shared.switch_program)
 		return 1 << EVENT_SWITCH;
 	if (program == shared.end_program)
-		return BPF_CORE_READ(event, attr.config) == CONFIG_MAJOR ? 1 << EVENT_MAJOR : 1 << EVENT_MINOR;
+		return QUICK(struct perf_event, event, attr.config) == CONFIG_MAJOR ? 1 << EVENT_MAJOR : 1 << EVENT_MINOR;
 	return 0;
 }
 
@@ -58,7 +58,7 @@ __noinline u32 coverage(u64 task)
 	if (!context)
 		return 0;
 	for (u32 i = 0; i < MAX_PERF_EVENTS; i++) {
-		entry = kernel_word(entry);
+		entry = quick_word(entry);
 		if (!entry || entry == head)
 			break;
 		found |= coverage_by_event(entry);

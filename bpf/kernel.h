@@ -33,6 +33,7 @@ struct hlist_head { struct hlist_node *first; };
 typedef struct { int counter; } atomic_t;
 typedef struct { s64 counter; } atomic64_t;
 
+struct timespec64 { s64 tv_sec; };
 struct upid { int nr; };
 struct pid { unsigned int level; struct hlist_head tasks[4]; struct upid numbers[1]; };
 struct rlimit { unsigned long rlim_cur; };
@@ -180,15 +181,41 @@ static __always_inline struct task_struct *current(void)
 	return HAS_DIRECT_READS ? bpf_get_current_task_btf() : (void *)bpf_get_current_task();
 }
 
-/* Reads a field of the current thread's address space. */
-#define OWN_MM(field) (HAS_DIRECT_READS ? current()->mm->field : BPF_CORE_READ(current(), mm, field))
+/*
+ * From Linux 6.2 any address can be read directly too, and a bad one gives 0. That saves three calls
+ * for each word, and calls are most of what a hook costs. User space settles HAS_CASTS; see casts.go.
+ * Each use makes a program slower to load, so these are only for what runs often.
+ */
+extern void *bpf_rdonly_cast(const void *address, u32 type) __ksym __weak;
+#define HAS_CASTS (bpf_rdonly_cast != NULL)
+#define CAST(type, address) ((type *)bpf_rdonly_cast((void *)(address), bpf_core_type_id_kernel(type)))
 
-/* Without direct reads, where user_regs() lie in a kernel stack. See find_user_regs. */
+/* As BPF_CORE_READ, for one field. */
+#define QUICK(type, pointer, field) (HAS_CASTS ? CAST(type, pointer)->field : BPF_CORE_READ((type *)(pointer), field))
+
+/* As kernel_word. */
+static __always_inline u64 quick_word(u64 address)
+{
+	return HAS_CASTS ? CAST(struct timespec64, address)->tv_sec : kernel_word(address);
+}
+
+/* The verifier searches all of the kernel's types for each pointer that is read from current(), but not from a cast. */
+static __always_inline struct mm_struct *own_mm(void)
+{
+	return HAS_CASTS ? CAST(struct task_struct, bpf_get_current_task_btf())->mm : DIRECT(current(), mm);
+}
+
+/* Reads a field of the current thread's address space. */
+#define OWN_MM(field) DIRECT(own_mm(), field)
+
+/* Where user_regs() lie in a kernel stack. See find_user_regs. */
 u64 user_regs_offset SEC(".bss");
 
 /* The registers with which this thread entered the kernel. */
 static __always_inline struct pt_regs *user_regs(void)
 {
+	if (HAS_CASTS)
+		return CAST(struct pt_regs, as_number(bpf_get_current_task_btf()->stack) + user_regs_offset);
 	return HAS_DIRECT_READS ? (void *)bpf_task_pt_regs(current()) : BPF_CORE_READ(current(), stack) + user_regs_offset;
 }
 

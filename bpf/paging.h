@@ -9,7 +9,7 @@
  * it is in a table of the last level, and otherwise 0. The entry of a huge page gets the frame of
  * the small page at address.
  */
-__noinline u64 walk_table(u64 table, u64 address, bool want_slot)
+static __always_inline u64 walk_inline(u64 table, u64 address, bool want_slot)
 {
 	struct paging *paging = &shared.paging;
 	const u32 bits = page_shift - 3;
@@ -23,7 +23,7 @@ __noinline u64 walk_table(u64 table, u64 address, bool want_slot)
 			continue;
 		if (want_slot && !level)
 			return slot;
-		entry = kernel_word(slot);
+		entry = quick_word(slot);
 		if ((entry & paging->table_mask) != paging->table_bits) {
 			/* Bit 0 means present on both architectures. */
 			u64 within = entry & 1 ? ((1ULL << shift) - 1) & paging->frame_mask : 0;
@@ -36,6 +36,11 @@ __noinline u64 walk_table(u64 table, u64 address, bool want_slot)
 	return want_slot ? 0 : entry;
 }
 
+__noinline u64 walk_table(u64 table, u64 address, bool want_slot)
+{
+	return walk_inline(table, address, want_slot);
+}
+
 static __always_inline u64 current_table(void)
 {
 	return as_number(OWN_MM(pgd));
@@ -44,6 +49,12 @@ static __always_inline u64 current_table(void)
 static __always_inline u64 page_entry(u64 address)
 {
 	return walk_table(current_table(), address, false);
+}
+
+/* Where the kernel has the page of an entry, or 0 if that is absent or not plain memory. */
+static __always_inline u64 page_of(u64 entry)
+{
+	return entry & 1 && !(entry & shared.paging.special) ? shared.paging.direct_map + (entry & shared.paging.frame_mask) : 0;
 }
 
 /* Reading a device's registers can have an effect, even from here. */

@@ -63,7 +63,7 @@ static __always_inline bool has_scheduler_clock(void)
 
 static __always_inline struct mm_struct___locks *own_locks(void)
 {
-	return (void *)DIRECT(current(), mm);
+	return (void *)own_mm();
 }
 
 /* The writer that has the mmap lock or, with RWSEM_READER_OWNED, the last reader that took it. */

@@ -16,7 +16,7 @@ import (
 
 func TestAKnownStackIsUsedOnlyForTheSameCallers(t *testing.T) {
 	need.Root(t)
-	const laps, paths = 20, 27
+	const laps, paths, outerFrames = 20, 27, 40
 	workload, err := guest.BuildWorkload("callers", t.TempDir())
 	must(t, err)
 	var byNumber int
@@ -42,7 +42,8 @@ func TestAKnownStackIsUsedOnlyForTheSameCallers(t *testing.T) {
 			return
 		}
 		path := (fault.Address - ring.Start) / uint64(os.Getpagesize())
-		want := []string{"write_entry", fmt.Sprint("path_", path/9), fmt.Sprint("path_", path/3%3), fmt.Sprint("path_", path%3), "main"}
+		want := []string{"write_entry", fmt.Sprint("path_", path/9), fmt.Sprint("path_", path/3%3), fmt.Sprint("path_", path%3)}
+		want = append(append(want, slices.Repeat([]string{"descend"}, outerFrames)...), "main")
 		var got []string
 		for _, frame := range fault.Stack.Frames {
 			got = append(got, frame.Function)

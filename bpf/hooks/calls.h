@@ -37,28 +37,23 @@ struct unmapped_record {
 	u64 began, duration;
 };
 
-static __always_inline enum call call_of(long number)
-{
-	switch (number) {
-	case NR_MMAP: return CALL_MMAP;
-	case NR_MUNMAP: return CALL_MUNMAP;
-	case NR_MREMAP: return CALL_MREMAP;
-	case NR_BRK: return CALL_BRK;
-	case NR_MADVISE: return CALL_MADVISE;
-	case NR_PROCESS_MADVISE: return CALL_PROCESS_MADVISE;
-	case NR_MLOCK: case NR_MLOCK2: return CALL_MLOCK;
-	case NR_MLOCKALL: return CALL_MLOCKALL;
-	case NR_SHMAT: return CALL_SHMAT;
-	case NR_SHMDT: return CALL_SHMDT;
-	case NR_MSYNC: return CALL_MSYNC;
-	case NR_MPROTECT: case NR_PKEY_MPROTECT: return CALL_MPROTECT;
-	case NR_EXIT_GROUP: return CALL_EXIT;
+/* A switch would have the verifier go through what follows once for each call. */
+static const u8 calls_by_number[] = {
+	[NR_MMAP] = CALL_MMAP, [NR_MUNMAP] = CALL_MUNMAP, [NR_MREMAP] = CALL_MREMAP, [NR_BRK] = CALL_BRK,
+	[NR_MADVISE] = CALL_MADVISE, [NR_PROCESS_MADVISE] = CALL_PROCESS_MADVISE,
+	[NR_MLOCK] = CALL_MLOCK, [NR_MLOCK2] = CALL_MLOCK, [NR_MLOCKALL] = CALL_MLOCKALL,
+	[NR_SHMAT] = CALL_SHMAT, [NR_SHMDT] = CALL_SHMDT, [NR_MSYNC] = CALL_MSYNC,
+	[NR_MPROTECT] = CALL_MPROTECT, [NR_PKEY_MPROTECT] = CALL_MPROTECT,
+	[NR_EXIT_GROUP] = CALL_EXIT, [NR_CLONE] = CALL_CLONE, [NR_CLONE3] = CALL_CLONE,
 #ifdef __TARGET_ARCH_x86
-	case NR_FORK:
+	[NR_FORK] = CALL_CLONE,
 #endif
-	case NR_CLONE: case NR_CLONE3: return CALL_CLONE;
-	}
-	return CALL_NONE;
+};
+
+static __always_inline enum call call_of(u64 number)
+{
+	barrier_var(number);
+	return number < sizeof(calls_by_number) ? calls_by_number[number] : CALL_NONE;
 }
 
 static __always_inline bool is_reported_on_return(enum call call)
@@ -250,10 +245,8 @@ static __always_inline bool takes_write_lock(enum call call, u64 advice)
 	return call != CALL_PROCESS_MADVISE;
 }
 
-__noinline int begin_call(struct thread *thread, enum call call)
+static __always_inline int begin_call(struct thread *thread, enum call call)
 {
-	if (!thread)
-		return 0;
 	thread->syscall.began = bpf_ktime_get_ns();
 	begin_delay(thread, thread->syscall.began);
 	if (takes_write_lock(call, thread->syscall.args[2]))
@@ -262,14 +255,11 @@ __noinline int begin_call(struct thread *thread, enum call call)
 }
 
 /* Stops the clock of a call. Returns the room for its stack, if it needs one only for the time that it took. */
-__noinline enum room end_call(struct thread *thread, enum call call, s64 result)
+static __always_inline enum room end_call(struct thread *thread, enum call call, s64 result)
 {
 	u64 now = bpf_ktime_get_ns(), middle = 0;
-	struct entry *entry;
+	struct entry *entry = &thread->syscall;
 
-	if (!thread)
-		return NO_STACK;
-	entry = &thread->syscall;
 	entry->duration = now - entry->began;
 	if (call == CALL_MMAP)
 		middle = result + entry->args[1] / 2;
@@ -278,7 +268,7 @@ __noinline enum room end_call(struct thread *thread, enum call call, s64 result)
 	return end_delay(thread, now, middle, own_faults() - entry->faults) ? ROOM_ROUTINE_STACKS : NO_STACK;
 }
 
-__noinline int enter_call(enum call call)
+static __always_inline int enter_call(enum call call)
 {
 	struct pt_regs *regs = user_regs();
 	u64 args[6] = SYSCALL_ARGS(regs);
@@ -335,7 +325,7 @@ static __always_inline struct thread *returning_thread(enum call call)
 	return entered == call ? thread : NULL;
 }
 
-__noinline int leave_mmap(s64 result)
+static __always_inline int leave_mmap(s64 result)
 {
 	struct thread *thread = returning_thread(CALL_MMAP);
 	struct process *process = thread ? this_process() : NULL;
@@ -423,7 +413,7 @@ static __always_inline int leave_routine_drop(struct process *process, struct th
 	return 0;
 }
 
-__noinline int leave_call(enum call call, s64 result)
+static __always_inline int leave_call(enum call call, s64 result)
 {
 	struct thread *thread = returning_thread(call);
 	struct process *process = thread ? this_process() : NULL;

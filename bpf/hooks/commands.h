@@ -146,6 +146,10 @@ static __always_inline bool find_user_regs(void)
 {
 	const u64 prog_test_run = 10;
 
+	if (HAS_DIRECT_READS) {
+		user_regs_offset = as_number((void *)bpf_task_pt_regs(current())) - (u64)BPF_CORE_READ(current(), stack);
+		return true;
+	}
 	for (u32 shift = 14; shift <= 18; shift++) {
 		user_regs_offset = (1 << shift) - bpf_core_type_size(struct pt_regs);
 		if (DIRECT(user_regs(), REG_SYSCALL) == NR_BPF && DIRECT(user_regs(), REG_FIRST) == prog_test_run)
@@ -175,7 +179,7 @@ int run_command(u64 *context)
 		shared.pid_level = BPF_CORE_READ(current(), thread_pid, level);
 		shared.task.pgd = (u64)BPF_CORE_READ(current(), mm, pgd);
 		shared.word = bpf_ktime_get_ns();
-		return HAS_DIRECT_READS || find_user_regs() ? OUTCOME_DONE : OUTCOME_NO;
+		return find_user_regs() ? OUTCOME_DONE : OUTCOME_NO;
 	case COMMAND_SPAWN:
 		spawner = first ? bpf_get_current_task() : 0;
 		return OUTCOME_DONE;
@@ -236,4 +240,11 @@ int run_command(u64 *context)
 	default:
 		return OUTCOME_NO;
 	}
+}
+
+/* It is never run. That it loads shows that the kernel allows casts. */
+SEC("raw_tp")
+int try_cast(u64 *context)
+{
+	return !CAST(struct timespec64, context[0])->tv_sec;
 }

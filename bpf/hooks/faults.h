@@ -39,12 +39,10 @@ static __always_inline struct fault_record *reserve_fault(struct pending *fault,
  * Accounts for a fault, once: as a record, in the tally, or as lost. ended is 0 if it was not seen to end.
  * Returns 1 if it got no record.
  */
-__noinline int report_fault(struct process *process, struct pending *fault, u32 tid, u64 ended)
+static __always_inline int account_for_fault(struct process *process, struct pending *fault, u32 tid, u64 ended)
 {
 	struct fault_record *record = NULL;
 
-	if (!process || !fault)
-		return 0;
 	if (fault->detail > DETAIL_COUNT)
 		record = reserve_fault(fault, tid);
 	if (!record) {
@@ -70,6 +68,12 @@ __noinline int report_fault(struct process *process, struct pending *fault, u32 
 	return 0;
 }
 
+/* For one that was not seen to end. */
+__noinline int report_fault(struct process *process, struct pending *fault, u32 tid)
+{
+	return process && fault ? account_for_fault(process, fault, tid, 0) : 0;
+}
+
 /* Reports a fault that never ended. The stack is no longer the one that it happened on. */
 static __always_inline void flush_fault(struct process *process, struct thread *thread)
 {
@@ -78,7 +82,7 @@ static __always_inline void flush_fault(struct process *process, struct thread *
 	thread->fault.flags |= FAULT_FAILED;
 	if (thread->fault.detail > DETAIL_SHORT)
 		thread->fault.detail = DETAIL_SHORT;
-	report_fault(process, &thread->fault, thread->tid, 0);
+	report_fault(process, &thread->fault, thread->tid);
 	thread->fault.detail = DETAIL_NONE;
 }
 
@@ -95,7 +99,7 @@ static __always_inline void report_attempt(struct process *process, struct threa
 	end_fault_delay(thread, bpf_ktime_get_ns());
 	thread->fault.flags |= FAULT_FAILED | FAULT_TIMED;
 	thread->fault.detail = DETAIL_STACK;
-	report_fault(process, &thread->fault, thread->tid, 0);
+	report_fault(process, &thread->fault, thread->tid);
 	thread->fault.detail = DETAIL_NONE;
 }
 
@@ -150,7 +154,7 @@ int fault_begin(struct perf_context *context)
 	if (fault.detail == DETAIL_STACK) {
 		if (process->has_provider)
 			refresh_providers(process);
-		fault.entry = page_entry(fault.address);
+		fault.entry = walk_inline(current_table(), fault.address, false);
 		fault.flags |= FAULT_WALKED;
 	}
 	thread = this_thread(process);
@@ -167,7 +171,7 @@ int fault_begin(struct perf_context *context)
 		thread->fault = fault;
 	} else {
 		fault.began = bpf_ktime_get_ns();
-		report_fault(process, &fault, thread ? thread->tid : visible_tid(current()), 0);
+		report_fault(process, &fault, thread ? thread->tid : visible_tid(current()));
 	}
 	return 0;
 }
@@ -191,7 +195,7 @@ int fault_end(struct perf_context *context)
 			thread->fault.flags |= FAULT_MAJOR;
 		thread->fault.detail = DETAIL_STACK;
 	}
-	time_flood(thread, now, report_fault(process, &thread->fault, thread->tid, now));
+	time_flood(thread, now, process && account_for_fault(process, &thread->fault, thread->tid, now));
 	thread->fault.detail = DETAIL_NONE;
 	return 0;
 }

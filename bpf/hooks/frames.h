@@ -139,7 +139,7 @@ __noinline u32 send_chunk(u32 tgid, u64 table, u64 start, u64 end, enum moment m
 
 /*
  * The verifier goes through every turn of a loop, so two short loops cost it a tenth of one long
- * one. With them a hook on a system call is eight frames deep, which is the most that BPF allows.
+ * one. With them a hook on a system call is seven frames deep, of the eight that BPF allows.
  */
 #define BATCH_CHUNKS 24
 

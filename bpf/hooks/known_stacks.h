@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "paging.h"
 #include "stacks.h"
 
 enum known_layout {
@@ -62,6 +63,31 @@ __noinline u64 mix_run(u64 hash, u64 sp, u32 place, u64 index)
 	return hash;
 }
 
+/* As mix_run, without the copy. A run lies in one page or in two. Where page tables cannot be read, no stack is known. */
+__noinline u64 mix_run_in_place(u64 hash, u64 sp, u32 place, u64 index)
+{
+	const u64 within = (1ULL << page_shift) - 1;
+	u64 table = current_table(), first, low, high;
+	struct known_run *run;
+
+	barrier_var(index);
+	if (!HAS_CASTS || index >= KNOWN_RUNS)
+		return 0;
+	run = &known_stacks.stacks[below(place, KNOWN_SETS * KNOWN_WAYS)].runs[index];
+	first = sp + 8 * run->first;
+	high = low = page_of(walk_inline(table, first, false));
+	if ((first & within) + 8 * run->last > within)
+		high = page_of(walk_table(table, first + 8 * run->last, false));
+	if (!low || !high || sp % 8)
+		return 0;
+	for (u32 i = 0; i < KNOWN_RUN_SLOTS && i < run->count; i++) {
+		u64 offset = (first & within) + 8 * run->slots[i];
+
+		hash = mix(hash, CAST(struct timespec64, low + (offset >> page_shift) * (high - low) + (offset & within))->tv_sec);
+	}
+	return hash;
+}
+
 /* The number of the stack at a place in the table, if the current thread has that stack, or 0. */
 __noinline u32 number_if_same(u32 place, u64 key)
 {
@@ -72,7 +98,7 @@ __noinline u32 number_if_same(u32 place, u64 key)
 	u64 sp = DIRECT(regs, sp);
 
 	for (u32 i = 0; i < KNOWN_RUNS && i < stack->count; i++)
-		hash = mix_run(hash, sp, place, i);
+		hash = HAS_CASTS ? mix_run_in_place(hash, sp, place, i) : mix_run(hash, sp, place, i);
 	return hash == stack->hash ? number : 0;
 }
 

@@ -4,7 +4,8 @@
  *
  * Writes to each page of an announced ring by a path of three callers, which are the digits of the
  * page's number in base 3, the lowest outermost. Many paths end at the same stack pointer, and
- * path_2 is found by its frame pointer. After the first lap it prints "ready" and waits for a line.
+ * path_2 is found by its frame pointer. Beyond them, small frames fill several pages of the stack.
+ * After the first lap it prints "ready" and waits for a line.
  */
 #define _GNU_SOURCE
 #include "../../include/qtrace.h"
@@ -13,6 +14,7 @@
 #define FRAME __attribute__((noipa))
 #define KEEP(array) __asm__ volatile("" : : "r"(array) : "memory")
 #define PATHS 27
+#define OUTER_FRAMES 40
 
 typedef void caller(volatile char *entry, int digits, int left);
 static caller path_0, path_1, path_2;
@@ -53,6 +55,17 @@ FRAME static void path_2(volatile char *entry, int digits, int left)
 	KEEP(array);
 }
 
+FRAME static void descend(int frames, volatile char *entry, int digits)
+{
+	char array[240];
+
+	if (frames > 1)
+		descend(frames - 1, entry, digits);
+	else
+		go_on(entry, digits, 3);
+	KEEP(array);
+}
+
 int main(int argc, char **argv)
 {
 	long page = getpagesize(), laps = argc > 1 ? atol(argv[1]) : 1;
@@ -62,7 +75,7 @@ int main(int argc, char **argv)
 		err(1, "qtrace_announce");
 	for (long lap = 0; lap < laps; lap++) {
 		for (int i = 0; i < PATHS; i++)
-			go_on(ring + i * page, i, 3);
+			descend(OUTER_FRAMES, ring + i * page, i);
 		madvise(ring, PATHS * page, MADV_DONTNEED);
 		if (!lap)
 			pause_for_input("ready");

@@ -980,6 +980,7 @@ const (
 	bpfProgSupplyKprobe            = "supply_kprobe"
 	bpfProgSysEnter                = "sys_enter"
 	bpfProgSysExit                 = "sys_exit"
+	bpfProgTryCast                 = "try_cast"
 	bpfProgUnpinFentry             = "unpin_fentry"
 	bpfProgUnpinKprobe             = "unpin_kprobe"
 	bpfProgUringFentry             = "uring_fentry"
@@ -1110,6 +1111,7 @@ type bpfProgramSpecs struct {
 	SupplyKprobe            *ebpf.ProgramSpec `ebpf:"supply_kprobe"`
 	SysEnter                *ebpf.ProgramSpec `ebpf:"sys_enter"`
 	SysExit                 *ebpf.ProgramSpec `ebpf:"sys_exit"`
+	TryCast                 *ebpf.ProgramSpec `ebpf:"try_cast"`
 	UnpinFentry             *ebpf.ProgramSpec `ebpf:"unpin_fentry"`
 	UnpinKprobe             *ebpf.ProgramSpec `ebpf:"unpin_kprobe"`
 	UringFentry             *ebpf.ProgramSpec `ebpf:"uring_fentry"`
@@ -1278,6 +1280,7 @@ type bpfPrograms struct {
 	SupplyKprobe            *ebpf.Program `ebpf:"supply_kprobe"`
 	SysEnter                *ebpf.Program `ebpf:"sys_enter"`
 	SysExit                 *ebpf.Program `ebpf:"sys_exit"`
+	TryCast                 *ebpf.Program `ebpf:"try_cast"`
 	UnpinFentry             *ebpf.Program `ebpf:"unpin_fentry"`
 	UnpinKprobe             *ebpf.Program `ebpf:"unpin_kprobe"`
 	UringFentry             *ebpf.Program `ebpf:"uring_fentry"`
@@ -1355,6 +1358,7 @@ func (p *bpfPrograms) Close() error {
 		p.SupplyKprobe,
 		p.SysEnter,
 		p.SysExit,
+		p.TryCast,
 		p.UnpinFentry,
 		p.UnpinKprobe,
 		p.UringFentry,

@@ -43,4 +43,8 @@ func TestThisKernelHasEveryFeature(t *testing.T) {
 	if k.sizeOf("folio") != 0 && !takesPointerArguments() {
 		t.Error("the test for pointer arguments fails on a kernel that has them")
 	}
+	// Arenas came after casts, and need the same compiler.
+	if k.sizeOf("bpf_arena") != 0 && !k.casts {
+		t.Error("the test for casts fails on a kernel that has them")
+	}
 }

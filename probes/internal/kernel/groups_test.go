@@ -12,7 +12,7 @@ import (
 func TestGroupsAndProgramsMatch(t *testing.T) {
 	spec, err := loadBpf()
 	must(t, err)
-	used := map[string]bool{bpfProgRunCommand: true, bpfProgFaultBegin: true, bpfProgFaultEnd: true}
+	used := map[string]bool{bpfProgRunCommand: true, bpfProgTryCast: true, bpfProgFaultBegin: true, bpfProgFaultEnd: true}
 	for _, g := range groups {
 		names := slices.Concat(g.tracepoints...)
 		if g.perfProgram != "" {

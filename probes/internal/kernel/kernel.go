@@ -49,6 +49,7 @@ type Kernel struct {
 	shared   *bpfSharedMemory
 	commands *ebpf.Program
 
+	casts      bool // the programs may read any address directly
 	tracksDirt bool // the CPU writes to a clean page without a fault
 
 	// The programs' clock read clockAt at the moment opened.
@@ -98,9 +99,8 @@ func (k *Kernel) open() (err error) {
 		return fmt.Errorf("read the kernel's BTF: %w", typesErr)
 	}
 
-	if !takesPointerArguments() {
-		makeFunctionsStatic(k.spec)
-	}
+	k.casts = k.allowsCasts()
+	k.adapt(k.spec)
 	if k.commands, err = k.load(bpfProgRunCommand); err != nil {
 		return err
 	}

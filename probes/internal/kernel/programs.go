@@ -1,6 +1,10 @@
 package kernel
 
-import "runtime"
+import (
+	"runtime"
+
+	"github.com/cilium/ebpf"
+)
 
 // loading bounds the programs that are loaded at once, since each has a copy of its code and types meanwhile.
 var loading = make(chan struct{}, min(runtime.NumCPU(), 4))
@@ -11,6 +15,14 @@ func (k *Kernel) releaseContents() {
 	for _, variable := range k.spec.Variables {
 		variable.Value = nil
 	}
+}
+
+// adapt fits the programs' code to what the kernel has.
+func (k *Kernel) adapt(spec *ebpf.CollectionSpec) {
+	if !takesPointerArguments() {
+		makeFunctionsStatic(spec)
+	}
+	settleCasts(spec, k.casts)
 }
 
 // ReleasePrograms frees the code of the programs, which takes several MiB once it is parsed.
@@ -26,9 +38,7 @@ func (k *Kernel) restorePrograms() error {
 	if err != nil {
 		return err
 	}
-	if !takesPointerArguments() {
-		makeFunctionsStatic(spec)
-	}
+	k.adapt(spec)
 	k.spec.Programs = spec.Programs
 	return nil
 }
