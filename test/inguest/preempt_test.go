@@ -51,8 +51,10 @@ func TestWideThreadsFullyPreemptedInsideHooks(t *testing.T) {
 func TestRpingUnderLazyPreemption(t *testing.T)            { traceRping(t, 1) }
 func TestWideTwentyRpingsUnderLazyPreemption(t *testing.T) { traceRping(t, 20) }
 
+// By the host's clock, an emulator on a busy machine is preempted far more often than
+// real hardware, and now and then has more threads inside a hook than the hook has copies.
 func traceRping(t *testing.T, times int) {
-	g := harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest})
+	g := harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest, CountedTime: true})
 	g.DefaultHooks = true
 	g.Run("grep '(lazy)' /sys/kernel/debug/sched/preempt")
 	const flags = " -C 10 -a 192.0.2.1"
