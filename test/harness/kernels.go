@@ -14,7 +14,7 @@ import (
 
 type kernel struct {
 	series guest.Series
-	// coreOnly limits `make test` to the OnEveryKernel tests. `make test-wide` runs the others.
+	// coreOnly limits `make test` to the OnEveryKernel tests, and those that name the kernel. `make test-wide` runs the others.
 	coreOnly bool
 }
 
@@ -69,6 +69,12 @@ func OnEveryKernel(t *testing.T, test func(t *testing.T, g *Guest)) {
 func OnOneKernel(t *testing.T, series guest.Series, test func(t *testing.T, g *Guest)) {
 	t.Helper()
 	onEach(t, []guest.Series{series}, test)
+}
+
+// OnTwoKernels is OnOneKernel for a test whose subject differs between old kernels and new ones.
+func OnTwoKernels(t *testing.T, older, newer guest.Series, test func(t *testing.T, g *Guest)) {
+	t.Helper()
+	onEach(t, []guest.Series{older, newer}, test)
 }
 
 func onEach(t *testing.T, series []guest.Series, test func(t *testing.T, g *Guest)) {

@@ -61,7 +61,7 @@ func (turn turn) take(t *testing.T) *Guest {
 		Must(t, err)
 	}
 	began := time.Now()
-	t.Cleanup(func() { t.Logf("had the guest for %s", time.Since(began).Round(time.Second)) })
+	t.Cleanup(func() { t.Logf("%s had the guest for %s", t.Name(), time.Since(began).Round(time.Second)) })
 	return m.lend(t)
 }
 

@@ -152,7 +152,7 @@ func TestRealClientsOnSoftRoCE(t *testing.T) {
 }
 
 func TestListOfAWaitingServerAgreesWithRun(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		const pingpong = "ibv_srq_pingpong -d rxe0 -g 1 -n 100"
 		server := g.StartTrace("", pingpong)
 		g.Run(awaitTCPListener)

@@ -11,7 +11,7 @@ import (
 
 // TestDEVXQueues holds the report against the stand-in, which reads the same commands by the kernel's header.
 func TestDEVXQueues(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux612, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("devx")
 		r, result := g.Trace("--fail-on datapath-fault", harness.Witnessed+"devx")
 		w := g.ReadWitness()

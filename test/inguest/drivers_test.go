@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
@@ -18,7 +19,7 @@ func reloadStandin(g *harness.Guest, script string) {
 // TestDriversWithoutUsableTables has vmw_pvrdma0 for a driver that qtrace does
 // not know, and an hns whose member "mtr" has another name in the BTF.
 func TestDriversWithoutUsableTables(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
 		reloadStandin(g, `sed 's/\x00mtr\x00/\x00mtx\x00/' /run/standin.ko >/run/renamed.ko &&
 			! cmp -s /run/standin.ko /run/renamed.ko && insmod /run/renamed.ko pvrdma=1`)
@@ -83,7 +84,7 @@ const (
 )
 
 func TestLoadedAfterTheTraceBegan(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
 		g.Undo(reloadRDMA)
 		g.Run(unloadRDMA)

@@ -37,10 +37,10 @@ func TestHostWideModes(t *testing.T) {
 	}
 	var tracers []harness.GuestJob
 	for _, s := range selections {
-		tracers = append(tracers, g.Start(fmt.Sprintf("exec qtrace attach %s --format json -o %s.json --record %[2]s.qt", s.flags, s.name)))
+		tracers = append(tracers, g.Start(fmt.Sprintf("exec qtrace attach %s --hooks tracepoint --format json -o %s.json --record %[2]s.qt", s.flags, s.name)))
 		tracers[len(tracers)-1].Await("tracing")
 	}
-	serve, top := g.Start("exec qtrace serve"), g.Start("exec qtrace top")
+	serve, top := g.Start("exec qtrace serve"), g.Start("exec qtrace top --hooks tracepoint")
 	serve.Await("http://127.0.0.1:9747/metrics")
 	top.Await("3 queue buffers")
 

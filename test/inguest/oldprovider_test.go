@@ -9,7 +9,7 @@ import (
 )
 
 // Before rdma-core 40, mlx5's struct for a ring has one member less.
-func TestWRIDArraysOfDebian11sProvider(t *testing.T) {
+func TestWideWRIDArraysOfDebian11sProvider(t *testing.T) {
 	g := harness.NewGuest(t, harness.AnyKernel)
 	libraries, err := guest.Debian11RDMACore()
 	harness.Must(t, err)

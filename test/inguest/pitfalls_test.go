@@ -214,7 +214,7 @@ func checkCrashes(t *testing.T, r *harness.Report, a pitfallResult) {
 }
 
 func TestPitfallsAndTheirFixes(t *testing.T) {
-	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnTwoKernels(t, guest.Linux510, guest.Linux612, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("pitfalls")
 		g.Set(hugePagesFile, "2")
 		g.Set(mapCountFile, "5530") // the usual limit takes a minute to reach
@@ -295,7 +295,7 @@ func TestPitfallsFoundLate(t *testing.T) {
 			[]wantedFinding{{"madvise-failed", "warning", "many_registrations", false, "EAGAIN"}},
 		},
 	}
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("pitfalls")
 		g.Set(mapCountFile, "4000")
 		g.Set(hugePagesFile, "2")

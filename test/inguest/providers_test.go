@@ -114,7 +114,7 @@ func checkPrediction(t *testing.T, listed *harness.Report, w harness.Witness) {
 }
 
 func TestVerbFamiliesAndColdArguments(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux612, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap", "shapes")
 		var commands []string
 		for _, version := range []string{"44", "64.0"} {
@@ -141,7 +141,7 @@ func TestVerbFamiliesAndColdArguments(t *testing.T) {
 }
 
 func TestManyQueuesAndContexts(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
 		const rounds = 3
 		r, w := g.TraceWitnessed("", harness.Sequence(
@@ -166,7 +166,7 @@ func TestManyQueuesAndContexts(t *testing.T) {
 }
 
 func TestWithTransparentHugePages(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux612, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
 		g.Set("/sys/kernel/mm/transparent_hugepage/enabled", "always")
 		g.Set("/sys/kernel/mm/transparent_hugepage/defrag", "always") // earlier tests have fragmented the memory

@@ -19,7 +19,7 @@ var rdmaShapes = []string{
 }
 
 func TestUnusualObjects(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("shapes")
 		var commands []string
 		for _, shape := range rdmaShapes {
@@ -59,7 +59,7 @@ func TestUnusualObjects(t *testing.T) {
 // TestUnusualObjectsFoundLate checks that ls sees what has taken the place of a
 // changed ring, and nothing of the old one.
 func TestUnusualObjectsFoundLate(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux612, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("shapes")
 		var pids []int
 		for _, shape := range append(slices.Clone(rdmaShapes), "device-memory mlx5_0") {

@@ -10,7 +10,7 @@ import (
 	"qtrace/test/harness"
 )
 
-func TestSoftIWARPWithTraffic(t *testing.T) {
+func TestWideSoftIWARPWithTraffic(t *testing.T) {
 	g := harness.NewGuest(t, guest.Config{})
 	module, err := g.Kernel.SoftIWARP()
 	harness.Must(t, err)

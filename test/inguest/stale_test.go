@@ -105,7 +105,7 @@ func traceRoutes(t *testing.T, g *harness.Guest, flags string, routes []staleRou
 }
 
 func TestStalePinByEveryRoute(t *testing.T) {
-	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnTwoKernels(t, guest.Linux61, guest.LinuxNewest, func(t *testing.T, g *harness.Guest) {
 		routes := slices.Clone(staleRoutes)
 		// These two calls came with Linux 6.10 and 6.13, so the newest kernel must not leave them out.
 		for _, route := range []staleRoute{{"repage sealed", false, "", ""}, {"repage guard", true, "warning", "to MADV_GUARD_INSTALL in disturb"}} {
@@ -135,7 +135,7 @@ func TestStalePinFoundLate(t *testing.T) {
 		{"repage moveonto wait", true, "warning", "to mremap in disturb"},
 		{"repage reattach wait", false, "", ""},
 	}
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("repage", "ucxcache")
 		var jobs []harness.GuestJob
 		var pids []int
@@ -185,7 +185,7 @@ func TestStalePinOnALargeRegistration(t *testing.T) {
 }
 
 func TestStalePinAgreesWithTheBytesThatArrive(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) { checkRandomCalls(t, g, 40) })
+	harness.OnOneKernel(t, guest.Linux612, func(t *testing.T, g *harness.Guest) { checkRandomCalls(t, g, 40) })
 }
 
 func TestWideStalePinAgreesWithTheBytesThatArrive(t *testing.T) {

@@ -4,11 +4,12 @@ import (
 	"testing"
 	"time"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
 func TestAThreadThatHangsInAVerbIsStuck(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("stuck")
 		r, _ := g.Trace("", "stuck verb")
 		var got struct {

@@ -3,11 +3,12 @@ package inguest
 import (
 	"testing"
 
+	"qtrace/test/guest"
 	"qtrace/test/harness"
 )
 
 func TestVerifyInGuest(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux61, func(t *testing.T, g *harness.Guest) {
 		g.Set(hugePagesFile, "4")
 		g.Set("/sys/kernel/mm/transparent_hugepage/enabled", "always")
 		reports := harness.ParseVerify(t, g.Run("qtrace verify --format json --depth 1024 --entry-size 1024").Stdout, harness.VerifyScenarios, "")

@@ -51,14 +51,17 @@ func bpfObjectExists(t *testing.T, kind, number string) bool {
 	return err == nil && next == id
 }
 
-func TestSIGKILLLeavesNoMark(t *testing.T) {
+func TestSIGKILLLeavesNoMark(t *testing.T)             { killTracers(t, 30) }
+func TestWideAHundredSIGKILLsLeaveNoMark(t *testing.T) { killTracers(t, 100) }
+
+func killTracers(t *testing.T, times int) {
 	m := harness.Host(t)
 	var objects [][]string
-	harness.KillAtRandom(m, 100, "", func(tracer harness.Job) {
+	harness.KillAtRandom(m, times, "", func(tracer harness.Job) {
 		tracer.Signal(syscall.SIGSTOP)
 		objects = append(objects, bpfObjects(tracer.PID())...)
 	})
-	if len(objects) < 100 {
+	if len(objects) < times {
 		t.Fatalf("the tracers held only %d objects", len(objects))
 	}
 	// The kernel frees them after a grace period.
