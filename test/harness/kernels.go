@@ -71,10 +71,10 @@ func OnOneKernel(t *testing.T, series guest.Series, test func(t *testing.T, g *G
 	onEach(t, []guest.Series{series}, test)
 }
 
-// OnTwoKernels is OnOneKernel for a test whose subject differs between old kernels and new ones.
-func OnTwoKernels(t *testing.T, older, newer guest.Series, test func(t *testing.T, g *Guest)) {
+// OnOldestAndNewest is for a rule's core cases, which only `make test-wide` takes to the kernels between.
+func OnOldestAndNewest(t *testing.T, test func(t *testing.T, g *Guest)) {
 	t.Helper()
-	onEach(t, []guest.Series{older, newer}, test)
+	onEach(t, []guest.Series{guest.Linux510, guest.LinuxNewest}, test)
 }
 
 func onEach(t *testing.T, series []guest.Series, test func(t *testing.T, g *Guest)) {

@@ -66,7 +66,7 @@ func TestTheCommandKeepsALowMemlockLimit(t *testing.T) {
 }
 
 // Lockdown cannot be undone, so this guest is for it alone.
-func TestDoctorOnDevicesAndLockdown(t *testing.T) {
+func TestWideDoctorOnDevicesAndLockdown(t *testing.T) {
 	g := harness.NewGuest(t, guest.Config{KernelArgs: "qtrace.lockdown"})
 	t.Cleanup(func() { harness.Must(t, g.Close()) })
 	m := g.Machine()

@@ -10,11 +10,8 @@ import (
 	"qtrace/test/harness"
 )
 
-func TestSIGKILLLeavesTheKernelAsItWas(t *testing.T) { killWithHooks(t, "kprobe") }
-func TestWideSIGKILLWithFentry(t *testing.T)         { killWithHooks(t, "fentry") }
-
 // Only a guest has fentry and kprobes, and no other user of BPF.
-func killWithHooks(t *testing.T, hooks string) {
+func TestWideSIGKILLLeavesTheKernelAsItWas(t *testing.T) {
 	g := harness.NewGuest(t, harness.AnyKernel)
 	const state = `bpftool prog; bpftool map | grep -v libbpf; bpftool link; ls /sys/fs/bpf
 		cat /sys/kernel/tracing/{kprobe_events,uprobe_events,enabled_functions} /sys/kernel/debug/kprobes/list
@@ -30,8 +27,10 @@ func killWithHooks(t *testing.T, hooks string) {
 	// Earlier tests' programs may still be on their way out.
 	harness.Eventually(t, func() error { return harness.Match(g.Run("echo :$(bpftool prog)$(bpftool map):").Stdout, "^::$") })
 	before := g.Try(state).Stdout
-	harness.KillAtRandom(g.Machine(), 3, "--hooks "+hooks, func(harness.Job) {})
-	awaitRestored(before)
+	for _, hooks := range []string{"fentry", "kprobe"} {
+		harness.KillAtRandom(g.Machine(), 3, "--hooks "+hooks, func(harness.Job) {})
+		awaitRestored(before)
+	}
 }
 
 func TestWideFullPreemption(t *testing.T) { harness.OnKernels(t, traceUnderFullPreemption) }

@@ -19,7 +19,7 @@ func forkProtectionNeeded(g *harness.Guest) string {
 
 // The witness is the data that arrives. Of these kernels, only Linux 5.10 sends stale bytes, from hugetlb.
 func TestForkUnprotectedAgreesWithTheBytesThatArrive(t *testing.T) {
-	harness.OnEveryKernel(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOldestAndNewest(t, func(t *testing.T, g *harness.Guest) {
 		g.DefaultHooks = g.Kernel.Series == guest.Linux510
 		g.Workloads("forkcow")
 		g.Set(hugePagesFile, "3")

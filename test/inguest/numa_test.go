@@ -13,7 +13,7 @@ import (
 
 var twoNodes = guest.Config{TwoNodes: true, MemoryMiB: 2048}
 
-func TestTwoNodes(t *testing.T) {
+func TestWideTwoNodes(t *testing.T) {
 	g := harness.NewGuest(t, twoNodes)
 	g.Workloads("nodes", "lap")
 	checkTwoNodes(g)

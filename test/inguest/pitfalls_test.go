@@ -214,7 +214,7 @@ func checkCrashes(t *testing.T, r *harness.Report, a pitfallResult) {
 }
 
 func TestPitfallsAndTheirFixes(t *testing.T) {
-	harness.OnTwoKernels(t, guest.Linux510, guest.Linux612, func(t *testing.T, g *harness.Guest) {
+	harness.OnOldestAndNewest(t, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("pitfalls")
 		g.Set(hugePagesFile, "2")
 		g.Set(mapCountFile, "5530") // the usual limit takes a minute to reach

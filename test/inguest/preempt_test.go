@@ -48,17 +48,14 @@ func TestWideThreadsFullyPreemptedInsideHooks(t *testing.T) {
 	traceRivals(g, "fentry")
 }
 
-func TestRpingUnderLazyPreemption(t *testing.T)            { traceRping(t, 1) }
-func TestWideTwentyRpingsUnderLazyPreemption(t *testing.T) { traceRping(t, 20) }
-
 // By the host's clock, an emulator on a busy machine is preempted far more often than
 // real hardware, and now and then has more threads inside a hook than the hook has copies.
-func traceRping(t *testing.T, times int) {
+func TestWideTwentyRpingsUnderLazyPreemption(t *testing.T) {
 	g := harness.NewGuest(t, guest.Config{Series: guest.LinuxNewest, CountedTime: true})
 	g.DefaultHooks = true
 	g.Run("grep '(lazy)' /sys/kernel/debug/sched/preempt")
 	const flags = " -C 10 -a 192.0.2.1"
-	for range times {
+	for range 20 {
 		r, result := g.Trace("", harness.Sequence("rping -s"+flags+" & server=$!", awaitCMListener, "rping -c"+flags, "wait $server"))
 		if r.RequireComplete(t); result.Status != 0 || len(r.OfKind("sq")) != 2 {
 			t.Fatalf("want the send rings of both sides, got %d: %s", len(r.OfKind("sq")), result)

@@ -34,7 +34,7 @@ func datapathByKind(r *harness.Report) harness.FaultTable {
 }
 
 func TestEveryProvider(t *testing.T) {
-	harness.OnKernels(t, func(t *testing.T, g *harness.Guest) {
+	harness.OnOneKernel(t, guest.Linux612, func(t *testing.T, g *harness.Guest) {
 		g.Workloads("lap")
 		confirm := func(g *harness.Guest, r *harness.Report) harness.Witness {
 			w := g.ReadWitness()

@@ -105,7 +105,7 @@ func traceRoutes(t *testing.T, g *harness.Guest, flags string, routes []staleRou
 }
 
 func TestStalePinByEveryRoute(t *testing.T) {
-	harness.OnTwoKernels(t, guest.Linux61, guest.LinuxNewest, func(t *testing.T, g *harness.Guest) {
+	harness.OnOldestAndNewest(t, func(t *testing.T, g *harness.Guest) {
 		routes := slices.Clone(staleRoutes)
 		// These two calls came with Linux 6.10 and 6.13, so the newest kernel must not leave them out.
 		for _, route := range []staleRoute{{"repage sealed", false, "", ""}, {"repage guard", true, "warning", "to MADV_GUARD_INSTALL in disturb"}} {

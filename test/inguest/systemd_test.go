@@ -25,7 +25,7 @@ exec unshare --pid --kill-child --mount-proc --cgroup sh -ec '
 
 // The provider's symbols tell the verb. A process that ends before qtrace gets
 // to its records has no /proc folder left, so its files are found with openat2.
-func TestTheUnitUnderSystemd(t *testing.T) {
+func TestWideTheUnitUnderSystemd(t *testing.T) {
 	need.Program(t, "systemctl")
 	g := harness.NewGuest(t, guest.Config{})
 	g.Workloads("lap")

@@ -38,13 +38,14 @@ var (
 
 	builds = []*build{
 		current, newest, currentStandin,
-		{guest.Linux61, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, IRDMA, RXE, ERDMA, EFA, SIW}},
 		{guest.Linux61, guest.ARM64, false, []ID{MLX5, MLX4, MTHCA, IRDMA, HNS, RXE}},
 		{guest.Linux612, guest.ARM64Page16K, false, []ID{MLX5, MLX4, MTHCA, BnxtRE, IRDMA, HNS, RXE}},
 		{guest.Linux61, guest.AMD64, true, currentStandin.drivers},
 		{guest.LinuxNewest, guest.AMD64, true, currentStandin.drivers},
 	}
 
+	// older needs the source of one more kernel.
+	older = &build{guest.Linux61, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, IRDMA, RXE, ERDMA, EFA, SIW}}
 	// oldest has no BTF in its modules, so all of its types are compiled.
 	oldest = &build{guest.Linux510, guest.AMD64, false, []ID{MLX5, MLX4, MTHCA, RXE, EFA, SIW, HNS}}
 )
@@ -166,9 +167,13 @@ func TestEveryFieldResolves(t *testing.T) {
 	}
 }
 
-func TestWideTablesOfTheOldestKernel(t *testing.T) {
-	oldest.checkFields(t)
-	oldest.checkObjects(t)
+func TestWideTablesOfOldKernels(t *testing.T) {
+	for _, b := range []*build{older, oldest} {
+		t.Run(b.String(), func(t *testing.T) {
+			b.checkFields(t)
+			b.checkObjects(t)
+		})
+	}
 }
 
 func (b *build) checkFields(t *testing.T) {
