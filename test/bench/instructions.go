@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -36,7 +37,7 @@ func (b *bench) instructions() (_ []row, err error) {
 	var columns [][]float64
 	for _, prefix := range []string{"", "fentry", "kprobe", "tracepoint"} {
 		if prefix != "" {
-			prefix = "qtrace run --ring-size 128M --hooks " + prefix + " --"
+			prefix = guest.Quote(filepath.Base(b.qtrace)) + " run --ring-size 128M --hooks " + prefix + " --"
 		}
 		column, err := countInstructions(g, prefix, server)
 		if err != nil {
